@@ -1,0 +1,3 @@
+//! The `ktrial` command.
+
+fn main() {}
