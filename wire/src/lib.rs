@@ -1,1 +1,27 @@
-//! Kafka's wire format.
+//! Kafka's wire format: framing, guarded message decoding, record batches and compression.
+//!
+//! This crate is internal to ktrial, and its API may change in any release. Depend on `ktrial` or
+//! `ktrial-client` instead.
+
+mod batch;
+mod error_code;
+mod fields;
+mod frame;
+mod guard;
+mod message;
+
+pub use batch::{
+    Attributes, Batch, BatchBuilder, BatchError, BatchHeader, Compression, Header, Marker, Outcome,
+    Payload, Record, RecordView, next_sequence,
+};
+pub use error_code::{error_by_name, error_name, known_errors};
+pub use fields::{FieldReader, FieldWriter};
+pub use frame::{Frame, FrameError, FrameReader, FrameWriter};
+pub use guard::decode;
+pub use kafka_protocol::error::ResponseError as ErrorCode;
+pub use kafka_protocol::protocol::StrBytes;
+pub use kafka_protocol::{messages, protocol};
+pub use message::{
+    DecodeError, EncodeError, decode_request_header, decode_response, encode, encode_request,
+    encode_response,
+};
