@@ -1,0 +1,124 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"errors"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+var franzCodecs = map[string]kgo.CompressionCodec{
+	"none":   kgo.NoCompression(),
+	"gzip":   kgo.GzipCompression(),
+	"snappy": kgo.SnappyCompression(),
+	"lz4":    kgo.Lz4Compression(),
+	"zstd":   kgo.ZstdCompression(),
+}
+
+type franzDriver struct {
+	bootstrap          string
+	producer, consumer *kgo.Client
+	worker             *kgo.GroupTransactSession
+}
+
+func (d *franzDriver) init(transactionalID, codec string) (err error) {
+	d.producer, err = kgo.NewClient(
+		kgo.SeedBrokers(d.bootstrap),
+		kgo.TransactionalID(transactionalID),
+		kgo.ProducerBatchCompression(franzCodecs[codec]),
+		kgo.RecordPartitioner(kgo.ManualPartitioner()),
+	)
+	if err == nil {
+		_, _, err = d.producer.ProducerID(context.Background())
+	}
+	return err
+}
+
+func (d *franzDriver) begin() error {
+	return d.producer.BeginTransaction()
+}
+
+func (d *franzDriver) send(topic string, partition int32, key, value string) (int64, error) {
+	record := &kgo.Record{Topic: topic, Partition: partition, Key: []byte(key), Value: []byte(value)}
+	err := d.producer.ProduceSync(context.Background(), record).FirstErr()
+	return record.Offset, err
+}
+
+func (d *franzDriver) commit() error {
+	if d.worker == nil {
+		return d.producer.EndTransaction(context.Background(), kgo.TryCommit)
+	}
+	committed, err := d.worker.End(context.Background(), kgo.TryCommit)
+	if err == nil && !committed {
+		return errors.New("the session aborted instead")
+	}
+	return err
+}
+
+func (d *franzDriver) abort() error {
+	return d.producer.EndTransaction(context.Background(), kgo.TryAbort)
+}
+
+func (d *franzDriver) assign(topic string, readCommitted bool) (err error) {
+	isolation := kgo.ReadUncommitted()
+	if readCommitted {
+		isolation = kgo.ReadCommitted()
+	}
+	d.consumer, err = kgo.NewClient(
+		kgo.SeedBrokers(d.bootstrap), kgo.ConsumeTopics(topic), kgo.FetchIsolationLevel(isolation),
+	)
+	return err
+}
+
+func (d *franzDriver) poll() (records []string, err error) {
+	batch, err := nextFranzBatch(d.consumer.PollRecords)
+	for _, record := range batch {
+		records = append(records, recordWord(record.Offset, record.Key, record.Value))
+	}
+	return records, err
+}
+
+func (d *franzDriver) work(transactionalID, group, topic, groupProtocol string) (err error) {
+	membership := kgo.InstanceID(transactionalID)
+	if groupProtocol == "consumer" {
+		membership = kgo.ServerSideBalancer()
+	}
+	d.worker, err = kgo.NewGroupTransactSession(
+		kgo.SeedBrokers(d.bootstrap),
+		kgo.TransactionalID(transactionalID),
+		kgo.ConsumerGroup(group),
+		kgo.ConsumeTopics(topic),
+		kgo.FetchIsolationLevel(kgo.ReadCommitted()),
+		membership,
+	)
+	if err == nil {
+		_, _, err = d.worker.Client().ProducerID(context.Background())
+	}
+	return err
+}
+
+// The session adds the offsets itself, as it commits.
+func (d *franzDriver) relay(topic string) (keys []string, err error) {
+	batch, err := nextFranzBatch(d.worker.PollRecords)
+	if err != nil {
+		return nil, err
+	}
+	if err := d.worker.Begin(); err != nil {
+		return nil, err
+	}
+	var output []*kgo.Record
+	for _, record := range batch {
+		output = append(output, &kgo.Record{Topic: topic, Key: record.Key, Value: bytes.ToUpper(record.Value)})
+		keys = append(keys, string(record.Key))
+	}
+	return keys, d.worker.ProduceSync(context.Background(), output...).FirstErr()
+}
+
+func nextFranzBatch(poll func(context.Context, int) kgo.Fetches) ([]*kgo.Record, error) {
+	for {
+		if fetches := poll(context.Background(), batchSize); fetches.Err() != nil || !fetches.Empty() {
+			return fetches.Records(), fetches.Err()
+		}
+	}
+}

@@ -1,0 +1,55 @@
+"""Starts ktrial and Apache Kafka."""
+
+import functools
+import json
+import os
+import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from harness import REPOSITORY
+from harness.process import Process
+
+KAFKA_SH = REPOSITORY / "tests/kafka.sh"
+
+# A first start includes the download.
+_KAFKA_START_S = 900
+
+
+@dataclass(frozen=True)
+class Ktrial:
+    bootstrap: str
+    control_url: str
+    process: Process
+
+
+@functools.cache
+def ktrial_binary() -> str:
+    if given := os.environ.get("KTRIAL_BIN"):
+        return given
+    messages = subprocess.check_output(
+        ["cargo", "build", "--package=ktrial-cli", "--message-format=json-render-diagnostics"],
+        cwd=REPOSITORY,
+    )
+    artifacts = map(json.loads, messages.splitlines())
+    return next(artifact["executable"] for artifact in artifacts if artifact.get("executable"))
+
+
+@contextmanager
+def serve_ktrial(*flags: str) -> Iterator[Ktrial]:
+    with Process(ktrial_binary(), "serve", "--port", "0", *flags) as process:
+        yield Ktrial(process.read_line(), process.read_line(), process)
+
+
+@contextmanager
+def serve_kafka(*flags: str) -> Iterator[str]:
+    """Yields the bootstrap address."""
+    if running := os.environ.get("KTRIAL_REFERENCE_KAFKA"):
+        yield running
+        return
+    with Process(KAFKA_SH, "serve", *flags) as process:
+        try:
+            yield process.read_line(_KAFKA_START_S)
+        finally:
+            process.terminate()
