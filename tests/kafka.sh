@@ -106,7 +106,8 @@ die_with_log() {
 
 # Runs a command so that a signal to this script is handled at once, not after the command ends.
 await() {
-    "$@" <&0 &
+    # A background job would otherwise ignore Ctrl-C and lose its standard input.
+    (trap - INT QUIT && exec "$@") <&0 &
     child=$!
     local status=0
     wait "$child" || status=$?

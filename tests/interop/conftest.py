@@ -50,8 +50,10 @@ def broker(request: pytest.FixtureRequest) -> Iterator[str]:
 
 
 @pytest.fixture
-def observer(broker: str) -> Observer:
-    return Observer(broker)
+def observer(broker: str) -> Iterator[Observer]:
+    observer = Observer(broker)
+    with observer.admin:
+        yield observer
 
 
 @pytest.fixture

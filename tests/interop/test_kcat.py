@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from harness.batches import stored_codecs
 from harness.catalog import CODECS, KCAT, using
 from harness.observer import unique
 from harness.process import output_of
@@ -34,13 +35,14 @@ def test_lists_brokers_and_partitions(kcat, broker, observer):
 
 @pytest.mark.scenario("produce and consume")
 @pytest.mark.parametrize("codec", ["none", *CODECS])
-def test_produces_to_a_new_topic_and_consumes(kcat, codec):
+def test_produces_to_a_new_topic_and_consumes(kcat, broker, codec):
     topic, value = unique("created-on-first-use"), codec * 500
 
     kcat("-P", "-t", topic, "-K:", "-H", "h=1", "-H", "h=2", "-z", codec, stdin=f"a:{value}\nb:x\n")
 
     consumed = kcat("-C", "-t", topic, "-e", "-q", "-f", r"%o %k %s %h\n")
     assert consumed.splitlines() == [f"0 a {value} h=1,h=2", "1 b x h=1,h=2"]
+    assert stored_codecs(broker, topic)[0] == codec
 
 
 @pytest.mark.scenario("transaction")

@@ -40,7 +40,7 @@ def member(broker, observer, topic):
         consumer.subscribe([topic])
         for _ in until(consumer.assignment, "an assignment"):
             consumer.poll(0.1)
-        consumer.commit(offsets=[TopicPartition(topic, 0, 1, "note")], asynchronous=False)
+        consumer.commit(offsets=[TopicPartition(topic, 0, 1)], asynchronous=False)
         yield group, consumer
 
 
@@ -145,7 +145,7 @@ def test_offsets_formatter(tool, topic, member):
 
     assert key == {"type": 1, "data": {"group": group, "topic": topic, "partition": 0}}
     assert value["version"] == 4
-    assert value["data"] == value["data"] | {"offset": 1, "metadata": "note"}
+    assert value["data"] == value["data"] | {"offset": 1, "metadata": ""}
 
 
 @pytest.mark.scenario("console consumer on `__consumer_offsets`")

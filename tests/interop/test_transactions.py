@@ -2,6 +2,7 @@
 
 import pytest
 
+from harness.batches import stored_codecs
 from harness.catalog import LIBRARIES, using
 from harness.driver import ClientError
 from harness.observer import COMMITTED, UNCOMMITTED, unique
@@ -109,7 +110,7 @@ def test_zombie_cannot_write(client, takeover, observer):
 
 
 @pytest.mark.scenario("compression")
-def test_every_codec_round_trips(client, start_driver, observer):
+def test_every_codec_round_trips(client, broker, start_driver, observer):
     topic = observer.create_topic()
     driver = start_driver()
     # Long enough to shrink, or a client would send the batch as it is.
@@ -123,3 +124,4 @@ def test_every_codec_round_trips(client, start_driver, observer):
     driver.assign(topic, COMMITTED)
     assert driver.poll_until(client.codecs[-1]) == expected
     assert observer.read(topic) == expected
+    assert stored_codecs(broker, topic) == list(client.codecs)
