@@ -1,0 +1,243 @@
+//! The task that looks up positions and keeps the cursors' buffers filled.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use ktrial_wire::ErrorCode as Code;
+use ktrial_wire::messages::FetchRequest;
+use ktrial_wire::messages::fetch_request::{FetchPartition, FetchTopic};
+use ktrial_wire::messages::fetch_response::PartitionData;
+
+use super::cursor::{Cursor, Position};
+use super::message::decode;
+use super::{OffsetReset, Shared};
+use crate::net::{Address, Api, Backoff, Channel, EARLIEST, LATEST, millis};
+use crate::partition::by_topic;
+use crate::{Error, Isolation, TopicPartition, lock};
+
+const MAX_FETCH_BYTES: i32 = 50 << 20;
+
+/// A request on behalf of some partitions. One of each runs at a time.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Job {
+    FindLeaders,
+    FindCommitted,
+    ListOffsets(Address),
+    Fetch(Address),
+}
+
+/// A cursor as it was when a job began.
+struct Want {
+    partition: TopicPartition,
+    stamp: u64,
+    /// The offset to fetch from, or the timestamp to look up.
+    at: i64,
+}
+
+pub(super) async fn run(shared: Arc<Shared>) {
+    let mut running = BTreeSet::new();
+    let mut backoffs = BTreeMap::<Job, Backoff>::new();
+    let mut jobs = FuturesUnordered::new();
+    for round in 0_usize.. {
+        for (job, mut wants) in plan(&shared, &running) {
+            if let Job::Fetch(_) = job {
+                // The broker fills a response from the front, so each partition gets a turn there.
+                let first = round % wants.len();
+                wants.rotate_left(first);
+            }
+            running.insert(job.clone());
+            jobs.push(attempt(&shared, backoffs.remove(&job).unwrap_or_default(), job, wants));
+        }
+        tokio::select! {
+            biased;
+            Some((job, backoff)) = jobs.next() => {
+                running.remove(&job);
+                backoffs.insert(job, backoff);
+            }
+            () = shared.wake_fetcher.notified() => {}
+        }
+    }
+}
+
+fn plan(shared: &Shared, running: &BTreeSet<Job>) -> BTreeMap<Job, Vec<Want>> {
+    let mut jobs = BTreeMap::<Job, Vec<Want>>::new();
+    let mut held_back = BTreeSet::new();
+    for (partition, cursor) in &lock(&shared.state).cursors {
+        let Some((job, at)) = next_job(shared, partition, cursor) else { continue };
+        if cursor.is_full() && matches!(job, Job::Fetch(_)) {
+            // A fetch without this partition could wait long for the others, and stall it meanwhile.
+            held_back.insert(job);
+        } else if !running.contains(&job) {
+            let want = Want { partition: partition.clone(), stamp: cursor.stamp, at };
+            jobs.entry(job).or_default().push(want);
+        }
+    }
+    jobs.retain(|job, _| !held_back.contains(job));
+    jobs
+}
+
+fn next_job(shared: &Shared, partition: &TopicPartition, cursor: &Cursor) -> Option<(Job, i64)> {
+    let (job, at): (fn(Address) -> Job, i64) = match cursor.next {
+        _ if cursor.failure.is_some() => return None,
+        Position::Offset(_) if cursor.paused => return None,
+        Position::Committed => return Some((Job::FindCommitted, 0)),
+        Position::Offset(offset) => (Job::Fetch, offset),
+        Position::Earliest => (Job::ListOffsets, EARLIEST),
+        Position::Latest => (Job::ListOffsets, LATEST),
+        Position::Timestamp(timestamp) => (Job::ListOffsets, timestamp.max(0)),
+    };
+    Some((shared.cluster.leader(partition).map_or(Job::FindLeaders, job), at))
+}
+
+/// Runs a job once. After a failure it pauses, since the next plan will hold the same job again.
+async fn attempt(
+    shared: &Shared,
+    mut backoff: Backoff,
+    job: Job,
+    wants: Vec<Want>,
+) -> (Job, Backoff) {
+    let outcome = match &job {
+        Job::FindLeaders => find_leaders(shared, &wants).await,
+        Job::FindCommitted => find_committed(shared, &wants).await,
+        Job::ListOffsets(leader) => list_offsets(shared, leader, &wants).await,
+        Job::Fetch(leader) => fetch(shared, leader, &wants).await,
+    };
+    let is_sound = outcome.unwrap_or_else(|error| {
+        wants.iter().for_each(|want| fail(shared, want, error.clone()));
+        false
+    });
+    shared.wake_application.notify_one();
+    if is_sound {
+        return (job, Backoff::default());
+    }
+    // The pause must not keep the plan from looking for new leaders.
+    shared.wake_fetcher.notify_one();
+    backoff.pause(shared.cluster.client()).await;
+    (job, backoff)
+}
+
+/// An error fails all of a job's partitions. `false` says that some failed, and have been dealt with.
+type Outcome = Result<bool, Error>;
+
+fn update(shared: &Shared, want: &Want, change: impl FnOnce(&mut Cursor)) {
+    lock(&shared.state).stamped(&want.partition, want.stamp).map(change);
+}
+
+fn fail(shared: &Shared, want: &Want, error: Error) {
+    tracing::debug!(partition = %want.partition, %error, "cannot read");
+    if error.is_retriable() {
+        shared.cluster.doubt_leader(&want.partition);
+    } else {
+        update(shared, want, |cursor| cursor.failure = Some(error));
+    }
+}
+
+fn reset(shared: &Shared, cursor: &mut Cursor, otherwise: Error) {
+    match shared.settings.offset_reset {
+        OffsetReset::Earliest => cursor.next = Position::Earliest,
+        OffsetReset::Latest => cursor.next = Position::Latest,
+        OffsetReset::None => cursor.failure = Some(otherwise),
+    }
+}
+
+async fn find_leaders(shared: &Shared, wants: &[Want]) -> Outcome {
+    let mut topics: Vec<_> = wants.iter().map(|want| want.partition.topic.clone()).collect();
+    topics.dedup();
+    shared.cluster.refresh_paced(&topics, false).await?;
+    let mut is_sound = true;
+    for want in wants {
+        if let Err(error) = shared.cluster.leader(&want.partition) {
+            fail(shared, want, error);
+            is_sound = false;
+        }
+    }
+    Ok(is_sound)
+}
+
+async fn find_committed(shared: &Shared, wants: &[Want]) -> Outcome {
+    let partitions: Vec<_> = wants.iter().map(|want| want.partition.clone()).collect();
+    let committed = match &shared.settings.group {
+        Some(group) => shared.cluster.fetch_offsets(group, Some(&partitions), true).await?,
+        None => BTreeMap::new(),
+    };
+    for want in wants {
+        update(shared, want, |cursor| match committed.get(&want.partition) {
+            Some(&offset) => cursor.next = Position::Offset(offset),
+            None => reset(shared, cursor, Error::NoOffset(want.partition.clone())),
+        });
+    }
+    Ok(shared.settings.offset_reset != OffsetReset::None || committed.len() == wants.len())
+}
+
+async fn list_offsets(shared: &Shared, leader: &Address, wants: &[Want]) -> Outcome {
+    let timestamps: Vec<_> = wants.iter().map(|want| (want.partition.clone(), want.at)).collect();
+    let found = shared.cluster.list_offsets(leader, &timestamps, shared.settings.isolation).await?;
+    for want in wants {
+        let next = found.get(&want.partition).map_or(Position::Latest, |&it| Position::Offset(it));
+        update(shared, want, |cursor| {
+            // After a change of leader two lookups may be under way, and only the first counts.
+            if !matches!(cursor.next, Position::Offset(_)) {
+                cursor.next = next;
+            }
+        });
+    }
+    Ok(found.len() == wants.len())
+}
+
+async fn fetch(shared: &Shared, leader: &Address, wants: &[Want]) -> Outcome {
+    let settings = &shared.settings;
+    let partitions = wants.iter().map(|want| {
+        let entry = FetchPartition::default()
+            .with_partition(want.partition.partition)
+            .with_fetch_offset(want.at)
+            .with_partition_max_bytes(settings.partition_fetch_bytes);
+        (&want.partition, entry)
+    });
+    let request = FetchRequest::default()
+        .with_max_wait_ms(millis(settings.fetch_max_wait))
+        .with_min_bytes(1)
+        .with_max_bytes(MAX_FETCH_BYTES)
+        .with_isolation_level(settings.isolation as i8)
+        .with_topics(by_topic(partitions, |name, partitions| {
+            FetchTopic::default().with_topic(name).with_partitions(partitions)
+        }));
+    let response = shared.cluster.ask(leader, Channel::Records, request).await?;
+
+    let wants: BTreeMap<_, _> =
+        wants.iter().map(|it| ((it.partition.topic(), it.partition.partition), it)).collect();
+    let mut is_sound = true;
+    for topic in response.responses {
+        for data in topic.partitions {
+            if let Some(want) = wants.get(&(topic.topic.as_str(), data.partition_index)) {
+                is_sound &= store(shared, want, data);
+            }
+        }
+    }
+    Ok(is_sound)
+}
+
+/// Says whether the partition's data was sound.
+fn store(shared: &Shared, want: &Want, data: PartitionData) -> bool {
+    let Want { partition, at: offset, .. } = want;
+    let is_filtered = shared.settings.isolation == Isolation::ReadCommitted;
+    let aborted = data.aborted_transactions.filter(|_| is_filtered).unwrap_or_default();
+    let fetched = Error::check(FetchRequest::NAME, data.error_code, || Some(partition.to_string()))
+        .and_then(|()| decode(partition, *offset, data.records.unwrap_or_default(), aborted));
+    let is_sound = fetched.is_ok();
+    match fetched {
+        Err(error) if !error.is(Code::OffsetOutOfRange) => fail(shared, want, error),
+        fetched => update(shared, want, |cursor| match fetched {
+            // After a change of leader, the new one may have answered first.
+            _ if cursor.next != Position::Offset(*offset) => {}
+            Ok(fetched) => cursor.store(fetched),
+            Err(_) => {
+                let error =
+                    Error::OffsetOutOfRange { partition: partition.clone(), offset: *offset };
+                reset(shared, cursor, error);
+            }
+        }),
+    }
+    is_sound
+}

@@ -1,0 +1,229 @@
+//! One connection to a broker, with any number of requests in flight.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::time::Duration;
+
+use bytes::Bytes;
+use ktrial_wire::messages::ApiVersionsRequest;
+use ktrial_wire::messages::api_versions_response::ApiVersion;
+use ktrial_wire::{Frame, FrameReader, decode_response, encode_request};
+use tokio::io::{AsyncWriteExt, ReadHalf, WriteHalf};
+use tokio::sync::{mpsc, oneshot};
+use tokio::time::timeout;
+
+use super::{Address, Api, text};
+use crate::client::BoxStream;
+use crate::{Client, Error};
+
+const MAX_RESPONSE_LEN: usize = 256 << 20;
+/// Enough for the metadata of a few hundred thousand partitions.
+const MAX_RESPONSE_FIELDS: usize = 4 << 20;
+
+/// What all the connections of one producer, consumer or admin have in common.
+#[derive(Debug)]
+pub(super) struct Common {
+    pub(super) client: Client,
+    pub(super) transactions_v2: AtomicBool,
+    /// How many requests were sent and never answered.
+    pub(super) unanswered: AtomicU64,
+}
+
+/// Frames a request, given the broker's versions and a correlation id, and says which version it chose.
+type Encode = Box<dyn FnOnce(&[ApiVersion], i32) -> Result<(Frame, i16), Error> + Send>;
+type Reply = oneshot::Sender<Result<(Bytes, i16), Error>>;
+type Reader = FrameReader<ReadHalf<BoxStream>>;
+type Writer = WriteHalf<BoxStream>;
+
+struct Queued {
+    encode: Encode,
+    patience: Duration,
+    reply: Reply,
+}
+
+struct Sent {
+    correlation_id: i32,
+    version: i16,
+    patience: Duration,
+    reply: Reply,
+}
+
+#[derive(Debug)]
+pub(super) struct Connection {
+    address: Address,
+    common: Arc<Common>,
+    queue: mpsc::UnboundedSender<Queued>,
+}
+
+impl Connection {
+    /// A connection that accepts requests at once, and the task that will make it and serve them.
+    pub(super) fn new(address: Address, common: Arc<Common>) -> (Self, impl Future<Output = ()>) {
+        let (queue, queued) = mpsc::unbounded_channel();
+        (
+            Self { address: address.clone(), common: common.clone(), queue },
+            run(address, common, queued),
+        )
+    }
+
+    pub(super) fn is_closed(&self) -> bool {
+        self.queue.is_closed()
+    }
+
+    /// Queues the request before returning, so that requests go out in the order of these calls.
+    pub(super) fn call<R: Api>(
+        &self,
+        request: R,
+    ) -> impl Future<Output = Result<R::Response, Error>> + use<R> {
+        let (reply, answer) = oneshot::channel();
+        let patience = self.common.client.request_timeout + request.patience();
+        let common = self.common.clone();
+        let encode: Encode = Box::new(move |served, correlation_id| {
+            let version = choose_version::<R>(served, &common)?;
+            Ok((frame(&request, version, correlation_id, &common.client)?, version))
+        });
+        if let Err(refused) = self.queue.send(Queued { encode, patience, reply }) {
+            _ = refused.0.reply.send(Err(unreachable(&self.address, "the connection has closed")));
+        }
+        async move {
+            let (frame, version) = answer.await.map_err(|_| Error::Closed)??;
+            parse::<R>(frame, version)
+        }
+    }
+}
+
+fn choose_version<R: Api>(served: &[ApiVersion], common: &Common) -> Result<i16, Error> {
+    let (mut oldest, mut newest) = R::USABLE.into_inner();
+    match R::TRANSACTIONS_V2_FROM {
+        Some(first) if common.transactions_v2.load(Ordering::Relaxed) => oldest = first,
+        Some(first) => newest = first - 1,
+        None => {}
+    }
+    let overlaps = |api: &&ApiVersion| {
+        api.api_key == R::KEY && api.min_version <= newest && oldest <= api.max_version
+    };
+    let version = served.iter().find(overlaps).map(|api| api.max_version.min(newest));
+    version.ok_or_else(|| Error::Unsupported(format!("{} versions {oldest} to {newest}", R::NAME)))
+}
+
+fn frame<R: Api>(request: &R, version: i16, id: i32, client: &Client) -> Result<Frame, Error> {
+    encode_request(request, version, id, Some(client.id.clone()))
+        .map_err(|error| Error::usage(format!("{}: {error}", R::NAME)))
+}
+
+fn parse<R: Api>(frame: Bytes, version: i16) -> Result<R::Response, Error> {
+    let (_, response) =
+        decode_response::<R>(frame, version, MAX_RESPONSE_FIELDS).map_err(Error::protocol)?;
+    R::check(&response)?;
+    Ok(response)
+}
+
+fn unreachable(address: &str, reason: &str) -> Error {
+    Error::Unreachable { address: address.to_owned(), reason: reason.to_owned() }
+}
+
+async fn run(address: Address, common: Arc<Common>, mut queued: mpsc::UnboundedReceiver<Queued>) {
+    let (sent, mut awaited) = mpsc::unbounded_channel();
+    let mut oldest = None;
+    let patience = common.client.request_timeout;
+    let reason = match timeout(patience, open(&address, &common.client)).await {
+        Ok(Ok((reader, writer, served))) => tokio::select! {
+            biased;
+            reason = read_answers(reader, &mut awaited, &mut oldest) => reason,
+            reason = write_requests(writer, &served, &mut queued, sent) => reason,
+        },
+        Ok(Err(reason)) => reason,
+        Err(_) => format!("connecting took more than {patience:?}"),
+    };
+    tracing::debug!(%address, reason, "connection closed");
+
+    queued.close();
+    for request in oldest.into_iter().chain(std::iter::from_fn(|| awaited.try_recv().ok())) {
+        common.unanswered.fetch_add(1, Ordering::Relaxed);
+        let error = Error::Unanswered { address: address.to_string(), reason: reason.clone() };
+        _ = request.reply.send(Err(error));
+    }
+    while let Some(request) = queued.recv().await {
+        _ = request.reply.send(Err(unreachable(&address, &reason)));
+    }
+}
+
+async fn open(address: &str, client: &Client) -> Result<(Reader, Writer, Vec<ApiVersion>), String> {
+    let stream = (client.connector)(address.to_owned()).await.map_err(|error| error.to_string())?;
+    let (reader, mut writer) = tokio::io::split(stream);
+    let mut reader = FrameReader::new(reader, MAX_RESPONSE_LEN);
+
+    let version = *ApiVersionsRequest::USABLE.end();
+    let request = frame(&greeting(), version, 0, client);
+    write(&mut writer, request.map_err(|error| error.to_string())?).await?;
+    let answer = parse::<ApiVersionsRequest>(read(&mut reader, 0).await?, version);
+    Ok((reader, writer, answer.map_err(|error| error.to_string())?.api_keys))
+}
+
+/// Introduces this client to a broker.
+pub(super) fn greeting() -> ApiVersionsRequest {
+    ApiVersionsRequest::default()
+        .with_client_software_name(text(env!("CARGO_PKG_NAME")))
+        .with_client_software_version(text(env!("CARGO_PKG_VERSION")))
+}
+
+async fn write(writer: &mut Writer, mut frame: Frame) -> Result<(), String> {
+    writer.write_all_buf(&mut frame).await.map_err(|error| error.to_string())?;
+    writer.flush().await.map_err(|error| error.to_string())
+}
+
+const HUNG_UP: &str = "the broker closed the connection";
+
+async fn read(reader: &mut Reader, correlation_id: i32) -> Result<Bytes, String> {
+    let frame = reader.next().await.map_err(|error| error.to_string())?.ok_or(HUNG_UP)?;
+    if !frame.starts_with(&correlation_id.to_be_bytes()) {
+        return Err("the broker answered some other request".to_owned());
+    }
+    Ok(frame)
+}
+
+/// Returns why it had to stop.
+async fn write_requests(
+    mut writer: Writer,
+    served: &[ApiVersion],
+    queued: &mut mpsc::UnboundedReceiver<Queued>,
+    sent: mpsc::UnboundedSender<Sent>,
+) -> String {
+    let mut correlation_id = 0_i32;
+    while let Some(Queued { encode, patience, reply }) = queued.recv().await {
+        correlation_id = correlation_id.wrapping_add(1);
+        match encode(served, correlation_id) {
+            Ok((frame, version)) => {
+                _ = sent.send(Sent { correlation_id, version, patience, reply });
+                if let Err(reason) = write(&mut writer, frame).await {
+                    return reason;
+                }
+            }
+            Err(error) => _ = reply.send(Err(error)),
+        }
+    }
+    "the client closed the connection".to_owned()
+}
+
+/// Returns why it had to stop, leaving in `oldest` the request whose answer was due.
+async fn read_answers(
+    mut reader: Reader,
+    awaited: &mut mpsc::UnboundedReceiver<Sent>,
+    oldest: &mut Option<Sent>,
+) -> String {
+    loop {
+        let &mut Sent { correlation_id, patience, .. } = tokio::select! {
+            biased;
+            Some(request) = awaited.recv() => oldest.insert(request),
+            () = reader.closed() => return HUNG_UP.to_owned(),
+        };
+        // A broker serves one request at a time, so each one's wait starts when its turn comes.
+        let frame = match timeout(patience, read(&mut reader, correlation_id)).await {
+            Ok(Ok(frame)) => frame,
+            Ok(Err(reason)) => return reason,
+            Err(_) => return format!("it was silent for {patience:?}"),
+        };
+        if let Some(request) = oldest.take() {
+            _ = request.reply.send(Ok((frame, request.version)));
+        }
+    }
+}
