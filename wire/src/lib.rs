@@ -9,6 +9,7 @@ mod fields;
 mod frame;
 mod guard;
 mod message;
+mod partitioner;
 
 pub use batch::{
     Attributes, Batch, BatchBuilder, BatchError, BatchHeader, Compression, Header, Marker, Outcome,
@@ -25,3 +26,4 @@ pub use message::{
     DecodeError, EncodeError, decode_request_header, decode_response, encode, encode_request,
     encode_response,
 };
+pub use partitioner::partition_for_key;
