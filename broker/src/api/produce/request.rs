@@ -1,0 +1,72 @@
+//! A Produce request whose batches have been read and checked, outside the core.
+
+use bytes::Bytes;
+use ktrial_wire::messages::{ProduceRequest, TopicName};
+use ktrial_wire::protocol::VersionRange;
+use ktrial_wire::{DecodeError, StrBytes};
+use uuid::Uuid;
+
+use crate::api::serve::{DecodeLimits, Inbound, find_topic};
+use crate::log::{Inspected, Logs};
+use crate::refusal::Refusal;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Produce {
+    pub(crate) transactional_id: Option<StrBytes>,
+    pub(crate) acks: i16,
+    pub(crate) writes: Vec<Write>,
+}
+
+/// The part of a Produce request for one partition.
+#[derive(Clone, Debug)]
+pub(crate) struct Write {
+    pub(super) topic_name: TopicName,
+    pub(super) topic_id: Uuid,
+    pub(crate) partition: i32,
+    pub(crate) batch: Result<Inspected, Refusal>,
+}
+
+impl Write {
+    /// The name of the topic, which is empty if the request gave an unknown id.
+    pub(crate) fn topic<'a>(&'a self, logs: &'a Logs) -> &'a str {
+        find_topic(logs, &self.topic_name, self.topic_id)
+            .map_or(&self.topic_name, |topic| &topic.name)
+    }
+}
+
+impl Produce {
+    /// Moves the writes that `select` picks into a request of their own.
+    pub(crate) fn split_off(&mut self, select: impl Fn(&Write) -> bool) -> Self {
+        let writes = self.writes.extract_if(.., |write| select(write)).collect();
+        Self { transactional_id: self.transactional_id.clone(), acks: self.acks, writes }
+    }
+}
+
+impl Inbound for Produce {
+    const VERSIONS: VersionRange = <ProduceRequest as Inbound>::VERSIONS;
+
+    fn read(body: Bytes, version: i16, limits: DecodeLimits) -> Result<Self, DecodeError> {
+        let request_len = body.len();
+        let request = ProduceRequest::read(body, version, limits)?;
+        let mut writes = Vec::new();
+        for topic in request.topic_data {
+            for data in topic.partition_data {
+                let records = data.records.unwrap_or_default();
+                let mut batch = Inspected::new(records, version, limits.decompressed_bytes);
+                // A stored batch keeps its whole request alive, which must not be mostly waste.
+                if let Ok(Inspected { batch, .. }) = &mut batch
+                    && batch.body().len() < request_len - request_len / 8
+                {
+                    batch.detach();
+                }
+                let (topic_name, topic_id) = (topic.name.clone(), topic.topic_id);
+                writes.push(Write { topic_name, topic_id, partition: data.index, batch });
+            }
+        }
+        Ok(Self {
+            transactional_id: request.transactional_id.map(|id| id.0),
+            acks: request.acks,
+            writes,
+        })
+    }
+}

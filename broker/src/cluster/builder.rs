@@ -1,0 +1,180 @@
+//! Describing a cluster, and starting it.
+
+use std::net::IpAddr;
+use std::time::{Duration, SystemTime};
+
+use super::{Cluster, Topic};
+use crate::brokers::Brokers;
+use crate::core::Core;
+use crate::env::Env;
+use crate::fault::Gate;
+use crate::ids::Ids;
+use crate::log::Logs;
+use crate::net::{self, Clock, Engine, Server};
+use crate::settings::Settings;
+use crate::types::Millis;
+use crate::{Error, Result};
+
+const MAX_BROKERS: u16 = 100;
+/// Where a simulation's clock starts: 2025-01-01T00:00:00Z.
+const SIMULATED_START: Duration = Duration::from_secs(1_735_689_600);
+const SIMULATED_HOST: &str = "ktrial.invalid";
+const SIMULATED_FIRST_PORT: u16 = 9092;
+
+/// Describes a cluster before it starts. [`Cluster::builder`] gives one.
+#[derive(Clone, Debug)]
+#[must_use = "call `start` or `simulate` to get a cluster"]
+pub struct Builder {
+    brokers: u16,
+    topics: Vec<Topic>,
+    settings: Vec<(String, String)>,
+    host: String,
+    port: u16,
+    advertised_host: Option<String>,
+    advertised_port: Option<u16>,
+    seed: Option<u64>,
+    start_time: Option<SystemTime>,
+}
+
+impl Builder {
+    pub(super) fn new() -> Self {
+        Self {
+            brokers: 1,
+            topics: Vec::new(),
+            settings: Vec::new(),
+            host: "127.0.0.1".to_owned(),
+            port: 0,
+            advertised_host: None,
+            advertised_port: None,
+            seed: None,
+            start_time: None,
+        }
+    }
+
+    /// Runs this many brokers, numbered from 1, in place of one.
+    pub fn brokers(self, brokers: u16) -> Self {
+        Self { brokers, ..self }
+    }
+
+    /// Creates a topic at the start.
+    pub fn topic(self, name: impl Into<String>, partitions: i32) -> Self {
+        self.topic_with(Topic::new(name, partitions))
+    }
+
+    /// Creates a topic with settings of its own at the start.
+    pub fn topic_with(mut self, topic: Topic) -> Self {
+        self.topics.push(topic);
+        self
+    }
+
+    /// Changes a broker setting, by Kafka's name for it. Starting fails on an unknown name.
+    pub fn set(mut self, name: impl Into<String>, value: impl ToString) -> Self {
+        self.settings.push((name.into(), value.to_string()));
+        self
+    }
+
+    /// Listens on this address in place of `127.0.0.1`. The brokers have no authentication.
+    pub fn host(self, host: impl Into<String>) -> Self {
+        Self { host: host.into(), ..self }
+    }
+
+    /// Listens on this port, and on the next ones for further brokers, in place of free ports.
+    pub fn port(self, port: u16) -> Self {
+        Self { port, ..self }
+    }
+
+    /// Tells clients to connect to this host, such as the name of a container.
+    pub fn advertised_host(self, host: impl Into<String>) -> Self {
+        Self { advertised_host: Some(host.into()), ..self }
+    }
+
+    /// Tells clients to connect to this port and the next ones, such as a container's published ports.
+    pub fn advertised_port(self, port: u16) -> Self {
+        Self { advertised_port: Some(port), ..self }
+    }
+
+    /// Fixes the ids of topics and group members. A simulation uses 0 unless told.
+    pub fn seed(self, seed: u64) -> Self {
+        Self { seed: Some(seed), ..self }
+    }
+
+    /// Starts the cluster's clock here, in place of now or, in a simulation, the start of 2025.
+    pub fn start_time(self, time: SystemTime) -> Self {
+        Self { start_time: Some(time), ..self }
+    }
+
+    /// Starts the cluster on a thread of its own. This needs no async runtime, and works inside one.
+    pub fn start(self) -> Result<Cluster> {
+        let ports = match self.port {
+            0 => self.ports_from(1)?.map(|_| 0).collect(),
+            first => self.ports_from(first)?.collect::<Vec<_>>(),
+        };
+        let host = unbracketed(&self.host);
+        let bound = ports.into_iter().map(|port| net::bind(host, port));
+        let (listeners, ports): (Vec<_>, Vec<_>) = bound.collect::<Result<_>>()?;
+        let ports = self
+            .advertised_port
+            .map_or(Ok(ports), |first| self.ports_from(first).map(Vec::from_iter))?;
+        let host = match (&self.advertised_host, host.parse::<IpAddr>()) {
+            (Some(advertised), _) => unbracketed(advertised),
+            (None, Ok(IpAddr::V4(any))) if any.is_unspecified() => "127.0.0.1",
+            (None, Ok(IpAddr::V6(any))) if any.is_unspecified() => "::1",
+            (None, _) => host,
+        };
+        // A client that outlives one cluster must not take the next one's topics for the same.
+        let now = SystemTime::now();
+        let seed = now.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_nanos() as u64;
+        let clock = Clock::real(self.start_time.unwrap_or(now));
+        let core =
+            self.core(Brokers::new(host, ports), Ids::new(self.seed.unwrap_or(seed)), clock.now())?;
+        let engine = Engine::new(Gate::new(core), clock);
+        let server = Server::spawn(engine.clone(), listeners)?;
+        Ok(Cluster { engine, server: Some(server), plan: self })
+    }
+
+    /// Starts the cluster on the current Tokio runtime, with no sockets and no thread.
+    ///
+    /// Clients reach it through [`Cluster::network`]. On a paused single-threaded runtime, waiting
+    /// takes no real time, and the same inputs give the same history.
+    pub fn simulate(self) -> Result<Cluster> {
+        let runtime = tokio::runtime::Handle::try_current().or(Err(Error::NoRuntime))?;
+        let clock =
+            Clock::of_runtime(self.start_time.unwrap_or(SystemTime::UNIX_EPOCH + SIMULATED_START));
+        let brokers = Brokers::new(SIMULATED_HOST, self.ports_from(SIMULATED_FIRST_PORT)?);
+        let core = self.core(brokers, Ids::new(self.seed.unwrap_or(0)), clock.now())?;
+        let engine = Engine::new(Gate::new(core), clock);
+        let timers = engine.clone();
+        runtime.spawn(async move { timers.run_timers().await });
+        Ok(Cluster { engine, server: None, plan: self })
+    }
+
+    /// A core with this cluster's settings and topics, and nothing else.
+    pub(super) fn core(&self, brokers: Brokers, ids: Ids, now: Millis) -> Result<Core> {
+        let settings =
+            Settings::new(self.settings.iter().map(|(name, value)| (&**name, &**value)))?;
+        let mut env = Env { now, logs: Logs::new(&settings), settings, brokers, ids };
+        // The user's topics come first, so that the first partition is on broker 1.
+        self.topics.iter().try_for_each(|topic| topic.create(&mut env))?;
+        env.create_internal_topics()?;
+        Ok(Core::new(env))
+    }
+
+    fn ports_from(&self, first: u16) -> Result<impl Iterator<Item = u16> + use<>> {
+        let brokers = self.brokers;
+        if !(1..=MAX_BROKERS).contains(&brokers) {
+            return Err(Error::refused(format!(
+                "a cluster has 1 to {MAX_BROKERS} brokers, not {brokers}"
+            )));
+        }
+        let too_high = || {
+            Error::refused(format!(
+                "{brokers} ports do not fit from {first} up; choose a lower one"
+            ))
+        };
+        Ok(first..=first.checked_add(brokers - 1).ok_or_else(too_high)?)
+    }
+}
+
+fn unbracketed(host: &str) -> &str {
+    host.trim_start_matches('[').trim_end_matches(']')
+}

@@ -1,0 +1,183 @@
+//! Writing a test's input and reading its output, without a client.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use ktrial_wire::{Attributes, BatchBuilder, Header, Outcome, partition_for_key};
+
+use super::{Cluster, NewRecord, Record};
+use crate::core::Core;
+use crate::env::Env;
+use crate::log::{ALREADY_CHECKED, Inspected, InternalTopic, Topic};
+use crate::net::Engine;
+use crate::refusal::Refusal;
+use crate::txn::TxnVersion;
+use crate::types::{Producer, TopicPartition};
+use crate::{Error, Result};
+
+/// A fixture's transaction that has not ended. If dropped, it stays open until it times out, after
+/// `transaction.max.timeout.ms`.
+#[derive(Debug)]
+pub struct OpenTransaction {
+    engine: Arc<Engine>,
+    id: String,
+    producer: Producer,
+}
+
+impl Cluster {
+    /// Writes records outside any transaction, one to a batch. Fault rules do not strike fixtures.
+    ///
+    /// If a record is refused, such as for its size, those before it stay written.
+    pub fn write(
+        &self,
+        topic: &str,
+        records: impl IntoIterator<Item: Into<NewRecord>>,
+    ) -> Result<()> {
+        let records = records.into_iter().map(Into::into).collect();
+        self.engine.with(|gate| {
+            let env = &mut gate.core.env;
+            let written = place(env, topic, records).and_then(|placed| append(env, placed, None));
+            gate.settle();
+            written
+        })
+    }
+
+    /// Writes records in a transaction, and commits it.
+    pub fn write_committed(
+        &self,
+        topic: &str,
+        records: impl IntoIterator<Item: Into<NewRecord>>,
+    ) -> Result<()> {
+        self.write_open(topic, records)?.commit()
+    }
+
+    /// Writes records in a transaction, and aborts it.
+    pub fn write_aborted(
+        &self,
+        topic: &str,
+        records: impl IntoIterator<Item: Into<NewRecord>>,
+    ) -> Result<()> {
+        self.write_open(topic, records)?.abort()
+    }
+
+    /// Writes records in a transaction and leaves it open, which holds back read-committed consumers.
+    pub fn write_open(
+        &self,
+        topic: &str,
+        records: impl IntoIterator<Item: Into<NewRecord>>,
+    ) -> Result<OpenTransaction> {
+        let records = records.into_iter().map(Into::into).collect();
+        let (id, producer) = self.engine.with(|gate| {
+            let opened = open(&mut gate.core, topic, records);
+            gate.settle();
+            opened
+        })?;
+        Ok(OpenTransaction { engine: self.engine.clone(), id, producer })
+    }
+
+    /// What a read-committed consumer would get from the topic now, by partition and then offset.
+    pub fn committed_records(&self, topic: &str) -> Result<Vec<Record>> {
+        self.engine.with(|gate| {
+            let records = find(&gate.core.env, topic)?.partitions.iter().flat_map(|partition| {
+                partition.committed_records(0).map(|record| Record::new(partition.id.index, record))
+            });
+            Ok(records.collect())
+        })
+    }
+}
+
+impl OpenTransaction {
+    /// The transactional id, which the cluster made up.
+    pub fn transactional_id(&self) -> &str {
+        &self.id
+    }
+
+    /// Commits the transaction. Fails if it has timed out.
+    pub fn commit(self) -> Result<()> {
+        self.end(Outcome::Commit)
+    }
+
+    /// Aborts the transaction. Fails if it has timed out.
+    pub fn abort(self) -> Result<()> {
+        self.end(Outcome::Abort)
+    }
+
+    fn end(self, outcome: Outcome) -> Result<()> {
+        self.engine.with(|gate| {
+            let Core { env, txns, .. } = &mut gate.core;
+            txns.end(env, (&self.id, self.producer), outcome, TxnVersion::V1)
+                .map_err(Refusal::from)?;
+            gate.settle();
+            Ok(())
+        })
+    }
+}
+
+fn find<'a>(env: &'a Env, topic: &str) -> Result<&'a Topic> {
+    env.logs.topic(topic).map_err(|_| Error::not_found("topic", topic))
+}
+
+fn place(
+    env: &Env,
+    topic: &str,
+    records: Vec<NewRecord>,
+) -> Result<Vec<(TopicPartition, NewRecord)>> {
+    if InternalTopic::named(topic).is_some() {
+        return Err(Error::refused(format!("only the broker writes to {topic}")));
+    }
+    let topic = find(env, topic)?;
+    let count = topic.partitions.len() as i32;
+    let place = |(turn, record): (i32, NewRecord)| {
+        let by_key = record.key.as_deref().map(|key| partition_for_key(key, count));
+        let index = record.partition.or(by_key).unwrap_or(turn);
+        let missing = |_| Error::not_found("partition", format!("{}-{index}", topic.name));
+        Ok((topic.partition(index).map_err(missing)?.id.clone(), record))
+    };
+    (0..count).cycle().zip(records).map(place).collect()
+}
+
+fn open(core: &mut Core, topic: &str, records: Vec<NewRecord>) -> Result<(String, Producer)> {
+    let Core { env, txns, .. } = core;
+    let placed = place(env, topic, records)?;
+    let partitions: Vec<_> = placed.iter().map(|(partition, _)| partition.clone()).collect();
+    let id = format!("ktrial-fixture-{}", &env.ids.uuid().simple().to_string()[..8]);
+    let timeout_ms = env.settings.transaction_max_timeout_ms;
+    let producer = txns.initialise(env, &id, timeout_ms, None).map_err(Refusal::from)?;
+    txns.add_partitions(env, (&id, producer), &partitions, TxnVersion::V1)
+        .map_err(Refusal::from)?;
+    append(env, placed, Some(producer)).inspect_err(|_| _ = txns.abort_open(env, &id))?;
+    Ok((id, producer))
+}
+
+fn append(
+    env: &mut Env,
+    placed: Vec<(TopicPartition, NewRecord)>,
+    transaction: Option<Producer>,
+) -> Result<()> {
+    let mut sequences = BTreeMap::new();
+    for (partition, record) in placed {
+        let header = |(name, value): (String, Vec<u8>)| Header {
+            key: name.into(),
+            value: Some(value.into()),
+        };
+        let headers: Vec<_> = record.headers.into_iter().map(header).collect();
+        let mut builder = BatchBuilder::new();
+        builder.push(
+            record.timestamp.unwrap_or(env.now),
+            record.key.as_deref(),
+            record.value.as_deref(),
+            &headers,
+        );
+        let batch = builder.finish(|header| {
+            if let Some(producer) = transaction {
+                header.attributes.set(Attributes::TRANSACTIONAL, true);
+                (header.producer_id, header.producer_epoch) = (producer.id, producer.epoch);
+                header.base_sequence =
+                    *sequences.entry(partition.index).and_modify(|last| *last += 1).or_insert(0);
+            }
+        });
+        let stored = env.logs.produce(&partition, Inspected::of(batch, ALREADY_CHECKED), env.now);
+        stored.map_err(|rejection| rejection.refusal)?;
+    }
+    Ok(())
+}

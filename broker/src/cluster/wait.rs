@@ -1,0 +1,206 @@
+//! Waiting for something to happen in the cluster, in place of sleeping.
+
+use std::fmt;
+use std::str::FromStr;
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
+
+use tokio::sync::oneshot;
+
+use super::Cluster;
+use crate::fault::Gate;
+use crate::fields::Fields;
+use crate::txn::Phase;
+use crate::{Error, Result};
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// Something to wait for. It is checked after every request and timer, so a brief state is not missed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[must_use = "pass it to `Cluster::wait` or `Cluster::wait_async`"]
+pub struct Until {
+    condition: Condition,
+    timeout: Duration,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+enum Condition {
+    FaultHit { id: u64, hits: u64 },
+    TransactionOpen { transactional_id: String },
+    TransactionEnded { transactional_id: String },
+    RecordsCommitted { topic: String, records: u64 },
+}
+
+impl Until {
+    fn new(condition: Condition) -> Self {
+        Self { condition, timeout: DEFAULT_TIMEOUT }
+    }
+
+    /// The rule with this id has struck at least `hits` requests.
+    pub fn fault_hit(id: u64, hits: u64) -> Self {
+        Self::new(Condition::FaultHit { id, hits })
+    }
+
+    /// This transactional id has a transaction open.
+    pub fn transaction_open(transactional_id: impl Into<String>) -> Self {
+        Self::new(Condition::TransactionOpen { transactional_id: transactional_id.into() })
+    }
+
+    /// This transactional id's latest transaction is committed or aborted, and its markers written.
+    pub fn transaction_ended(transactional_id: impl Into<String>) -> Self {
+        Self::new(Condition::TransactionEnded { transactional_id: transactional_id.into() })
+    }
+
+    /// A read-committed consumer would get at least this many records from the topic.
+    pub fn records_committed(topic: impl Into<String>, records: u64) -> Self {
+        Self::new(Condition::RecordsCommitted { topic: topic.into(), records })
+    }
+
+    /// Gives up after this long, in place of 30 seconds. Moving the cluster's clock does not count.
+    pub fn timeout(self, timeout: Duration) -> Self {
+        Self { timeout, ..self }
+    }
+}
+
+/// Reads the form that the control API takes, such as
+/// `{"until": "transaction_open", "transactional_id": "billing", "timeout_ms": 5000}`.
+impl FromStr for Until {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        const FIELDS: &[&str] =
+            &["until", "timeout_ms", "id", "hits", "transactional_id", "topic", "records"];
+        const KINDS: &[&str] =
+            &["fault_hit", "transaction_open", "transaction_ended", "records_committed"];
+
+        let mut fields = Fields::parse(text, FIELDS)?;
+        let kind = fields.choice("until", KINDS, |kind| kind)?;
+        let kind = *kind
+            .ok_or_else(|| Error::field("until", format!("give one of {}", KINDS.join(", "))))?;
+        let until = match kind {
+            "fault_hit" => {
+                Self::fault_hit(fields.required("id")?, fields.optional("hits")?.unwrap_or(1))
+            }
+            "transaction_open" => {
+                Self::transaction_open(fields.required::<String>("transactional_id")?)
+            }
+            "transaction_ended" => {
+                Self::transaction_ended(fields.required::<String>("transactional_id")?)
+            }
+            _ => Self::records_committed(
+                fields.required::<String>("topic")?,
+                fields.required("records")?,
+            ),
+        };
+        let timeout = fields.optional("timeout_ms")?.map_or(DEFAULT_TIMEOUT, Duration::from_millis);
+        fields.finish(kind)?;
+        Ok(until.timeout(timeout))
+    }
+}
+
+impl Condition {
+    /// `Err` says how things stand instead.
+    fn check(&self, gate: &Gate) -> Result<(), String> {
+        let require =
+            |holds: bool, status: &dyn Fn() -> String| if holds { Ok(()) } else { Err(status()) };
+        let phase =
+            |id| gate.core.txns.get(id).map(|txn| txn.phase).ok_or("that id is not initialised");
+        match self {
+            Self::FaultHit { id, hits } => {
+                let active = gate.rules.get(*id).map_err(|error| error.to_string())?;
+                require(active.hits >= *hits, &|| {
+                    format!("{} has {} hits", active.rule, active.hits)
+                })
+            }
+            Self::TransactionOpen { transactional_id } => {
+                let phase = phase(transactional_id)?;
+                require(phase == Phase::Ongoing, &|| format!("its state is {}", phase.name()))
+            }
+            Self::TransactionEnded { transactional_id } => {
+                let phase = phase(transactional_id)?;
+                require(matches!(phase, Phase::Complete(_)), &|| {
+                    format!("its state is {}", phase.name())
+                })
+            }
+            Self::RecordsCommitted { topic, records } => {
+                let partitions = &gate
+                    .core
+                    .env
+                    .logs
+                    .topic(topic)
+                    .or(Err("that topic does not exist"))?
+                    .partitions;
+                // Counting reads every batch, so first rule it out by offsets alone.
+                let at_most: i64 =
+                    partitions.iter().map(|log| log.stable_offset() - log.start_offset()).sum();
+                require(at_most as u64 >= *records, &|| format!("it has at most {at_most}"))?;
+                let count: u64 = partitions.iter().map(|log| log.count_deliverable(0)).sum();
+                require(count >= *records, &|| format!("it has {count}"))
+            }
+        }
+    }
+}
+
+impl fmt::Display for Condition {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::FaultHit { id, hits } => {
+                write!(f, "fault rule {id} has hit {hits} of its matches")
+            }
+            Self::TransactionOpen { transactional_id } => {
+                write!(f, "{transactional_id:?} opens a transaction")
+            }
+            Self::TransactionEnded { transactional_id } => {
+                write!(f, "{transactional_id:?} ends its transaction")
+            }
+            Self::RecordsCommitted { topic, records } => {
+                write!(f, "topic {topic:?} has {records} committed records")
+            }
+        }
+    }
+}
+
+impl Cluster {
+    /// Blocks until a condition holds, or fails with how things stood when time ran out.
+    pub fn wait(&self, until: Until) -> Result<()> {
+        let (sender, met) = mpsc::channel();
+        let _watch = self.watch(&until, move || _ = sender.send(()))?;
+        met.recv_timeout(until.timeout).or_else(|_| self.last_check(&until))
+    }
+
+    /// Like [`wait`](Self::wait), for async tests and simulations. It needs a Tokio runtime.
+    pub async fn wait_async(&self, until: Until) -> Result<()> {
+        let (sender, met) = oneshot::channel();
+        let _watch = self.watch(&until, move || _ = sender.send(()))?;
+        match tokio::time::timeout(until.timeout, met).await {
+            Ok(Ok(())) => Ok(()),
+            _ => self.last_check(&until),
+        }
+    }
+
+    /// Calls `notify` once the condition holds, unless the returned token has been dropped by then.
+    fn watch(&self, until: &Until, notify: impl FnOnce() + Send + 'static) -> Result<Arc<()>> {
+        if let Condition::FaultHit { id, .. } = until.condition {
+            self.fault(id)?;
+        }
+        let token = Arc::new(());
+        let (interest, condition, mut notify) =
+            (Arc::downgrade(&token), until.condition.clone(), Some(notify));
+        self.engine.watch(move |gate| {
+            if let Some(notify) = notify.take_if(|_| condition.check(gate).is_ok()) {
+                notify();
+            }
+            notify.is_none() || interest.strong_count() == 0
+        });
+        Ok(token)
+    }
+
+    fn last_check(&self, until: &Until) -> Result<()> {
+        let outcome = self.engine.with(|gate| until.condition.check(gate));
+        outcome.map_err(|status| Error::TimedOut {
+            condition: until.condition.to_string(),
+            timeout: until.timeout,
+            status,
+        })
+    }
+}

@@ -1,0 +1,329 @@
+//! Everything between a connection and the core: this is where rules strike.
+//!
+//! Like the core, the gate has no sockets and no clock.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::sync::Arc;
+
+use ktrial_wire::ErrorCode;
+
+use super::rule::{Action, Rule};
+use super::rules::{Held, Rules};
+use crate::api::{Call, Produce, Request, Response};
+use crate::core::{Core, Output};
+use crate::timers::{Timers, earliest};
+use crate::types::{BrokerId, Millis, Ticket};
+use crate::{Error, Result};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct ConnectionId(u64);
+
+/// What a connection is to do next.
+#[derive(Debug)]
+pub(crate) enum Delivery {
+    Reply(Response),
+    /// Read the next request: this one was a Produce with `acks=0`.
+    Nothing,
+    Close,
+}
+
+#[derive(Debug)]
+pub(crate) struct Gate {
+    pub(crate) core: Core,
+    pub(crate) rules: Rules,
+    /// The client ids whose every request closes its connection.
+    pub(crate) cut_off: BTreeSet<String>,
+    peers: BTreeMap<ConnectionId, Peer>,
+    in_flight: BTreeMap<Ticket, InFlight>,
+    delayed: Timers<Ticket>,
+    deliveries: VecDeque<(ConnectionId, Delivery)>,
+    connections_seen: u64,
+    requests_seen: u64,
+}
+
+/// The far end of a connection.
+#[derive(Debug)]
+pub(super) struct Peer {
+    pub(super) broker: BrokerId,
+    /// As of its latest request.
+    pub(super) client_id: Arc<str>,
+    host: Arc<str>,
+    latest: Ticket,
+}
+
+#[derive(Debug)]
+struct InFlight {
+    connection: ConnectionId,
+    call: Call,
+    request: Request,
+    /// Set once a rule has struck the request, so that no other does.
+    struck: bool,
+    fate: Fate,
+}
+
+/// What becomes of the core's answer.
+#[derive(Debug)]
+enum Fate {
+    Delivered,
+    Dropped,
+    Replaced(ErrorCode),
+    /// These writes of a Produce fail, and the rest keep their results.
+    PartlyReplaced(ErrorCode, Produce),
+}
+
+impl Gate {
+    pub(crate) fn new(core: Core) -> Self {
+        let mut gate = Self {
+            core,
+            rules: Rules::default(),
+            cut_off: BTreeSet::new(),
+            peers: BTreeMap::new(),
+            in_flight: BTreeMap::new(),
+            delayed: Timers::default(),
+            deliveries: VecDeque::new(),
+            connections_seen: 0,
+            requests_seen: 0,
+        };
+        gate.settle();
+        gate
+    }
+
+    /// Starts over with `core`, closing every connection.
+    pub(crate) fn reset(&mut self, core: Core) {
+        self.close_where(|_| true);
+        self.core = core;
+        self.rules.clear();
+        self.cut_off.clear();
+        self.in_flight.clear();
+        self.delayed = Timers::default();
+        self.settle();
+    }
+
+    /// Accepts a connection, unless the broker is stopped.
+    pub(crate) fn connect(&mut self, broker: BrokerId, host: Arc<str>) -> Option<ConnectionId> {
+        self.core.env.brokers.is_running(broker).then(|| {
+            self.connections_seen += 1;
+            let id = ConnectionId(self.connections_seen);
+            self.peers.insert(
+                id,
+                Peer { broker, client_id: Arc::default(), host, latest: Ticket::default() },
+            );
+            id
+        })
+    }
+
+    /// Forgets a connection. As in Kafka, a request that it left behind still takes effect.
+    pub(crate) fn disconnect(&mut self, connection: ConnectionId) {
+        if let Some(peer) = self.peers.remove(&connection)
+            && self.core.fetches.cancel(peer.latest)
+        {
+            self.in_flight.remove(&peer.latest);
+        }
+    }
+
+    /// Takes a connection's next request. Exactly one delivery follows, now or later.
+    pub(crate) fn submit(
+        &mut self,
+        connection: ConnectionId,
+        client_id: &str,
+        version: i16,
+        request: Request,
+    ) {
+        let Some(peer) = self.peers.get_mut(&connection) else { return };
+        if self.cut_off.contains(client_id) {
+            return self.close(connection);
+        }
+        if &*peer.client_id != client_id {
+            peer.client_id = client_id.into();
+        }
+        self.requests_seen += 1;
+        peer.latest = Ticket(self.requests_seen);
+        let call = Call {
+            ticket: peer.latest,
+            broker: peer.broker,
+            version,
+            client_id: peer.client_id.clone(),
+            client_host: peer.host.clone(),
+        };
+        let arrival = InFlight { connection, call, request, struck: false, fate: Fate::Delivered };
+        if let Some(spared) = self.try_rules(arrival, false) {
+            self.apply(spared);
+        }
+        self.settle();
+    }
+
+    pub(crate) fn next_delivery(&mut self) -> Option<(ConnectionId, Delivery)> {
+        self.deliveries.pop_front()
+    }
+
+    pub(crate) fn next_deadline(&self) -> Option<Millis> {
+        earliest([self.core.next_deadline(), self.delayed.next_deadline()])
+    }
+
+    /// Runs every timer up to `now`, each at its own time.
+    pub(crate) fn advance_to(&mut self, now: Millis) {
+        while let Some(deadline) = self.next_deadline().filter(|&deadline| deadline <= now) {
+            self.core.env.now = self.core.env.now.max(deadline);
+            self.core.fire_due();
+            if let Some(ticket) = self.delayed.pop_due(deadline) {
+                self.apply_kept(ticket);
+            }
+            self.settle();
+        }
+        self.core.env.now = self.core.env.now.max(now);
+    }
+
+    pub(crate) fn add_rule(&mut self, rule: Rule) -> Result<u64> {
+        if let Some(broker) = rule.broker.filter(|&id| self.core.env.brokers.get(id).is_none()) {
+            return Err(Error::field(
+                "broker",
+                format!("there is no broker {broker}; they are numbered from 1"),
+            ));
+        }
+        self.rules.add(rule)
+    }
+
+    /// Applies what a rule holds, in the order it came, and says how many things that was.
+    pub(crate) fn release(&mut self, rule: u64) -> Result<usize> {
+        let holding = self.rules.take_held(rule)?;
+        for held in &holding {
+            match held {
+                Held::Request(ticket) => self.apply_kept(*ticket),
+                Held::Markers(id) => _ = self.core.txns.limit_markers(id, None),
+            }
+            self.settle();
+        }
+        Ok(holding.len())
+    }
+
+    /// The requests that the rule holds are lost. Its markers are written, as they are owed.
+    pub(crate) fn remove_rule(&mut self, rule: u64) -> Result<()> {
+        for held in self.rules.take_held(rule)? {
+            match held {
+                Held::Markers(id) => _ = self.core.txns.limit_markers(&id, None),
+                Held::Request(ticket) => {
+                    if let Some(lost) = self.in_flight.remove(&ticket) {
+                        self.close(lost.connection);
+                    }
+                }
+            }
+        }
+        self.rules.remove(rule);
+        self.settle();
+        Ok(())
+    }
+
+    /// Lets the core finish its background work, and passes on what it has to say.
+    pub(crate) fn settle(&mut self) {
+        self.core.settle();
+        while let Some(output) = self.core.next_output() {
+            match output {
+                Output::Reply(ticket, response) => self.answer(ticket, response),
+                Output::Log(_) => {}
+            }
+        }
+    }
+
+    pub(super) fn close_where(&mut self, select: impl Fn(&Peer) -> bool) {
+        let selected = self.peers.iter().filter(|(_, peer)| select(peer)).map(|(&id, _)| id);
+        selected.collect::<Vec<_>>().into_iter().for_each(|connection| self.close(connection));
+    }
+
+    fn close(&mut self, connection: ConnectionId) {
+        self.disconnect(connection);
+        self.deliveries.push_back((connection, Delivery::Close));
+    }
+
+    /// Carries out the rule that strikes a request, or gives the request back if none does.
+    fn try_rules(&mut self, mut flight: InFlight, nonempty: bool) -> Option<InFlight> {
+        let logs = &self.core.env.logs;
+        let Some(fired) = self.rules.fire(&flight.call, &flight.request, logs, nonempty) else {
+            return Some(flight);
+        };
+        tracing::info!(rule = %fired.rule, client_id = &*flight.call.client_id, "a fault fired");
+        flight.struck = true;
+        let ticket = flight.call.ticket;
+        match (fired.action, &mut flight.request) {
+            (Action::Error(error) | Action::ErrorAfterApply(error), Request::Produce(produce)) => {
+                let mut spared = produce.clone();
+                let failing = spared.split_off(|write| {
+                    fired.rule.matches_partition(write.topic(logs), Some(write.partition))
+                });
+                if fired.action == Action::Error(error) {
+                    *produce = spared;
+                }
+                self.apply(InFlight { fate: Fate::PartlyReplaced(error, failing), ..flight });
+            }
+            (Action::Error(error), request) => {
+                self.core.reply(ticket, request.refuse(flight.call.version, error));
+                self.in_flight.insert(ticket, flight);
+            }
+            (Action::ErrorAfterApply(error), _) => {
+                self.apply(InFlight { fate: Fate::Replaced(error), ..flight })
+            }
+            (Action::DropRequest, _) => self.close(flight.connection),
+            (Action::DropResponse, _) => self.apply(InFlight { fate: Fate::Dropped, ..flight }),
+            (Action::Delay { ms }, _) => {
+                self.delayed.set(ticket, self.core.env.now.saturating_add_unsigned(ms));
+                self.in_flight.insert(ticket, flight);
+            }
+            (Action::Hold, _) => {
+                fired.holding.push(Held::Request(ticket));
+                self.in_flight.insert(ticket, flight);
+            }
+            (Action::HoldMarkers { after }, request) => {
+                let id: Arc<str> = request.subject(logs).transactional_ids.concat().into();
+                self.core.serve(&flight.call, request);
+                if self.core.txns.limit_markers(&id, Some(after)) {
+                    fired.holding.push(Held::Markers(id));
+                }
+                self.in_flight.insert(ticket, flight);
+            }
+        }
+        None
+    }
+
+    fn apply(&mut self, flight: InFlight) {
+        self.core.serve(&flight.call, &flight.request);
+        self.in_flight.insert(flight.call.ticket, flight);
+    }
+
+    /// Applies a request that was held or delayed, unless its broker has stopped since.
+    fn apply_kept(&mut self, ticket: Ticket) {
+        let kept = self.in_flight.remove(&ticket);
+        if let Some(flight) =
+            kept.filter(|flight| self.core.env.brokers.is_running(flight.call.broker))
+        {
+            self.apply(flight);
+        }
+    }
+
+    fn answer(&mut self, ticket: Ticket, mut response: Response) {
+        let mut flight = self.in_flight.remove(&ticket);
+        if matches!(&response, Response::Fetch(reply) if reply.has_batches()) {
+            // A fetch changes nothing, so a rule can strike it now as if it had only just arrived.
+            flight = flight.and_then(|flight| {
+                if flight.struck { Some(flight) } else { self.try_rules(flight, true) }
+            });
+        }
+        let Some(InFlight { connection, call, request, fate, .. }) = flight else { return };
+        match (fate, &mut response) {
+            (Fate::Dropped, _) => return self.close(connection),
+            (Fate::Replaced(error), _) => response = request.refuse(call.version, error),
+            (Fate::PartlyReplaced(error, failing), Response::Produce(results)) => {
+                failing.refuse_in(results, error)
+            }
+            _ => {}
+        }
+        match request {
+            // Closing the connection is the only way to tell such a producer of an error.
+            Request::Produce(Produce { acks: 0, .. }) if response.error().is_some() => {
+                self.close(connection)
+            }
+            Request::Produce(Produce { acks: 0, .. }) => {
+                self.deliveries.push_back((connection, Delivery::Nothing))
+            }
+            _ => self.deliveries.push_back((connection, Delivery::Reply(response))),
+        }
+    }
+}

@@ -1,0 +1,229 @@
+//! A fault rule: which requests it matches, and what happens to them.
+
+use std::time::Duration;
+
+use ktrial_wire::{ErrorCode, error_by_name, error_name, known_errors};
+
+use crate::api::{Api, Call, Subject};
+use crate::suggest::nearest;
+use crate::{Error, Result};
+
+/// A failure to inject, and the requests that it strikes.
+///
+/// Start from the action, and narrow the match from every request:
+///
+/// ```
+/// use ktrial::{Api, Rule};
+///
+/// let rule = Rule::drop_response().api(Api::EndTxn).nth(2);
+/// assert_eq!(rule, "api=EndTxn,nth=2,action=drop_response".parse()?);
+/// assert_eq!(rule, r#"{"api": "EndTxn", "nth": 2, "action": "drop_response"}"#.parse()?);
+/// # Ok::<(), ktrial::Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[must_use = "a rule does nothing until it is passed to `Cluster::add_fault`"]
+pub struct Rule {
+    pub(crate) action: Action<String>,
+    pub(super) api: Option<Api>,
+    pub(super) client_id: Option<String>,
+    pub(super) transactional_id: Option<String>,
+    pub(super) group: Option<String>,
+    pub(super) topic: Option<String>,
+    pub(super) partition: Option<i32>,
+    pub(super) broker: Option<i32>,
+    pub(super) nonempty: bool,
+    pub(super) nth: u64,
+    pub(super) times: u64,
+}
+
+/// `E` is an error's name until the rule is checked, and the error from then on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Action<E = ErrorCode> {
+    Error(E),
+    ErrorAfterApply(E),
+    DropRequest,
+    DropResponse,
+    Delay { ms: u64 },
+    Hold,
+    HoldMarkers { after: usize },
+}
+
+impl<E> Action<E> {
+    pub(crate) fn name(&self) -> &'static str {
+        match self {
+            Self::Error(_) => "error",
+            Self::ErrorAfterApply(_) => "error_after_apply",
+            Self::DropRequest => "drop_request",
+            Self::DropResponse => "drop_response",
+            Self::Delay { .. } => "delay",
+            Self::Hold => "hold",
+            Self::HoldMarkers { .. } => "hold_markers",
+        }
+    }
+}
+
+impl Rule {
+    pub(super) fn new(action: Action<String>) -> Self {
+        Self {
+            api: matches!(action, Action::HoldMarkers { .. }).then_some(Api::EndTxn),
+            action,
+            client_id: None,
+            transactional_id: None,
+            group: None,
+            topic: None,
+            partition: None,
+            broker: None,
+            nonempty: false,
+            nth: 1,
+            times: 1,
+        }
+    }
+
+    /// Answers with a Kafka error, such as `"NOT_COORDINATOR"`, and does not apply the request.
+    pub fn error(name: impl Into<String>) -> Self {
+        Self::new(Action::Error(name.into()))
+    }
+
+    /// Applies the request, and answers with a Kafka error all the same.
+    pub fn error_after_apply(name: impl Into<String>) -> Self {
+        Self::new(Action::ErrorAfterApply(name.into()))
+    }
+
+    /// Closes the connection, and does not apply the request.
+    pub fn drop_request() -> Self {
+        Self::new(Action::DropRequest)
+    }
+
+    /// Applies the request, and closes the connection in place of answering.
+    pub fn drop_response() -> Self {
+        Self::new(Action::DropResponse)
+    }
+
+    /// Applies and answers the request late, by the cluster's clock.
+    pub fn delay(by: Duration) -> Self {
+        Self::new(Action::Delay { ms: by.as_millis().try_into().unwrap_or(u64::MAX) })
+    }
+
+    /// Keeps the request until [`Fault::release`](crate::Fault::release), which applies it even if
+    /// its connection has closed since.
+    pub fn hold() -> Self {
+        Self::new(Action::Hold)
+    }
+
+    /// Answers EndTxn, and keeps its markers until [`Fault::release`](crate::Fault::release).
+    pub fn hold_markers() -> Self {
+        Self::hold_markers_after(0)
+    }
+
+    /// Like [`hold_markers`](Self::hold_markers), once the first `markers` of them are written.
+    pub fn hold_markers_after(markers: usize) -> Self {
+        Self::new(Action::HoldMarkers { after: markers })
+    }
+
+    /// Matches only this kind of request.
+    pub fn api(self, api: Api) -> Self {
+        Self { api: Some(api), ..self }
+    }
+
+    /// Matches only requests from clients with this `client.id`.
+    pub fn client_id(self, client_id: impl Into<String>) -> Self {
+        Self { client_id: Some(client_id.into()), ..self }
+    }
+
+    /// Matches only requests that name this transactional id.
+    pub fn transactional_id(self, transactional_id: impl Into<String>) -> Self {
+        Self { transactional_id: Some(transactional_id.into()), ..self }
+    }
+
+    /// Matches only requests that name this group.
+    pub fn group(self, group: impl Into<String>) -> Self {
+        Self { group: Some(group.into()), ..self }
+    }
+
+    /// Matches only requests that name this topic. An error spares a Produce's other topics.
+    pub fn topic(self, topic: impl Into<String>) -> Self {
+        Self { topic: Some(topic.into()), ..self }
+    }
+
+    /// Matches only requests that name this partition. An error spares a Produce's other ones.
+    pub fn partition(self, partition: i32) -> Self {
+        Self { partition: Some(partition), ..self }
+    }
+
+    /// Matches only requests to this broker. Brokers are numbered from 1.
+    pub fn broker(self, broker: i32) -> Self {
+        Self { broker: Some(broker), ..self }
+    }
+
+    /// Matches only fetches that find something, since the number of empty ones depends on timing.
+    pub fn nonempty(self) -> Self {
+        Self { nonempty: true, api: self.api.or(Some(Api::Fetch)), ..self }
+    }
+
+    /// Fires on the `nth` match, not the first.
+    pub fn nth(self, nth: u64) -> Self {
+        Self { nth, ..self }
+    }
+
+    /// Fires on this many matches in a row, not one.
+    pub fn times(self, times: u64) -> Self {
+        Self { times, ..self }
+    }
+
+    /// Refuses a rule that could never fire, and resolves its error's name.
+    pub(super) fn check(&self) -> Result<Action> {
+        let wrong_api =
+            |field, api: Api| Error::field(field, format!("this works only with api {api}"));
+        for (field, count) in [("nth", self.nth), ("times", self.times)] {
+            if count == 0 {
+                return Err(Error::field(field, "give a number from 1 up"));
+            }
+        }
+        if self.partition.is_some_and(|partition| partition < 0) {
+            return Err(Error::field("partition", "give a number from 0 up"));
+        }
+        if self.nonempty && self.api != Some(Api::Fetch) {
+            return Err(wrong_api("nonempty", Api::Fetch));
+        }
+        Ok(match &self.action {
+            Action::Error(name) => Action::Error(known_error(name)?),
+            Action::ErrorAfterApply(name) => Action::ErrorAfterApply(known_error(name)?),
+            Action::DropRequest => Action::DropRequest,
+            Action::DropResponse => Action::DropResponse,
+            &Action::Delay { ms } => Action::Delay { ms },
+            Action::Hold => Action::Hold,
+            &Action::HoldMarkers { after } if self.api == Some(Api::EndTxn) => {
+                Action::HoldMarkers { after }
+            }
+            Action::HoldMarkers { .. } => return Err(wrong_api("action", Api::EndTxn)),
+        })
+    }
+
+    pub(super) fn matches(&self, api: Api, call: &Call, subject: &Subject<'_>) -> bool {
+        let among = |wanted: &Option<String>, names: &[&str]| {
+            wanted.as_deref().is_none_or(|name| names.contains(&name))
+        };
+        self.api.is_none_or(|wanted| wanted == api)
+            && self.broker.is_none_or(|broker| broker == call.broker)
+            && among(&self.client_id, &[&call.client_id])
+            && among(&self.transactional_id, &subject.transactional_ids)
+            && among(&self.group, &subject.groups)
+            && (self.topic.is_none() && self.partition.is_none()
+                || subject
+                    .partitions
+                    .iter()
+                    .any(|&(topic, index)| self.matches_partition(topic, index)))
+    }
+
+    pub(super) fn matches_partition(&self, topic: &str, index: Option<i32>) -> bool {
+        self.topic.as_deref().is_none_or(|wanted| wanted == topic)
+            && self.partition.is_none_or(|wanted| Some(wanted) == index)
+    }
+}
+
+fn known_error(name: &str) -> Result<ErrorCode> {
+    error_by_name(name).ok_or_else(|| {
+        let nearest = nearest(name, known_errors().map(error_name));
+        Error::field("error", format!("Kafka has no error {name:?}; the nearest is {nearest:?}"))
+    })
+}

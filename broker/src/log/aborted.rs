@@ -1,0 +1,38 @@
+//! The index that tells read-committed consumers which records to skip.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct AbortedTxn {
+    pub(crate) producer_id: i64,
+    pub(crate) first_offset: i64,
+    /// The offset of the abort marker.
+    pub(crate) last_offset: i64,
+    /// The stable offset just after the abort. No transaction aborted later began below it.
+    pub(crate) stable_offset: i64,
+}
+
+/// Aborted transactions in the order of their markers.
+#[derive(Debug, Default)]
+pub(super) struct AbortedIndex(VecDeque<AbortedTxn>);
+
+impl AbortedIndex {
+    pub(super) fn push(&mut self, txn: AbortedTxn) {
+        self.0.push_back(txn);
+    }
+
+    pub(super) fn overlapping(&self, offsets: Range<i64>) -> Vec<AbortedTxn> {
+        let ended_before = self.0.partition_point(|txn| txn.last_offset < offsets.start);
+        let mut found = Vec::new();
+        for txn in self.0.range(ended_before..) {
+            if txn.first_offset < offsets.end {
+                found.push(*txn);
+            }
+            if txn.stable_offset >= offsets.end {
+                break;
+            }
+        }
+        found
+    }
+}

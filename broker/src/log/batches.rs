@@ -1,0 +1,54 @@
+//! A partition's batches, found by offset and measured in bytes.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+
+use ktrial_wire::Batch;
+
+#[derive(Debug, Default)]
+pub(super) struct Batches {
+    stored: VecDeque<Stored>,
+    /// The position after the last batch.
+    end_position: u64,
+}
+
+#[derive(Debug)]
+struct Stored {
+    /// Where the batch would start if the log were one file.
+    position: u64,
+    batch: Batch,
+}
+
+impl Batches {
+    pub(super) fn push(&mut self, batch: Batch) {
+        let position = self.end_position;
+        self.end_position += batch.size() as u64;
+        self.stored.push_back(Stored { position, batch });
+    }
+
+    /// The batches from the one that holds `offsets.start` to the last that ends inside `offsets`.
+    pub(super) fn range(&self, offsets: Range<i64>) -> impl Iterator<Item = &Batch> {
+        let start = self.index_of(offsets.start);
+        self.stored.range(start..self.index_of(offsets.end).max(start)).map(|stored| &stored.batch)
+    }
+
+    /// The size of [`range`](Self::range).
+    pub(super) fn size_of(&self, offsets: Range<i64>) -> usize {
+        self.position_of(offsets.end).saturating_sub(self.position_of(offsets.start)) as usize
+    }
+
+    /// The first batch that starts more than `bytes` after the one that holds `offset`.
+    pub(super) fn beyond(&self, offset: i64, bytes: usize) -> Option<&Batch> {
+        let position = self.position_of(offset).saturating_add(bytes as u64);
+        let index = self.stored.partition_point(|stored| stored.position <= position);
+        self.stored.get(index).map(|stored| &stored.batch)
+    }
+
+    fn index_of(&self, offset: i64) -> usize {
+        self.stored.partition_point(|stored| stored.batch.header().last_offset() < offset)
+    }
+
+    fn position_of(&self, offset: i64) -> u64 {
+        self.stored.get(self.index_of(offset)).map_or(self.end_position, |stored| stored.position)
+    }
+}

@@ -1,0 +1,138 @@
+//! One client connection. As in Kafka, it has one request served at a time, in order.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use ktrial_wire::messages::ApiKey;
+use ktrial_wire::{DecodeError, EncodeError, FrameError, FrameReader, decode_request_header};
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
+use tokio::sync::mpsc;
+
+use super::Engine;
+use crate::api::{Api, Response, unsupported_version};
+use crate::fault::{ConnectionId, Delivery};
+use crate::types::BrokerId;
+
+/// Why the broker gave up on a connection.
+#[derive(Debug, thiserror::Error)]
+enum Hangup {
+    #[error(transparent)]
+    Frame(#[from] FrameError),
+    #[error("bad request header: {0}")]
+    Header(#[from] DecodeError),
+    #[error("{0:?} version {1} is not served")]
+    Unsupported(ApiKey, i16),
+    #[error("bad {0} request of version {1}: {2}")]
+    Body(Api, i16, DecodeError),
+    #[error(transparent)]
+    Encode(#[from] EncodeError),
+}
+
+pub(super) struct Connection {
+    engine: Arc<Engine>,
+    id: ConnectionId,
+    mailbox: mpsc::UnboundedReceiver<Delivery>,
+}
+
+/// A request that has been taken, and how to address its response.
+struct Accepted {
+    version: i16,
+    correlation_id: i32,
+    /// Set if the connection can answer without the core.
+    answer: Option<Delivery>,
+}
+
+impl Connection {
+    /// `None` if the broker is stopped.
+    pub(super) fn open(engine: &Arc<Engine>, broker: BrokerId, host: &str) -> Option<Self> {
+        let (id, mailbox) = engine.connect(broker, host)?;
+        Some(Self { engine: engine.clone(), id, mailbox })
+    }
+
+    pub(super) async fn run(
+        mut self,
+        reader: impl AsyncRead + Unpin,
+        writer: impl AsyncWrite + Unpin,
+    ) {
+        match self.serve(reader, writer).await {
+            Ok(()) => {}
+            Err(Hangup::Frame(FrameError::Io(cause))) => {
+                tracing::debug!(%cause, "a connection was lost")
+            }
+            Err(cause) => tracing::warn!(%cause, "closing a connection"),
+        }
+    }
+
+    /// Outside the wait for an answer, the only possible delivery is the order to close.
+    async fn serve(
+        &mut self,
+        reader: impl AsyncRead + Unpin,
+        mut writer: impl AsyncWrite + Unpin,
+    ) -> Result<(), Hangup> {
+        let mut frames = FrameReader::new(reader, self.engine.max_frame_bytes);
+        loop {
+            let frame = tokio::select! {
+                biased;
+                _ = self.mailbox.recv() => None,
+                frame = frames.next() => frame?,
+            };
+            let Some(frame) = frame else { return Ok(()) };
+            let Accepted { version, correlation_id, answer } = self.accept(frame)?;
+            let delivery = match answer {
+                Some(answer) => Some(answer),
+                None => self.await_delivery(&mut frames).await,
+            };
+            let mut frame = match delivery {
+                Some(Delivery::Reply(response)) => response.encode(version, correlation_id)?,
+                Some(Delivery::Nothing) => continue,
+                Some(Delivery::Close) | None => return Ok(()),
+            };
+            tokio::select! {
+                biased;
+                written = writer.write_all_buf(&mut frame) => written.map_err(FrameError::Io)?,
+                _ = self.mailbox.recv() => return Ok(()),
+            }
+        }
+    }
+
+    /// `None` if the client leaves first.
+    async fn await_delivery(
+        &mut self,
+        frames: &mut FrameReader<impl AsyncRead + Unpin>,
+    ) -> Option<Delivery> {
+        // An answer that is ready goes out even to a client that has closed its sending half.
+        if let Ok(delivery) = self.mailbox.try_recv() {
+            return Some(delivery);
+        }
+        tokio::select! {
+            biased;
+            delivery = self.mailbox.recv() => delivery,
+            () = frames.closed() => None,
+        }
+    }
+
+    fn accept(&self, mut frame: Bytes) -> Result<Accepted, Hangup> {
+        let (key, header) = decode_request_header(&mut frame)?;
+        let (version, correlation_id) = (header.request_api_version, header.correlation_id);
+        let served = |api: &Api| (api.versions().min..=api.versions().max).contains(&version);
+        let Some(api) = Api::with_key(key).filter(served) else {
+            if key != ApiKey::ApiVersions {
+                return Err(Hangup::Unsupported(key, version));
+            }
+            let answer = Some(Delivery::Reply(Response::ApiVersions(unsupported_version())));
+            return Ok(Accepted { version: 0, correlation_id, answer });
+        };
+        let request = api.decode(frame, version, self.engine.decode_limits);
+        let request = request.map_err(|cause| Hangup::Body(api, version, cause))?;
+        let client_id = header.client_id.as_deref().unwrap_or_default();
+        tracing::trace!(%api, version, client_id, "a request arrived");
+        self.engine.with(|gate| gate.submit(self.id, client_id, version, request));
+        Ok(Accepted { version, correlation_id, answer: None })
+    }
+}
+
+impl Drop for Connection {
+    fn drop(&mut self) {
+        self.engine.disconnect(self.id);
+    }
+}

@@ -1,0 +1,95 @@
+//! Serving over TCP, on a thread of the cluster's own.
+
+use std::io;
+use std::net::TcpListener;
+use std::sync::{Arc, mpsc};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use tokio::runtime::{self, Runtime};
+
+use super::Engine;
+use super::connection::Connection;
+use crate::types::BrokerId;
+use crate::{Error, Result};
+
+/// How long to leave a listener alone when the process is out of descriptors.
+const ACCEPT_BACKOFF: Duration = Duration::from_millis(50);
+
+/// A listener and its port. Port 0 takes a free one.
+pub(crate) fn bind(host: &str, port: u16) -> Result<(TcpListener, u16)> {
+    let bound = TcpListener::bind((host, port)).and_then(|listener| {
+        listener.set_nonblocking(true)?;
+        let port = listener.local_addr()?.port();
+        Ok((listener, port))
+    });
+    bound.map_err(|source| Error::Listen { address: format!("{host}:{port}"), source })
+}
+
+/// The cluster's thread. It ends when the engine is stopped.
+#[derive(Debug)]
+pub(crate) struct Server(JoinHandle<()>);
+
+impl Server {
+    /// Serves broker 1 on the first listener, and so on.
+    pub(crate) fn spawn(engine: Arc<Engine>, listeners: Vec<TcpListener>) -> Result<Self> {
+        // The runtime is built and dropped on its own thread, since the caller may be inside another.
+        let (report, started) = mpsc::channel();
+        let serve = move || match start_runtime(&engine, listeners) {
+            Ok(runtime) => {
+                _ = report.send(Ok(()));
+                runtime.block_on(engine.run_timers());
+            }
+            Err(error) => _ = report.send(Err(error)),
+        };
+        // The caller's subscriber, such as one test's, should also see the cluster's events.
+        let subscriber = tracing::dispatcher::get_default(Clone::clone);
+        let thread = thread::Builder::new()
+            .name("ktrial".to_owned())
+            .spawn(move || tracing::dispatcher::with_default(&subscriber, serve))
+            .map_err(Error::Spawn)?;
+        started
+            .recv()
+            .map_err(io::Error::other)
+            .and_then(|outcome| outcome)
+            .map_err(Error::Spawn)?;
+        Ok(Self(thread))
+    }
+
+    /// Returns once every socket is closed.
+    pub(crate) fn join(self) {
+        _ = self.0.join();
+    }
+}
+
+fn start_runtime(engine: &Arc<Engine>, listeners: Vec<TcpListener>) -> io::Result<Runtime> {
+    let runtime = runtime::Builder::new_current_thread().enable_io().enable_time().build()?;
+    for (broker, listener) in (1..).zip(listeners) {
+        let _inside = runtime.enter();
+        runtime.spawn(accept(engine.clone(), broker, tokio::net::TcpListener::from_std(listener)?));
+    }
+    Ok(runtime)
+}
+
+/// A stopped broker keeps its port, so that no one else takes it, and hangs up on every caller.
+async fn accept(engine: Arc<Engine>, broker: BrokerId, listener: tokio::net::TcpListener) {
+    loop {
+        match listener.accept().await {
+            Ok((mut stream, peer)) => {
+                let Some(connection) = Connection::open(&engine, broker, &peer.ip().to_string())
+                else {
+                    continue;
+                };
+                _ = stream.set_nodelay(true);
+                tokio::spawn(async move {
+                    let (reader, writer) = stream.split();
+                    connection.run(reader, writer).await;
+                });
+            }
+            Err(cause) => {
+                tracing::warn!(%cause, "cannot accept a connection");
+                tokio::time::sleep(ACCEPT_BACKOFF).await;
+            }
+        }
+    }
+}

@@ -1,0 +1,39 @@
+//! Settings of the cluster as a whole.
+
+use super::definition::{Definition, FromSetting, Kind, at_least, settings};
+
+settings! {
+    /// Names and defaults are Kafka's, except as docs/compatibility.md lists. A replication factor
+    /// of -1 means three, or as many as there are brokers.
+    struct BrokerSettings {
+        auto_create_topics: bool = "auto.create.topics.enable", "true", Kind::Bool;
+        delete_topics: bool = "delete.topic.enable", "true", Kind::Bool;
+        num_partitions: i32 = "num.partitions", "1", at_least(1);
+        replication_factor: i16 = "default.replication.factor", "-1", Kind::Int(-1, 32767);
+        fetch_max_bytes: i32 = "fetch.max.bytes", "57671680", at_least(1024);
+        max_frame_bytes: usize = "socket.request.max.bytes", "104857600", at_least(1);
+
+        producer_expiration_ms: i64 = "producer.id.expiration.ms", "86400000", at_least(1);
+        producer_check_interval_ms: i64 = "producer.id.expiration.check.interval.ms", "600000", at_least(1);
+
+        transaction_version: i16 = "transaction.version", "2", Kind::Int(0, 2);
+        transaction_max_timeout_ms: i32 = "transaction.max.timeout.ms", "900000", at_least(1);
+        transactional_id_expiration_ms: i64 = "transactional.id.expiration.ms", "604800000", at_least(1);
+        verify_partitions: bool = "transaction.partition.verification.enable", "true", Kind::Bool;
+        transaction_log_partitions: i32 = "transaction.state.log.num.partitions", "50", at_least(1);
+        transaction_log_replicas: i16 = "transaction.state.log.replication.factor", "-1", Kind::Int(-1, 32767);
+
+        offsets_log_partitions: i32 = "offsets.topic.num.partitions", "50", at_least(1);
+        offsets_log_replicas: i16 = "offsets.topic.replication.factor", "-1", Kind::Int(-1, 32767);
+
+        max_request_fields: usize = "ktrial.max.request.fields", "1000000", at_least(1000);
+        max_decompressed_bytes: usize = "ktrial.max.decompressed.bytes", "67108864", at_least(1);
+        max_partitions: usize = "ktrial.max.partitions", "100000", at_least(1);
+    }
+    // Test set-ups shorten these scans or lower this minimum to make Kafka behave as ktrial does.
+    accepted {
+        "transaction.abort.timed.out.transaction.cleanup.interval.ms", "10000", at_least(1);
+        "transaction.remove.expired.transaction.cleanup.interval.ms", "3600000", at_least(1);
+        "transaction.state.log.min.isr", "1", at_least(1);
+    }
+}

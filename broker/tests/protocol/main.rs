@@ -1,0 +1,6 @@
+//! The broker, tested over TCP with hand-built requests.
+
+#![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used, reason = "helpers of tests")]
+
+mod support;
+mod transactions;
