@@ -5,10 +5,11 @@
 
 use std::collections::VecDeque;
 
-use ktrial_wire::ErrorCode;
+use ktrial_wire::{ErrorCode, Marker};
 
-use crate::api::{Call, Request, Response, WaitingFetches};
+use crate::api::{Call, Request, Response, WaitingFetches, group_response};
 use crate::env::Env;
+use crate::group::GroupCoordinator;
 use crate::log::{InternalTopic, LogEvent};
 use crate::refusal::Refusal;
 use crate::timers::earliest;
@@ -19,6 +20,7 @@ use crate::types::{Millis, Producer, Ticket, TopicPartition};
 pub(crate) struct Core {
     pub(crate) env: Env,
     pub(crate) txns: TxnCoordinator,
+    pub(crate) groups: GroupCoordinator,
     pub(crate) fetches: WaitingFetches,
     outputs: VecDeque<Output>,
 }
@@ -54,6 +56,7 @@ impl Core {
         Self {
             env,
             txns: TxnCoordinator::default(),
+            groups: GroupCoordinator::default(),
             fetches: WaitingFetches::default(),
             outputs: VecDeque::new(),
         }
@@ -78,6 +81,9 @@ impl Core {
         self.follow_logs();
         self.txns.write_markers(&mut self.env);
         self.follow_logs();
+        while let Some((ticket, response)) = self.groups.next_reply().map(group_response) {
+            self.reply(ticket, response);
+        }
         while let Some((ticket, reply)) = self.fetches.next_ready(&self.env) {
             self.reply(ticket, reply);
         }
@@ -91,6 +97,7 @@ impl Core {
         earliest([
             self.env.logs.next_deadline(),
             self.txns.next_deadline(),
+            self.groups.next_deadline(),
             self.fetches.next_deadline(),
         ])
     }
@@ -99,6 +106,7 @@ impl Core {
     pub(crate) fn fire_due(&mut self) {
         self.env.logs.fire_due(&self.env.settings, self.env.now);
         self.txns.fire_due(&mut self.env);
+        self.groups.fire_due(&mut self.env);
         self.settle();
     }
 
@@ -106,10 +114,18 @@ impl Core {
     fn follow_logs(&mut self) {
         while let Some(event) = self.env.logs.next_event() {
             match &event {
-                LogEvent::TopicCreated(_) => {}
-                LogEvent::Appended(partition, _) => self.fetches.wake(partition),
+                LogEvent::TopicCreated(_) => self.groups.topic_created(),
+                LogEvent::Appended(partition, batch) => {
+                    self.fetches.wake(partition);
+                    if &*partition.topic == InternalTopic::Offsets.name()
+                        && let Some(marker) = Marker::from_batch(batch)
+                    {
+                        self.groups.marker_landed(&mut self.env, partition.index, &marker);
+                    }
+                }
                 LogEvent::LeaderChanged(partition) => self.reload(partition),
                 LogEvent::TopicDeleted { name, partitions } => {
+                    self.groups.topic_deleted(&mut self.env, name);
                     for index in 0..*partitions {
                         self.reload(&TopicPartition { topic: name.clone(), index });
                     }
@@ -125,7 +141,8 @@ impl Core {
         self.txns.retry_markers();
         match InternalTopic::named(&partition.topic) {
             Some(InternalTopic::Transactions) => self.txns.reload(&self.env, partition),
-            Some(InternalTopic::Offsets) | None => {}
+            Some(InternalTopic::Offsets) => self.groups.reload(&mut self.env, partition.index),
+            None => {}
         }
     }
 

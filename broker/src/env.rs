@@ -80,6 +80,6 @@ impl Env {
 }
 
 /// Java's `String.hashCode`, by which Kafka places ids.
-fn java_hash(text: &str) -> i32 {
+pub(crate) fn java_hash(text: &str) -> i32 {
     text.encode_utf16().fold(0, |hash: i32, unit| hash.wrapping_mul(31).wrapping_add(unit.into()))
 }

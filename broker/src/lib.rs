@@ -25,6 +25,7 @@ mod env;
 mod error;
 mod fault;
 mod fields;
+mod group;
 mod ids;
 mod log;
 mod net;

@@ -36,6 +36,10 @@ impl<K: Ord + Clone> Timers<K> {
         }
     }
 
+    pub(crate) fn is_set(&self, key: &K) -> bool {
+        self.deadlines.contains_key(key)
+    }
+
     pub(crate) fn next_deadline(&self) -> Option<Millis> {
         self.queue.first().map(|(deadline, _)| *deadline)
     }

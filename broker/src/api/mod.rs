@@ -3,20 +3,34 @@
 mod add_offsets_to_txn;
 mod add_partitions_to_txn;
 mod api_versions;
+mod consumer_group_describe;
+mod consumer_group_heartbeat;
 mod create_topics;
+mod delete_groups;
 mod delete_topics;
+mod describe_groups;
 mod describe_producers;
 mod describe_transactions;
 mod end_txn;
 mod fetch;
 mod find_coordinator;
+mod groups;
+mod heartbeat;
 mod init_producer_id;
+mod join_group;
+mod leave_group;
+mod list_groups;
 mod list_offsets;
 mod list_transactions;
 mod metadata;
+mod offset_commit;
+mod offset_delete;
+mod offset_fetch;
 mod offset_for_leader_epoch;
 mod produce;
 mod serve;
+mod sync_group;
+mod txn_offset_commit;
 mod write_txn_markers;
 
 use bytes::Bytes;
@@ -25,6 +39,7 @@ use ktrial_wire::{DecodeError, EncodeError, ErrorCode, Frame, messages as wire};
 
 pub(crate) use api_versions::unsupported_version;
 pub(crate) use fetch::{FetchReply, WaitingFetches};
+pub(crate) use groups::group_response;
 pub(crate) use produce::Produce;
 pub(crate) use serve::{Call, DecodeLimits, Subject};
 use serve::{Inbound, Outbound, Serve};
@@ -149,7 +164,15 @@ served! {
     Fetch: wire::FetchRequest => FetchReply,
     ListOffsets: wire::ListOffsetsRequest => wire::ListOffsetsResponse,
     Metadata: wire::MetadataRequest => wire::MetadataResponse,
+    OffsetCommit: wire::OffsetCommitRequest => wire::OffsetCommitResponse,
+    OffsetFetch: wire::OffsetFetchRequest => wire::OffsetFetchResponse,
     FindCoordinator: wire::FindCoordinatorRequest => wire::FindCoordinatorResponse,
+    JoinGroup: wire::JoinGroupRequest => wire::JoinGroupResponse,
+    Heartbeat: wire::HeartbeatRequest => wire::HeartbeatResponse,
+    LeaveGroup: wire::LeaveGroupRequest => wire::LeaveGroupResponse,
+    SyncGroup: wire::SyncGroupRequest => wire::SyncGroupResponse,
+    DescribeGroups: wire::DescribeGroupsRequest => wire::DescribeGroupsResponse,
+    ListGroups: wire::ListGroupsRequest => wire::ListGroupsResponse,
     ApiVersions: wire::ApiVersionsRequest => wire::ApiVersionsResponse,
     CreateTopics: wire::CreateTopicsRequest => wire::CreateTopicsResponse,
     DeleteTopics: wire::DeleteTopicsRequest => wire::DeleteTopicsResponse,
@@ -159,9 +182,14 @@ served! {
     AddOffsetsToTxn: wire::AddOffsetsToTxnRequest => wire::AddOffsetsToTxnResponse,
     EndTxn: wire::EndTxnRequest => wire::EndTxnResponse,
     WriteTxnMarkers: wire::WriteTxnMarkersRequest => wire::WriteTxnMarkersResponse,
+    TxnOffsetCommit: wire::TxnOffsetCommitRequest => wire::TxnOffsetCommitResponse,
+    DeleteGroups: wire::DeleteGroupsRequest => wire::DeleteGroupsResponse,
+    OffsetDelete: wire::OffsetDeleteRequest => wire::OffsetDeleteResponse,
     DescribeProducers: wire::DescribeProducersRequest => wire::DescribeProducersResponse,
     DescribeTransactions: wire::DescribeTransactionsRequest => wire::DescribeTransactionsResponse,
     ListTransactions: wire::ListTransactionsRequest => wire::ListTransactionsResponse,
+    ConsumerGroupHeartbeat: wire::ConsumerGroupHeartbeatRequest => wire::ConsumerGroupHeartbeatResponse,
+    ConsumerGroupDescribe: wire::ConsumerGroupDescribeRequest => wire::ConsumerGroupDescribeResponse,
 }
 
 impl Api {

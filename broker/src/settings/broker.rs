@@ -1,6 +1,7 @@
 //! Settings of the cluster as a whole.
 
 use super::definition::{Definition, FromSetting, Kind, at_least, settings};
+use super::group::{GroupProtocols, Migration};
 
 settings! {
     /// Names and defaults are Kafka's, except as docs/compatibility.md lists. A replication factor
@@ -25,6 +26,20 @@ settings! {
 
         offsets_log_partitions: i32 = "offsets.topic.num.partitions", "50", at_least(1);
         offsets_log_replicas: i16 = "offsets.topic.replication.factor", "-1", Kind::Int(-1, 32767);
+        offsets_retention_minutes: i64 = "offsets.retention.minutes", "10080", at_least(1);
+        offsets_check_interval_ms: i64 = "offsets.retention.check.interval.ms", "600000", Kind::Long(1);
+        offset_metadata_max_bytes: usize = "offset.metadata.max.bytes", "4096", at_least(0);
+
+        group_protocols: GroupProtocols = "group.coordinator.rebalance.protocols", "classic,consumer", GroupProtocols::KIND;
+        group_initial_delay_ms: i32 = "group.initial.rebalance.delay.ms", "0", at_least(0);
+        group_min_session_timeout_ms: i32 = "group.min.session.timeout.ms", "6000", at_least(0);
+        group_max_session_timeout_ms: i32 = "group.max.session.timeout.ms", "1800000", at_least(0);
+        group_max_size: usize = "group.max.size", "2147483647", at_least(1);
+        consumer_session_timeout_ms: i32 = "group.consumer.session.timeout.ms", "45000", at_least(1);
+        consumer_heartbeat_interval_ms: i32 = "group.consumer.heartbeat.interval.ms", "5000", at_least(1);
+        consumer_group_max_size: usize = "group.consumer.max.size", "2147483647", at_least(1);
+        consumer_migration: Migration = "group.consumer.migration.policy", "bidirectional", Migration::KIND;
+        consumer_regex_refresh_ms: i64 = "group.consumer.regex.refresh.interval.ms", "600000", at_least(10_000);
 
         max_request_fields: usize = "ktrial.max.request.fields", "1000000", at_least(1000);
         max_decompressed_bytes: usize = "ktrial.max.decompressed.bytes", "67108864", at_least(1);
@@ -34,6 +49,9 @@ settings! {
     accepted {
         "transaction.abort.timed.out.transaction.cleanup.interval.ms", "10000", at_least(1);
         "transaction.remove.expired.transaction.cleanup.interval.ms", "3600000", at_least(1);
+        "group.coordinator.append.linger.ms", "5", at_least(0);
+        "group.consumer.min.session.timeout.ms", "45000", at_least(1);
+        "group.consumer.min.heartbeat.interval.ms", "5000", at_least(1);
         "transaction.state.log.min.isr", "1", at_least(1);
     }
 }

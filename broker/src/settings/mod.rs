@@ -2,6 +2,7 @@
 
 mod broker;
 mod definition;
+mod group;
 mod topic;
 
 use std::collections::BTreeMap;
