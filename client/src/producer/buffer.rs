@@ -3,11 +3,10 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
-use ktrial_wire::BatchBuilder;
+use ktrial_wire::{BatchBuilder, partition_for_key};
 use tokio::sync::{OwnedSemaphorePermit, oneshot};
 use tokio::time::Instant;
 
-use super::partitioner::partition_for;
 use super::record::Outcome;
 use super::{Delivery, Identity, ProducerBuilder, Record};
 use crate::net::Cluster;
@@ -93,7 +92,7 @@ impl Buffer {
         let queues = topic.queues.get(..topic.partition_count)?;
         let partition = match (record.partition, &record.key) {
             (Some(chosen), _) => usize::try_from(chosen).ok()?,
-            (None, Some(key)) => partition_for(key, queues.len()),
+            (None, Some(key)) => partition_for_key(key, queues.len() as i32) as usize,
             (None, None) => {
                 if topic.sticky_bytes_left == 0 || topic.sticky_partition >= queues.len() {
                     let start = cluster.client().random().usize(..queues.len());

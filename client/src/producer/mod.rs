@@ -6,7 +6,6 @@
 mod buffer;
 mod builder;
 mod chores;
-mod partitioner;
 mod record;
 mod sender;
 mod window;
