@@ -28,7 +28,7 @@ impl Ids {
     }
 
     /// The SplitMix64 generator.
-    fn scrambled(&mut self) -> u64 {
+    pub(crate) fn scrambled(&mut self) -> u64 {
         self.state = self.state.wrapping_add(0x9e37_79b9_7f4a_7c15);
         let mixed = (self.state ^ self.state >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
         let mixed = (mixed ^ mixed >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);

@@ -7,7 +7,7 @@ use std::{fmt, io};
 
 use futures_util::future::BoxFuture;
 use futures_util::{FutureExt, TryFutureExt};
-use ktrial_wire::StrBytes;
+use ktrial_wire::{Simulation, StrBytes};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 
@@ -49,6 +49,18 @@ impl Client {
             clock: Arc::new(SystemTime::now),
             random: generator(RandomState::new().hash_one(())),
         }
+    }
+
+    /// A client of a simulated cluster. Give it `ktrial::Cluster::network()`.
+    ///
+    /// It connects in memory, reads the cluster's clock, and draws its random choices from the
+    /// cluster's seed. On a paused single-threaded runtime that seed fixes the whole history.
+    pub fn simulated(network: impl Simulation) -> Self {
+        let clock = network.clone();
+        Self::new(network.bootstrap_servers())
+            .seed(network.next_seed())
+            .clock(move || clock.now())
+            .connector(move |address| std::future::ready(network.dial(&address)))
     }
 
     /// The name that brokers know this client by. The default is `ktrial-client`.

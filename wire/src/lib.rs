@@ -10,6 +10,7 @@ mod frame;
 mod guard;
 mod message;
 mod partitioner;
+mod simulation;
 
 pub use batch::{
     Attributes, Batch, BatchBuilder, BatchError, BatchHeader, Compression, Header, Marker, Outcome,
@@ -27,3 +28,4 @@ pub use message::{
     encode_response,
 };
 pub use partitioner::partition_for_key;
+pub use simulation::Simulation;

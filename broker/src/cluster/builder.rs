@@ -93,7 +93,8 @@ impl Builder {
         Self { advertised_port: Some(port), ..self }
     }
 
-    /// Fixes the ids of topics and group members. A simulation uses 0 unless told.
+    /// Fixes the ids of topics and group members and, in a simulation, every latency and every
+    /// random choice of its clients. A simulation uses 0 unless told.
     pub fn seed(self, seed: u64) -> Self {
         Self { seed: Some(seed), ..self }
     }

@@ -11,6 +11,8 @@ mod wait;
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use ktrial_wire::Simulation;
+
 pub use builder::Builder;
 pub use faults::{Fault, FaultStatus};
 pub use fixtures::OpenTransaction;
@@ -18,7 +20,6 @@ pub use record::{NewRecord, Record};
 pub use topic::Topic;
 pub use wait::Until;
 
-use crate::brokers::Broker;
 use crate::net::{Engine, Server};
 use crate::{Network, Result};
 
@@ -41,11 +42,7 @@ impl Cluster {
 
     /// The value for a client's `bootstrap.servers`: each broker's `host:port`, between commas.
     pub fn bootstrap_servers(&self) -> String {
-        self.engine.with(|gate| {
-            let addresses: Vec<_> =
-                gate.core.env.brokers.all().iter().map(Broker::address).collect();
-            addresses.join(",")
-        })
+        self.network().bootstrap_servers()
     }
 
     /// A way to connect without sockets, which is the only way into a simulation.

@@ -4,16 +4,19 @@ use std::io;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use tokio::io::{AsyncRead, AsyncWrite};
+use ktrial_wire::Simulation;
+use tokio::io::{AsyncRead, AsyncWrite, DuplexStream, ReadHalf};
 
 use super::Engine;
 use super::connection::Connection;
+use super::latency::Latent;
+use crate::brokers::Broker;
 
 /// About what a socket buffers.
 const STREAM_CAPACITY: usize = 256 * 1024;
 
 /// Reaches a cluster's brokers over in-memory streams. [`Cluster::network`](crate::Cluster::network)
-/// gives one.
+/// gives one, and `ktrial_client::Client::simulated` takes one.
 #[derive(Clone, Debug)]
 pub struct Network(pub(crate) Arc<Engine>);
 
@@ -25,6 +28,20 @@ impl Network {
         &self,
         address: &str,
     ) -> io::Result<impl AsyncRead + AsyncWrite + Send + Sync + Unpin + use<>> {
+        self.open(address, |requests| requests)
+    }
+
+    /// The time on the cluster's clock, for simulated clients to stamp their records with.
+    pub fn now(&self) -> SystemTime {
+        self.0.clock().system_time()
+    }
+
+    /// `link` stands between the client's requests and the broker.
+    fn open<R: AsyncRead + Unpin + Send + 'static>(
+        &self,
+        address: &str,
+        link: impl FnOnce(ReadHalf<DuplexStream>) -> R,
+    ) -> io::Result<DuplexStream> {
         let runtime = tokio::runtime::Handle::try_current().map_err(io::Error::other)?;
         let broker = self.0.with(|gate| {
             let brokers = gate.core.env.brokers.all();
@@ -34,12 +51,29 @@ impl Network {
         let connection = connection.ok_or(io::ErrorKind::ConnectionRefused)?;
         let (near, far) = tokio::io::duplex(STREAM_CAPACITY);
         let (reader, writer) = tokio::io::split(far);
-        runtime.spawn(connection.run(reader, writer));
+        runtime.spawn(connection.run(link(reader), writer));
         Ok(near)
     }
+}
 
-    /// The time on the cluster's clock, for simulated clients to stamp their records with.
-    pub fn now(&self) -> SystemTime {
-        self.0.clock().system_time()
+impl Simulation for Network {
+    fn bootstrap_servers(&self) -> String {
+        self.0.with(|gate| {
+            let addresses: Vec<_> =
+                gate.core.env.brokers.all().iter().map(Broker::address).collect();
+            addresses.join(",")
+        })
+    }
+
+    fn dial(&self, address: &str) -> io::Result<DuplexStream> {
+        self.open(address, |requests| Latent::new(requests, self.next_seed()))
+    }
+
+    fn now(&self) -> SystemTime {
+        self.now()
+    }
+
+    fn next_seed(&self) -> u64 {
+        self.0.with(|gate| gate.core.env.ids.scrambled())
     }
 }

@@ -3,6 +3,7 @@
 mod clock;
 mod connection;
 mod engine;
+mod latency;
 mod memory;
 mod tcp;
 
