@@ -31,6 +31,7 @@ mod log;
 mod net;
 mod refusal;
 mod settings;
+pub mod state;
 mod suggest;
 mod timers;
 mod txn;

@@ -40,6 +40,10 @@ impl<K: Ord + Clone> Timers<K> {
         self.deadlines.contains_key(key)
     }
 
+    pub(crate) fn deadline(&self, key: &K) -> Option<Millis> {
+        self.deadlines.get(key).copied()
+    }
+
     pub(crate) fn next_deadline(&self) -> Option<Millis> {
         self.queue.first().map(|(deadline, _)| *deadline)
     }

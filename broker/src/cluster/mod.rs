@@ -3,6 +3,7 @@
 mod builder;
 mod faults;
 mod fixtures;
+mod groups;
 mod operations;
 mod record;
 mod topic;
@@ -21,6 +22,7 @@ pub use topic::Topic;
 pub use wait::Until;
 
 use crate::net::{Engine, Server};
+use crate::state::State;
 use crate::{Network, Result};
 
 /// A running Kafka cluster. Dropping it closes its connections and frees its ports.
@@ -53,6 +55,12 @@ impl Cluster {
     /// The time on the cluster's clock.
     pub fn now(&self) -> SystemTime {
         self.engine.clock().system_time()
+    }
+
+    /// A snapshot of the brokers, topics, groups, transactions and fault rules. Print it to see why
+    /// a consumer is stuck.
+    pub fn state(&self) -> State {
+        self.engine.with(|gate| State::of(gate))
     }
 
     /// Creates a topic.

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use tokio::sync::oneshot;
 
-use super::Cluster;
+use super::{Cluster, groups};
 use crate::fault::Gate;
 use crate::fields::Fields;
 use crate::txn::Phase;
@@ -29,6 +29,8 @@ enum Condition {
     TransactionOpen { transactional_id: String },
     TransactionEnded { transactional_id: String },
     RecordsCommitted { topic: String, records: u64 },
+    GroupStable { group: String, members: usize },
+    GroupDrained { group: String, topic: String },
 }
 
 impl Until {
@@ -56,6 +58,17 @@ impl Until {
         Self::new(Condition::RecordsCommitted { topic: topic.into(), records })
     }
 
+    /// The group has exactly this many members, which may be none, and is not rebalancing.
+    pub fn group_stable(group: impl Into<String>, members: usize) -> Self {
+        Self::new(Condition::GroupStable { group: group.into(), members })
+    }
+
+    /// The group's committed offsets have passed every committed record of the topic, and no open
+    /// transaction has records in the topic or offsets for the group's place in it.
+    pub fn group_drained(group: impl Into<String>, topic: impl Into<String>) -> Self {
+        Self::new(Condition::GroupDrained { group: group.into(), topic: topic.into() })
+    }
+
     /// Gives up after this long, in place of 30 seconds. Moving the cluster's clock does not count.
     pub fn timeout(self, timeout: Duration) -> Self {
         Self { timeout, ..self }
@@ -68,10 +81,25 @@ impl FromStr for Until {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        const FIELDS: &[&str] =
-            &["until", "timeout_ms", "id", "hits", "transactional_id", "topic", "records"];
-        const KINDS: &[&str] =
-            &["fault_hit", "transaction_open", "transaction_ended", "records_committed"];
+        const FIELDS: &[&str] = &[
+            "until",
+            "timeout_ms",
+            "id",
+            "hits",
+            "transactional_id",
+            "topic",
+            "records",
+            "group",
+            "members",
+        ];
+        const KINDS: &[&str] = &[
+            "fault_hit",
+            "transaction_open",
+            "transaction_ended",
+            "records_committed",
+            "group_stable",
+            "group_drained",
+        ];
 
         let mut fields = Fields::parse(text, FIELDS)?;
         let kind = fields.choice("until", KINDS, |kind| kind)?;
@@ -87,6 +115,13 @@ impl FromStr for Until {
             "transaction_ended" => {
                 Self::transaction_ended(fields.required::<String>("transactional_id")?)
             }
+            "group_stable" => {
+                Self::group_stable(fields.required::<String>("group")?, fields.required("members")?)
+            }
+            "group_drained" => Self::group_drained(
+                fields.required::<String>("group")?,
+                fields.required::<String>("topic")?,
+            ),
             _ => Self::records_committed(
                 fields.required::<String>("topic")?,
                 fields.required("records")?,
@@ -137,6 +172,10 @@ impl Condition {
                 let count: u64 = partitions.iter().map(|log| log.count_deliverable(0)).sum();
                 require(count >= *records, &|| format!("it has {count}"))
             }
+            Self::GroupStable { group, members } => {
+                groups::check_stable(&gate.core, group, *members)
+            }
+            Self::GroupDrained { group, topic } => groups::check_drained(&gate.core, group, topic),
         }
     }
 }
@@ -155,6 +194,12 @@ impl fmt::Display for Condition {
             }
             Self::RecordsCommitted { topic, records } => {
                 write!(f, "topic {topic:?} has {records} committed records")
+            }
+            Self::GroupStable { group, members } => {
+                write!(f, "group {group:?} is stable with a member count of {members}")
+            }
+            Self::GroupDrained { group, topic } => {
+                write!(f, "group {group:?} has drained topic {topic:?}")
             }
         }
     }

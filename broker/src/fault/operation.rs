@@ -3,6 +3,7 @@
 use ktrial_wire::ErrorCode;
 
 use super::Gate;
+use crate::core::Core;
 use crate::log::InternalTopic;
 use crate::types::{BrokerId, Millis, TopicPartition};
 use crate::{Error, Result};
@@ -21,6 +22,19 @@ pub(crate) enum Operation {
     },
     ExpireProducer {
         producer_id: i64,
+    },
+    ExpireOffsets {
+        group: String,
+    },
+    EvictMember {
+        group: String,
+        member_id: String,
+    },
+    EvictGroup {
+        group: String,
+    },
+    EvictClient {
+        client_id: String,
     },
     CutOff {
         client_id: String,
@@ -49,7 +63,7 @@ pub(crate) enum Operation {
 impl Gate {
     pub(crate) fn perform(&mut self, operation: &Operation) -> Result<()> {
         tracing::info!(?operation, "performing an operation");
-        let (env, txns) = (&mut self.core.env, &mut self.core.txns);
+        let Core { env, txns, groups, .. } = &mut self.core;
         match operation {
             Operation::AdvanceClock { ms } => {
                 let later = env.now.saturating_add(*ms);
@@ -73,6 +87,12 @@ impl Gate {
                     ));
                 }
             }
+            Operation::ExpireOffsets { group } => groups.expire_offsets(env, group)?,
+            Operation::EvictMember { group, member_id } => {
+                groups.evict_member(env, group, member_id)?;
+            }
+            Operation::EvictGroup { group } => groups.evict_group(env, group)?,
+            Operation::EvictClient { client_id } => groups.evict_client(env, client_id),
             Operation::CutOff { client_id } => {
                 self.cut_off.insert(client_id.clone());
                 self.close_where(|peer| *peer.client_id == **client_id);

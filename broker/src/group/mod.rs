@@ -6,6 +6,7 @@
 mod classic;
 mod commit;
 mod consumer;
+mod control;
 mod embedded;
 mod logged;
 mod member;
@@ -27,6 +28,7 @@ pub(crate) use member::{
 };
 pub(crate) use offsets::Offset;
 pub(crate) use turn::{Group, Membership, Turn};
+pub(crate) use view::MemberView;
 
 use crate::env::Env;
 use crate::log::InternalTopic;
@@ -137,17 +139,6 @@ impl GroupCoordinator {
             self.groups.insert(id.as_str().into(), Group::restore(logged));
             self.maintain(env, &id, |turn| turn.resume());
         }
-    }
-
-    /// Removes a member as if its session had timed out. Says whether there was such a member.
-    pub(crate) fn evict(&mut self, env: &mut Env, id: &str, member_id: &str) -> bool {
-        self.take_turn(env, id, |turn| turn.evict(member_id)).unwrap_or(false)
-    }
-
-    /// Expires a group's committed offsets, whatever their age and whoever reads them, and then the
-    /// group if nothing is left of it. Says whether there was such a group.
-    pub(crate) fn expire_offsets(&mut self, env: &mut Env, id: &str) -> bool {
-        self.groups.contains_key(id) && self.take_turn(env, id, |turn| turn.expire_all()).is_ok()
     }
 
     /// Describes each group whose durable state differs from what a replay of the log gives.

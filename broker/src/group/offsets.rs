@@ -34,15 +34,17 @@ impl Offsets {
         self.committed.iter().map(|(partition, (_, offset))| (partition, offset))
     }
 
-    /// The offsets of open transactions, each with its producer's id.
-    pub(crate) fn pending(&self) -> impl Iterator<Item = (i64, &TopicPartition, &Offset)> {
-        self.pending_by_producer.iter().flat_map(|(&producer_id, table)| {
-            table.iter().map(move |(partition, (_, offset))| (producer_id, partition, offset))
-        })
+    /// The offsets that open transactions have for a partition, each with its producer's id.
+    pub(crate) fn pending_for(
+        &self,
+        partition: &TopicPartition,
+    ) -> impl Iterator<Item = (i64, &Offset)> {
+        let tables = self.pending_by_producer.iter();
+        tables.filter_map(|(&producer_id, table)| Some((producer_id, &table.get(partition)?.1)))
     }
 
     pub(crate) fn is_pending(&self, partition: &TopicPartition) -> bool {
-        self.pending_by_producer.values().any(|table| table.contains_key(partition))
+        self.pending_for(partition).next().is_some()
     }
 
     pub(super) fn producers(&self) -> impl Iterator<Item = i64> {
@@ -50,8 +52,8 @@ impl Offsets {
     }
 
     /// The partition of every offset, committed or pending.
-    pub(super) fn partitions(&self) -> impl Iterator<Item = &TopicPartition> {
-        self.committed.keys().chain(self.pending().map(|(_, partition, _)| partition))
+    pub(crate) fn partitions(&self) -> impl Iterator<Item = &TopicPartition> {
+        self.committed.keys().chain(self.pending_by_producer.values().flat_map(Table::keys))
     }
 
     pub(super) fn of_topic(&self, topic: &str) -> impl Iterator<Item = &TopicPartition> {

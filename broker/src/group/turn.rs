@@ -92,6 +92,12 @@ impl Group {
         &self.logged.offsets
     }
 
+    /// When a member will be removed if it stays silent.
+    pub(crate) fn session_end(&self, member_id: &str) -> Option<Millis> {
+        let end = self.timers.deadline(&Timer::Session(member_id.to_owned()));
+        end.filter(|_| !self.unlogged.classic.is_excused(member_id))
+    }
+
     pub(super) fn exists(&self) -> bool {
         self.unlogged.exists
     }

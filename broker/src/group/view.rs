@@ -81,6 +81,35 @@ impl<'a> Membership<'a> {
         }
     }
 
+    /// How many members there are.
+    pub(crate) fn len(self) -> usize {
+        match self {
+            Self::Classic(group) => group.seats().len(),
+            Self::Consumer(group) => group.profiles.len(),
+        }
+    }
+
+    /// The ids of those whose next request a rebalance waits for.
+    pub(crate) fn awaited(self) -> BTreeSet<&'a str> {
+        match self {
+            Self::Classic(group) => group.awaited(),
+            Self::Consumer(group) => group.awaited().collect(),
+        }
+    }
+
+    /// The member id and client id of each member, and of each newcomer that has been given an id.
+    pub(super) fn clients(self) -> Vec<(&'a str, &'a str)> {
+        match self {
+            Self::Classic(group) => {
+                let members = group.seats().map(|(id, seat)| (id, &*seat.enrolment.client.id));
+                members.chain(group.invited()).collect()
+            }
+            Self::Consumer(group) => {
+                group.profiles.iter().map(|(id, profile)| (&**id, &*profile.client.id)).collect()
+            }
+        }
+    }
+
     pub(super) fn has_consumers(self) -> bool {
         self.protocol_type() == CONSUMER
     }

@@ -27,9 +27,9 @@ impl Classic {
             effects.replies.push_back(refusal(id, ErrorCode::InconsistentGroupProtocol));
         } else if id.is_empty() {
             self.join_without_id(effects, join);
-        } else if self.invited.contains(id) && join.enrolment.instance_id.is_some() {
+        } else if self.invited.contains_key(id) && join.enrolment.instance_id.is_some() {
             effects.replies.push_back(refusal("", ErrorCode::UnknownServerError));
-        } else if self.invited.remove(id) {
+        } else if self.invited.remove(id).is_some() {
             self.add(effects, id.to_owned(), join);
         } else if let Err(error) = self.rejoin(effects, join) {
             effects.replies.push_back(refusal(id, error));
@@ -63,7 +63,7 @@ impl Classic {
                 &id,
                 Err(ErrorCode::MemberIdRequired),
             ));
-            self.invited.insert(id);
+            self.invited.insert(id, join.enrolment.client.id);
         } else if let Some(old_id) = self.holder_of(instance_id) {
             self.replace(effects, &old_id, &id, join);
         } else {

@@ -27,8 +27,8 @@ pub(crate) struct Classic {
     protocol: Option<String>,
     leader: Option<String>,
     members: BTreeMap<String, Member>,
-    /// The ids of newcomers that have yet to join with them.
-    invited: BTreeSet<String>,
+    /// The ids of newcomers that have yet to join with them, each with its client id.
+    invited: BTreeMap<String, String>,
     /// Members that have not yet asked for their assignment in this generation.
     unsynced: BTreeSet<String>,
     /// What this generation subscribes to, if it is of consumers.
@@ -187,6 +187,21 @@ impl Classic {
         self.members.iter().map(|(id, member)| (id.as_str(), &member.seat))
     }
 
+    pub(super) fn invited(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.invited.iter().map(|(id, client_id)| (&**id, &**client_id))
+    }
+
+    pub(super) fn awaited(&self) -> BTreeSet<&str> {
+        match self.phase {
+            Phase::Joining => {
+                let absent = self.members.iter().filter(|(_, member)| member.join.is_none());
+                absent.map(|(id, _)| id).chain(self.invited.keys()).map(String::as_str).collect()
+            }
+            Phase::Syncing => self.leader.as_deref().into_iter().collect(),
+            Phase::Empty | Phase::Gathering { .. } | Phase::Stable => BTreeSet::new(),
+        }
+    }
+
     pub(super) fn lets_offsets_expire(&self) -> bool {
         self.is_empty() || self.is_stable() && self.topics.is_some()
     }
@@ -240,7 +255,7 @@ impl Classic {
             let id = match leaver.member_id {
                 // An administrator removes a static member by its instance id alone.
                 "" => self.holder_of(leaver.instance_id).ok_or(ErrorCode::UnknownMemberId)?,
-                id if self.invited.contains(id) => id.to_owned(),
+                id if self.invited.contains_key(id) => id.to_owned(),
                 id => leaver.identify(&self.members, Member::instance_id).map(|_| id.to_owned())?,
             };
             self.remove(effects, &id);
@@ -261,7 +276,7 @@ impl Classic {
 
     /// Removes a member, or withdraws an invitation. Says whether there was one.
     pub(super) fn evict(&mut self, effects: &mut Effects<'_>, id: &str) -> bool {
-        let was_invited = self.invited.contains(id);
+        let was_invited = self.invited.contains_key(id);
         let member = self.remove(effects, id);
         if self.is_joining() && self.have_all_joined() && (was_invited || member.is_some()) {
             self.start_generation(effects);

@@ -99,6 +99,15 @@ impl ConsumerGroup {
         self.holdings.get(id).unwrap_or(&holding::NOTHING_YET)
     }
 
+    /// The members that have a step to take. One that waits for another's partitions has none.
+    pub(super) fn awaited(&self) -> impl Iterator<Item = &str> {
+        self.profiles.keys().map(String::as_str).filter(|id| {
+            let holding = self.holding(id);
+            let blocked = holding.progress == Progress::Waiting && !self.awaited_by(id).is_empty();
+            !holding.has_reached(self.epoch()) && !blocked
+        })
+    }
+
     /// The assignor that most members ask for.
     pub(crate) fn assignor(&self) -> Assignor {
         let votes = self.profiles.values().filter_map(|profile| profile.assignor.as_deref());

@@ -1,0 +1,90 @@
+//! Reading and steering consumer groups.
+
+use std::collections::BTreeMap;
+
+use super::Cluster;
+use crate::core::Core;
+use crate::fault::Operation;
+use crate::log::Partition;
+use crate::{Error, Result};
+
+impl Cluster {
+    /// A group's committed offsets, by topic and partition. Those of open transactions are left
+    /// out, and a group that does not exist has none. Fails if its coordinator is stopped.
+    pub fn group_offsets(&self, group: &str) -> Result<BTreeMap<(String, i32), i64>> {
+        self.engine.with(|gate| {
+            let found = gate.core.groups.get(&gate.core.env, group)?;
+            let committed = found.into_iter().flat_map(|group| group.offsets().committed());
+            Ok(committed.map(|(id, at)| ((id.topic.to_string(), id.index), at.offset)).collect())
+        })
+    }
+
+    /// Removes a member from its group, as if its session had timed out. It learns of that at its
+    /// next request. [`state`](Self::state) gives the member ids.
+    pub fn evict_member(&self, group: &str, member_id: &str) -> Result<()> {
+        let (group, member_id) = (group.to_owned(), member_id.to_owned());
+        self.engine.perform(Operation::EvictMember { group, member_id })
+    }
+
+    /// Evicts all the members that a group has, and any that are halfway through joining, so that
+    /// the successor of a killed worker need not wait for their sessions to end.
+    pub fn evict_group(&self, group: &str) -> Result<()> {
+        self.engine.perform(Operation::EvictGroup { group: group.to_owned() })
+    }
+
+    /// Like [`evict_group`](Self::evict_group), for the members with this `client.id` in any group.
+    pub fn evict_client(&self, client_id: &str) {
+        // This operation cannot be refused.
+        _ = self.engine.perform(Operation::EvictClient { client_id: client_id.to_owned() });
+    }
+
+    /// Drops a group's committed offsets, as after seven idle days, but for those that an open
+    /// transaction may replace. A group with neither offsets nor members is then gone.
+    pub fn expire_offsets(&self, group: &str) -> Result<()> {
+        self.engine.perform(Operation::ExpireOffsets { group: group.to_owned() })
+    }
+}
+
+/// `Err` says how things stand instead.
+pub(super) fn check_stable(core: &Core, group: &str, members: usize) -> Result<(), String> {
+    let found = core.groups.get(&core.env, group).map_err(|error| error.to_string())?;
+    let (state, count) = found
+        .map(|group| (group.membership().state(), group.membership().len()))
+        .ok_or("that group does not exist")?;
+    match matches!(state, "Stable" | "Empty") && count == members {
+        true => Ok(()),
+        false => Err(format!("its state is {state}, and its member count {count}")),
+    }
+}
+
+/// `Err` says how things stand instead.
+pub(super) fn check_drained(core: &Core, group: &str, topic: &str) -> Result<(), String> {
+    let found = core.groups.get(&core.env, group).map_err(|error| error.to_string())?;
+    let offsets = found.map(|group| group.offsets());
+    let topic = core.env.logs.topic(topic).map_err(|_| Error::not_found("topic", topic));
+    topic.map_err(|error| error.to_string())?.partitions.iter().try_for_each(|log| {
+        let id = &log.id;
+        let committed = offsets.and_then(|offsets| offsets.get(id)).map(|at| at.offset);
+        if offsets.is_some_and(|offsets| offsets.is_pending(id)) {
+            Err(format!("its offset for {id} is in an open transaction"))
+        } else if log.stable_offset() < log.end_offset() {
+            Err(format!("{id} has a transaction open from offset {}", log.stable_offset()))
+        } else if !has_records_from(log, committed.unwrap_or(0)) {
+            Ok(())
+        } else if let Some(offset) = committed {
+            Err(format!(
+                "its offset for {id} is {offset}, and the log ends at {}",
+                log.end_offset()
+            ))
+        } else {
+            Err(format!("it has no offset for {id}"))
+        }
+    })
+}
+
+/// This runs after every request, so it looks inside a batch only if no later one settles it.
+fn has_records_from(log: &Partition, offset: i64) -> bool {
+    let mut batches = log.deliverable_batches(offset..log.stable_offset());
+    batches.any(|batch| batch.header().base_offset >= offset && batch.header().record_count > 0)
+        || log.count_deliverable(offset) > 0
+}
