@@ -1,3 +1,72 @@
 //! The `ktrial` command.
 
-fn main() {}
+mod control;
+mod error;
+mod options;
+mod serve;
+mod signals;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser, Subcommand};
+use tracing_subscriber::filter::{LevelFilter, Targets};
+use tracing_subscriber::prelude::*;
+
+use crate::error::{Error, Result};
+
+/// A Kafka emulator that puts exactly-once programs on trial.
+#[derive(Debug, Parser)]
+#[command(name = "ktrial", version, after_help = EXAMPLES)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+const EXAMPLES: &str = "\
+Examples:
+  ktrial serve --topic orders:3
+
+Set KTRIAL_LOG to info, debug or trace to see more of what the brokers do.";
+
+#[derive(Debug, Subcommand)]
+enum Command {
+    /// Runs a cluster until it is interrupted
+    Serve(serve::Serve),
+    /// Prints the script that completes this command in a shell
+    #[command(after_help = "Example:\n  source <(ktrial completions bash)")]
+    Completions { shell: clap_complete::Shell },
+}
+
+fn main() -> ExitCode {
+    let command = Cli::parse().command;
+    log_to_stderr();
+    execute(command).unwrap_or_else(|error| {
+        _ = writeln!(io::stderr(), "error: {error}");
+        error.exit_code()
+    })
+}
+
+fn execute(command: Command) -> Result<ExitCode> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let runtime = runtime.map_err(Error::io("start a runtime"))?;
+    match command {
+        Command::Serve(serve) => runtime.block_on(serve.execute()),
+        Command::Completions { shell } => print_completions(shell),
+    }
+}
+
+fn print_completions(shell: clap_complete::Shell) -> Result<ExitCode> {
+    // The generator panics if a write fails, as one to a closed pipe does.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "ktrial", &mut script);
+    io::stdout().write_all(&script).map_err(Error::io("print the script"))?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn log_to_stderr() {
+    let chosen = std::env::var("KTRIAL_LOG").ok().and_then(|filter| filter.parse().ok());
+    let filter = chosen.unwrap_or_else(|| Targets::new().with_default(LevelFilter::WARN));
+    let lines = tracing_subscriber::fmt::layer().with_target(false).with_writer(io::stderr);
+    tracing_subscriber::registry().with(lines.log_internal_errors(false)).with(filter).init();
+}

@@ -1,0 +1,103 @@
+//! The control API: what a Rust test can ask of a cluster, over HTTP and JSON.
+
+mod body;
+mod faults;
+mod guard;
+mod operations;
+mod problem;
+mod topics;
+
+use std::net::{Ipv4Addr, TcpListener};
+use std::sync::Arc;
+
+use axum::extract::{DefaultBodyLimit, Request, State};
+use axum::http::{Method, StatusCode, Uri};
+use axum::middleware::{self, Next};
+use axum::response::Response;
+use axum::{Json, Router};
+use ktrial::Cluster;
+use serde_json::{Value, json};
+use tokio::sync::watch;
+
+use self::problem::Problem;
+use crate::error::{Error, Result};
+
+/// Where `ktrial serve` listens unless told: clear of a hundred brokers from 9092 up.
+pub(crate) const DEFAULT_PORT: u16 = 9192;
+const MAX_BODY_BYTES: usize = 64 << 20;
+
+type Routes = Router<Arc<Cluster>>;
+type Answer<T = Value> = Result<Json<T>, Problem>;
+
+/// A control server on the current runtime. Dropping it stops the server and lets go of the cluster.
+#[derive(Debug)]
+pub(crate) struct Control {
+    url: String,
+    _running: watch::Receiver<()>,
+}
+
+impl Control {
+    /// Listens on loopback. Port 0 takes a free one.
+    pub(crate) fn start(cluster: Arc<Cluster>, port: u16) -> Result<Self> {
+        let listen = || {
+            let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port))?;
+            listener.set_nonblocking(true)?;
+            Ok((listener.local_addr()?, tokio::net::TcpListener::from_std(listener)?))
+        };
+        let (address, listener) = listen().map_err(|source| Error::ControlPort { port, source })?;
+        let (server, running) = watch::channel(());
+        tokio::spawn(async move {
+            let routes = routes()
+                .layer(middleware::from_fn_with_state(server.clone(), until_stopped))
+                .with_state(cluster);
+            let stopped = async move { server.closed().await };
+            axum::serve(listener, routes).with_graceful_shutdown(stopped).await
+        });
+        Ok(Self { url: format!("http://{address}"), _running: running })
+    }
+
+    pub(crate) fn url(&self) -> &str {
+        &self.url
+    }
+}
+
+fn routes() -> Routes {
+    Router::new()
+        .merge(faults::routes())
+        .merge(operations::routes())
+        .merge(topics::routes())
+        .fallback(no_route)
+        .method_not_allowed_fallback(wrong_method)
+        .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
+        .layer(middleware::from_fn(guard::only_local_callers))
+}
+
+/// The answer of a route that has nothing to report. It is JSON too, so callers need no special case.
+fn done() -> Answer {
+    Ok(Json(json!({})))
+}
+
+/// A long wait must not keep a stopped server's cluster alive.
+async fn until_stopped(
+    State(server): State<watch::Sender<()>>,
+    request: Request,
+    next: Next,
+) -> Result<Response, Problem> {
+    tokio::select! {
+        response = next.run(request) => Ok(response),
+        () = server.closed() => {
+            Err(Problem::new(StatusCode::SERVICE_UNAVAILABLE, "the cluster has stopped"))
+        }
+    }
+}
+
+async fn no_route(uri: Uri) -> Problem {
+    let message = format!("there is no route {}; docs/reference.md lists them", uri.path());
+    Problem::new(StatusCode::NOT_FOUND, message)
+}
+
+async fn wrong_method(method: Method, uri: Uri) -> Problem {
+    let message =
+        format!("{} does not take {method}; the Allow header says what it takes", uri.path());
+    Problem::new(StatusCode::METHOD_NOT_ALLOWED, message)
+}

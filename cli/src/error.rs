@@ -1,0 +1,34 @@
+//! Why a command could not do its job.
+
+use std::io;
+use std::process::ExitCode;
+
+pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Error {
+    #[error(transparent)]
+    Cluster(#[from] ktrial::Error),
+    #[error(
+        "the control API cannot listen on port {port}: {source}; choose another with --control-port \
+         (0 takes a free one)"
+    )]
+    ControlPort { port: u16, source: io::Error },
+    #[error("cannot {action}: {source}")]
+    Io { action: String, source: io::Error },
+}
+
+impl Error {
+    /// For `map_err`. `action` completes "cannot ...".
+    pub(crate) fn io(action: impl Into<String>) -> impl FnOnce(io::Error) -> Self {
+        move |source| Self::Io { action: action.into(), source }
+    }
+
+    /// 2 where other arguments would help, and otherwise 3: nothing could be concluded.
+    pub(crate) fn exit_code(&self) -> ExitCode {
+        match self {
+            Self::Cluster(ktrial::Error::Spawn(_)) | Self::Io { .. } => ExitCode::from(3),
+            Self::Cluster(_) | Self::ControlPort { .. } => ExitCode::from(2),
+        }
+    }
+}

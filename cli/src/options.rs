@@ -1,0 +1,68 @@
+//! The flags that describe a cluster, for every command that starts one.
+
+use ktrial::{Builder, Cluster};
+
+#[derive(Clone, Debug, clap::Args)]
+#[command(next_help_heading = "Cluster")]
+pub(crate) struct ClusterOptions {
+    /// Creates a topic at the start; may be repeated
+    #[arg(long = "topic", value_name = "NAME:PARTITIONS", value_parser = parse_topic)]
+    pub(crate) topics: Vec<(String, i32)>,
+
+    /// How many brokers to run, on consecutive ports
+    #[arg(long, value_name = "N", default_value_t = 1)]
+    brokers: u16,
+
+    /// Changes a broker setting, by Kafka's name for it; may be repeated
+    #[arg(long = "set", value_name = "NAME=VALUE", value_parser = parse_setting)]
+    settings: Vec<(String, String)>,
+
+    /// The first broker's port; 0 takes free ports [default: 9092 for serve, otherwise 0]
+    #[arg(long, value_name = "N")]
+    pub(crate) port: Option<u16>,
+
+    /// The address that the brokers listen on. They have no authentication
+    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1")]
+    host: String,
+
+    /// The host that clients are told to connect to, such as a container's name
+    #[arg(long, value_name = "HOST")]
+    advertised_host: Option<String>,
+
+    /// The port that clients are told to connect to, such as a container's published port
+    #[arg(long, value_name = "N")]
+    advertised_port: Option<u16>,
+}
+
+impl ClusterOptions {
+    pub(crate) fn builder(&self) -> Builder {
+        let mut builder =
+            Cluster::builder().brokers(self.brokers).host(&self.host).port(self.port.unwrap_or(0));
+        for (name, partitions) in &self.topics {
+            builder = builder.topic(name, *partitions);
+        }
+        for (name, value) in &self.settings {
+            builder = builder.set(name, value);
+        }
+        if let Some(host) = &self.advertised_host {
+            builder = builder.advertised_host(host);
+        }
+        if let Some(port) = self.advertised_port {
+            builder = builder.advertised_port(port);
+        }
+        builder
+    }
+}
+
+/// A name alone has one partition.
+fn parse_topic(text: &str) -> Result<(String, i32), &'static str> {
+    let (name, partitions) = text.split_once(':').unwrap_or((text, "1"));
+    let partitions = partitions.parse().ok().filter(|&count| count > 0);
+    Ok((name.to_owned(), partitions.ok_or("give a count from 1 after the colon, as in orders:3")?))
+}
+
+fn parse_setting(text: &str) -> Result<(String, String), &'static str> {
+    let (name, value) =
+        text.split_once('=').ok_or("give a name and a value, as in num.partitions=3")?;
+    Ok((name.trim().to_owned(), value.trim().to_owned()))
+}

@@ -1,0 +1,7 @@
+//! The `ktrial` binary, run as its users run it.
+
+#![cfg(test)]
+
+mod control;
+mod serve;
+mod server;
