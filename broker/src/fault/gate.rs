@@ -9,7 +9,7 @@ use ktrial_wire::ErrorCode;
 
 use super::rule::{Action, Rule};
 use super::rules::{Held, Rules};
-use crate::api::{Call, Produce, Request, Response};
+use crate::api::{Api, Call, Produce, Request, Response};
 use crate::core::{Core, Output};
 use crate::timers::{Timers, earliest};
 use crate::types::{BrokerId, Millis, Ticket};
@@ -33,6 +33,8 @@ pub(crate) struct Gate {
     pub(crate) rules: Rules,
     /// The client ids whose every request closes its connection.
     pub(crate) cut_off: BTreeSet<String>,
+    /// How many requests of each kind have arrived.
+    pub(crate) arrivals: BTreeMap<Api, u64>,
     peers: BTreeMap<ConnectionId, Peer>,
     in_flight: BTreeMap<Ticket, InFlight>,
     delayed: Timers<Ticket>,
@@ -77,6 +79,7 @@ impl Gate {
             core,
             rules: Rules::default(),
             cut_off: BTreeSet::new(),
+            arrivals: BTreeMap::new(),
             peers: BTreeMap::new(),
             in_flight: BTreeMap::new(),
             delayed: Timers::default(),
@@ -94,6 +97,7 @@ impl Gate {
         self.core = core;
         self.rules.clear();
         self.cut_off.clear();
+        self.arrivals.clear();
         self.in_flight.clear();
         self.delayed = Timers::default();
         self.settle();
@@ -137,6 +141,7 @@ impl Gate {
             peer.client_id = client_id.into();
         }
         self.requests_seen += 1;
+        *self.arrivals.entry(request.api()).or_default() += 1;
         peer.latest = Ticket(self.requests_seen);
         let call = Call {
             ticket: peer.latest,
@@ -150,6 +155,10 @@ impl Gate {
             self.apply(spared);
         }
         self.settle();
+    }
+
+    pub(crate) fn connections(&self) -> usize {
+        self.peers.len()
     }
 
     pub(crate) fn next_delivery(&mut self) -> Option<(ConnectionId, Delivery)> {

@@ -39,6 +39,7 @@ pub(crate) struct Excerpt {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Allowance {
     pub(crate) bytes: usize,
+    pub(crate) batches: usize,
     /// Whether the first batch is served even if it is too large, so that the reader makes progress.
     pub(crate) at_least_one: bool,
     /// See [`Partition::read`].
@@ -138,7 +139,8 @@ impl Partition {
         }
         let mut excerpt = Excerpt::default();
         let mut size = 0;
-        for batch in self.batches.range(offset..self.visible_end(isolation)) {
+        for batch in self.batches.range(offset..self.visible_end(isolation)).take(allowance.batches)
+        {
             if size + batch.size() > allowance.bytes && !(size == 0 && allowance.at_least_one) {
                 if size == 0 {
                     return Ok(excerpt);

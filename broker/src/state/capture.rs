@@ -28,6 +28,8 @@ impl State {
             transactions: core.txns.iter().filter_map(|(id, txn)| camera.txn(id, txn)).collect(),
             faults: gate.rules.iter().map(FaultStatus::of).collect(),
             cut_off: gate.cut_off.iter().cloned().collect(),
+            connections: gate.connections(),
+            requests: gate.arrivals.clone(),
         }
     }
 }

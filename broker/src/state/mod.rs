@@ -18,9 +18,11 @@ mod capture;
 mod display;
 mod obstacles;
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
-use crate::FaultStatus;
+use crate::{Api, FaultStatus};
 
 /// A cluster at one moment. Every list is in the order of its names or numbers.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -40,6 +42,10 @@ pub struct State {
     pub faults: Vec<FaultStatus>,
     /// The client ids that are cut off.
     pub cut_off: Vec<String>,
+    /// How many connections are open.
+    pub connections: usize,
+    /// How many requests of each kind have arrived.
+    pub requests: BTreeMap<Api, u64>,
 }
 
 /// A broker.

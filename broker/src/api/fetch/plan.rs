@@ -108,6 +108,7 @@ impl Plan {
     pub(super) fn read(&self, env: &Env) -> FetchReply {
         let mut reply = FetchReply::default();
         let mut charged = 0;
+        let mut batches_left = env.settings.max_fetch_batches;
         for topic in &self.topics {
             let known = self.find(env, topic);
             let read = |wanted: &Wanted| {
@@ -118,11 +119,13 @@ impl Plan {
                     };
                 let allowance = Allowance {
                     bytes: wanted.max_bytes.min(self.max_bytes.saturating_sub(charged)),
+                    batches: batches_left,
                     at_least_one: charged == 0,
                     index_interval_bytes: known.settings.index_interval_bytes,
                 };
                 let fetched = self.read_partition(partition, wanted, allowance);
                 charged += fetched.excerpt.charged_bytes;
+                batches_left -= fetched.excerpt.batches.len();
                 fetched
             };
             let partitions = topic.partitions.iter().map(read).collect();
