@@ -114,7 +114,7 @@ impl Core {
     fn follow_logs(&mut self) {
         while let Some(event) = self.env.logs.next_event() {
             match &event {
-                LogEvent::TopicCreated(_) => self.groups.topic_created(),
+                LogEvent::TopicCreated => self.groups.topic_created(),
                 LogEvent::Appended(partition, batch) => {
                     self.fetches.wake(partition);
                     if &*partition.topic == InternalTopic::Offsets.name()

@@ -1,7 +1,8 @@
 //! An in-process Kafka emulator for testing transactional semantics.
 //!
 //! A [`Cluster`] answers as Apache Kafka 4.1 does, to any client. A test can also write and read
-//! its topics directly, make requests fail with a [`Rule`], and move its clock.
+//! its topics directly, make requests fail with a [`Rule`], move its clock, and ask for a
+//! [`verdict`] on a [`Promise`].
 //!
 //! ```
 //! let cluster = ktrial::Cluster::builder().topic("orders", 3).start()?;
@@ -26,16 +27,20 @@ mod error;
 mod fault;
 mod fields;
 mod group;
+mod history;
 mod ids;
 mod log;
 mod net;
+mod promise;
 mod refusal;
 mod settings;
 pub mod state;
 mod suggest;
+mod text;
 mod timers;
 mod txn;
 mod types;
+pub mod verdict;
 
 pub use api::Api;
 pub use cluster::{
@@ -44,3 +49,4 @@ pub use cluster::{
 pub use error::{Error, Result};
 pub use fault::Rule;
 pub use net::Network;
+pub use promise::{Identity, Promise};

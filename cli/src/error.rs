@@ -14,6 +14,11 @@ pub(crate) enum Error {
          (0 takes a free one)"
     )]
     ControlPort { port: u16, source: io::Error },
+    #[error(
+        "no control API answers at {url}: {cause}; start `ktrial serve`, or give --control-url the \
+         second line that it printed"
+    )]
+    NoCluster { url: String, cause: String },
     #[error("cannot {action}: {source}")]
     Io { action: String, source: io::Error },
 }
@@ -27,7 +32,9 @@ impl Error {
     /// 2 where other arguments would help, and otherwise 3: nothing could be concluded.
     pub(crate) fn exit_code(&self) -> ExitCode {
         match self {
-            Self::Cluster(ktrial::Error::Spawn(_)) | Self::Io { .. } => ExitCode::from(3),
+            Self::Cluster(ktrial::Error::Spawn(_)) | Self::NoCluster { .. } | Self::Io { .. } => {
+                ExitCode::from(3)
+            }
             Self::Cluster(_) | Self::ControlPort { .. } => ExitCode::from(2),
         }
     }

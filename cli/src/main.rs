@@ -3,8 +3,10 @@
 mod control;
 mod error;
 mod options;
+mod output;
 mod serve;
 mod signals;
+mod status;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -33,6 +35,8 @@ Set KTRIAL_LOG to info, debug or trace to see more of what the brokers do.";
 enum Command {
     /// Runs a cluster until it is interrupted
     Serve(serve::Serve),
+    /// Shows why a consumer of a running cluster is stuck
+    Status(status::Status),
     /// Prints the script that completes this command in a shell
     #[command(after_help = "Example:\n  source <(ktrial completions bash)")]
     Completions { shell: clap_complete::Shell },
@@ -52,6 +56,7 @@ fn execute(command: Command) -> Result<ExitCode> {
     let runtime = runtime.map_err(Error::io("start a runtime"))?;
     match command {
         Command::Serve(serve) => runtime.block_on(serve.execute()),
+        Command::Status(status) => status.execute(),
         Command::Completions { shell } => print_completions(shell),
     }
 }
@@ -60,7 +65,7 @@ fn print_completions(shell: clap_complete::Shell) -> Result<ExitCode> {
     // The generator panics if a write fails, as one to a closed pipe does.
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Cli::command(), "ktrial", &mut script);
-    io::stdout().write_all(&script).map_err(Error::io("print the script"))?;
+    output::print(String::from_utf8_lossy(&script))?;
     Ok(ExitCode::SUCCESS)
 }
 

@@ -7,6 +7,7 @@ mod groups;
 mod operations;
 mod record;
 mod topic;
+mod verdict;
 mod wait;
 
 use std::sync::Arc;

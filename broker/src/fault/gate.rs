@@ -11,9 +11,10 @@ use super::rule::{Action, Rule};
 use super::rules::{Held, Rules};
 use crate::api::{Api, Call, Produce, Request, Response};
 use crate::core::{Core, Output};
+use crate::history::{Arrival, Recorder};
 use crate::timers::{Timers, earliest};
 use crate::types::{BrokerId, Millis, Ticket};
-use crate::{Error, Result};
+use crate::{Error, Promise, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct ConnectionId(u64);
@@ -31,6 +32,8 @@ pub(crate) enum Delivery {
 pub(crate) struct Gate {
     pub(crate) core: Core,
     pub(crate) rules: Rules,
+    pub(crate) recorder: Recorder,
+    pub(crate) promises: Vec<Promise>,
     /// The client ids whose every request closes its connection.
     pub(crate) cut_off: BTreeSet<String>,
     /// How many requests of each kind have arrived.
@@ -55,11 +58,7 @@ pub(super) struct Peer {
 
 #[derive(Debug)]
 struct InFlight {
-    connection: ConnectionId,
-    call: Call,
-    request: Request,
-    /// Set once a rule has struck the request, so that no other does.
-    struck: bool,
+    arrival: Arrival,
     fate: Fate,
 }
 
@@ -67,6 +66,8 @@ struct InFlight {
 #[derive(Debug)]
 enum Fate {
     Delivered,
+    /// The core was not asked: the answer is a rule's.
+    Forged,
     Dropped,
     Replaced(ErrorCode),
     /// These writes of a Produce fail, and the rest keep their results.
@@ -76,6 +77,8 @@ enum Fate {
 impl Gate {
     pub(crate) fn new(core: Core) -> Self {
         let mut gate = Self {
+            recorder: Recorder::new(&core.env),
+            promises: Vec::new(),
             core,
             rules: Rules::default(),
             cut_off: BTreeSet::new(),
@@ -94,6 +97,8 @@ impl Gate {
     /// Starts over with `core`, closing every connection.
     pub(crate) fn reset(&mut self, core: Core) {
         self.close_where(|_| true);
+        self.recorder = Recorder::new(&core.env);
+        self.promises.clear();
         self.core = core;
         self.rules.clear();
         self.cut_off.clear();
@@ -141,7 +146,7 @@ impl Gate {
             peer.client_id = client_id.into();
         }
         self.requests_seen += 1;
-        *self.arrivals.entry(request.api()).or_default() += 1;
+        let nth = *self.arrivals.entry(request.api()).and_modify(|count| *count += 1).or_insert(1);
         peer.latest = Ticket(self.requests_seen);
         let call = Call {
             ticket: peer.latest,
@@ -150,9 +155,9 @@ impl Gate {
             client_id: peer.client_id.clone(),
             client_host: peer.host.clone(),
         };
-        let arrival = InFlight { connection, call, request, struck: false, fate: Fate::Delivered };
+        let arrival = Arrival { connection, call, request, nth, fault: None };
         if let Some(spared) = self.try_rules(arrival, false) {
-            self.apply(spared);
+            self.apply(spared, Fate::Delivered);
         }
         self.settle();
     }
@@ -212,7 +217,7 @@ impl Gate {
                 Held::Markers(id) => _ = self.core.txns.limit_markers(&id, None),
                 Held::Request(ticket) => {
                     if let Some(lost) = self.in_flight.remove(&ticket) {
-                        self.close(lost.connection);
+                        self.close(lost.arrival.connection);
                     }
                 }
             }
@@ -228,7 +233,7 @@ impl Gate {
         while let Some(output) = self.core.next_output() {
             match output {
                 Output::Reply(ticket, response) => self.answer(ticket, response),
-                Output::Log(_) => {}
+                Output::Log(event) => self.recorder.follow_log(self.core.env.now, event),
             }
         }
     }
@@ -244,78 +249,90 @@ impl Gate {
     }
 
     /// Carries out the rule that strikes a request, or gives the request back if none does.
-    fn try_rules(&mut self, mut flight: InFlight, nonempty: bool) -> Option<InFlight> {
-        let logs = &self.core.env.logs;
-        let Some(fired) = self.rules.fire(&flight.call, &flight.request, logs, nonempty) else {
-            return Some(flight);
+    fn try_rules(&mut self, mut arrival: Arrival, nonempty: bool) -> Option<Arrival> {
+        let env = &self.core.env;
+        let Some(fired) = self.rules.fire(&arrival.call, &arrival.request, &env.logs, nonempty)
+        else {
+            return Some(arrival);
         };
-        tracing::info!(rule = %fired.rule, client_id = &*flight.call.client_id, "a fault fired");
-        flight.struck = true;
-        let ticket = flight.call.ticket;
-        match (fired.action, &mut flight.request) {
+        tracing::info!(rule = %fired.rule, client_id = &*arrival.call.client_id, "a fault fired");
+        arrival.fault = Some(Arc::new(fired.rule.clone()));
+        if fired.action.intercepts() {
+            self.recorder.intercepted(env, &arrival);
+        }
+        let ticket = arrival.call.ticket;
+        match (fired.action, &mut arrival.request) {
             (Action::Error(error) | Action::ErrorAfterApply(error), Request::Produce(produce)) => {
                 let mut spared = produce.clone();
                 let failing = spared.split_off(|write| {
-                    fired.rule.matches_partition(write.topic(logs), Some(write.partition))
+                    fired.rule.matches_partition(write.topic(&env.logs), Some(write.partition))
                 });
                 if fired.action == Action::Error(error) {
                     *produce = spared;
                 }
-                self.apply(InFlight { fate: Fate::PartlyReplaced(error, failing), ..flight });
+                self.apply(arrival, Fate::PartlyReplaced(error, failing));
             }
             (Action::Error(error), request) => {
-                self.core.reply(ticket, request.refuse(flight.call.version, error));
-                self.in_flight.insert(ticket, flight);
+                self.core.reply(ticket, request.refuse(arrival.call.version, error));
+                self.keep(arrival, Fate::Forged);
             }
-            (Action::ErrorAfterApply(error), _) => {
-                self.apply(InFlight { fate: Fate::Replaced(error), ..flight })
-            }
-            (Action::DropRequest, _) => self.close(flight.connection),
-            (Action::DropResponse, _) => self.apply(InFlight { fate: Fate::Dropped, ..flight }),
+            (Action::ErrorAfterApply(error), _) => self.apply(arrival, Fate::Replaced(error)),
+            (Action::DropRequest, _) => self.close(arrival.connection),
+            (Action::DropResponse, _) => self.apply(arrival, Fate::Dropped),
             (Action::Delay { ms }, _) => {
-                self.delayed.set(ticket, self.core.env.now.saturating_add_unsigned(ms));
-                self.in_flight.insert(ticket, flight);
+                self.delayed.set(ticket, env.now.saturating_add_unsigned(ms));
+                self.keep(arrival, Fate::Delivered);
             }
             (Action::Hold, _) => {
                 fired.holding.push(Held::Request(ticket));
-                self.in_flight.insert(ticket, flight);
+                self.keep(arrival, Fate::Delivered);
             }
             (Action::HoldMarkers { after }, request) => {
-                let id: Arc<str> = request.subject(logs).transactional_ids.concat().into();
-                self.core.serve(&flight.call, request);
+                let id: Arc<str> = request.subject(&env.logs).transactional_ids.concat().into();
+                self.core.serve(&arrival.call, request);
                 if self.core.txns.limit_markers(&id, Some(after)) {
                     fired.holding.push(Held::Markers(id));
                 }
-                self.in_flight.insert(ticket, flight);
+                self.keep(arrival, Fate::Delivered);
             }
         }
         None
     }
 
-    fn apply(&mut self, flight: InFlight) {
-        self.core.serve(&flight.call, &flight.request);
-        self.in_flight.insert(flight.call.ticket, flight);
+    fn apply(&mut self, arrival: Arrival, fate: Fate) {
+        self.core.serve(&arrival.call, &arrival.request);
+        self.keep(arrival, fate);
+    }
+
+    fn keep(&mut self, arrival: Arrival, fate: Fate) {
+        self.in_flight.insert(arrival.call.ticket, InFlight { arrival, fate });
     }
 
     /// Applies a request that was held or delayed, unless its broker has stopped since.
     fn apply_kept(&mut self, ticket: Ticket) {
-        let kept = self.in_flight.remove(&ticket);
-        if let Some(flight) =
-            kept.filter(|flight| self.core.env.brokers.is_running(flight.call.broker))
+        if let Some(InFlight { arrival, fate }) = self.in_flight.remove(&ticket)
+            && self.core.env.brokers.is_running(arrival.call.broker)
         {
-            self.apply(flight);
+            self.apply(arrival, fate);
         }
     }
 
     fn answer(&mut self, ticket: Ticket, mut response: Response) {
-        let mut flight = self.in_flight.remove(&ticket);
-        if matches!(&response, Response::Fetch(reply) if reply.has_batches()) {
+        let Some(InFlight { mut arrival, fate }) = self.in_flight.remove(&ticket) else { return };
+        if arrival.fault.is_none() && matches!(&response, Response::Fetch(got) if got.has_batches())
+        {
             // A fetch changes nothing, so a rule can strike it now as if it had only just arrived.
-            flight = flight.and_then(|flight| {
-                if flight.struck { Some(flight) } else { self.try_rules(flight, true) }
-            });
+            let Some(spared) = self.try_rules(arrival, true) else { return };
+            arrival = spared;
         }
-        let Some(InFlight { connection, call, request, fate, .. }) = flight else { return };
+        let connection = arrival.connection;
+        let nothing_applied = matches!(fate, Fate::Forged)
+            || matches!(&arrival.request, Request::Produce(spared) if spared.writes.is_empty());
+        if !nothing_applied {
+            let heard = matches!(fate, Fate::Delivered) && self.peers.contains_key(&connection);
+            self.recorder.answered(&self.core.env, &arrival, &response, heard);
+        }
+        let Arrival { call, request, .. } = arrival;
         match (fate, &mut response) {
             (Fate::Dropped, _) => return self.close(connection),
             (Fate::Replaced(error), _) => response = request.refuse(call.version, error),

@@ -8,5 +8,6 @@ mod syntax;
 
 pub(crate) use gate::{ConnectionId, Delivery, Gate};
 pub(crate) use operation::Operation;
+pub(crate) use rule::Action;
 pub use rule::Rule;
 pub(crate) use rules::ActiveRule;

@@ -4,6 +4,7 @@ use ktrial_wire::ErrorCode;
 
 use super::Gate;
 use crate::core::Core;
+use crate::history::What;
 use crate::log::InternalTopic;
 use crate::types::{BrokerId, Millis, TopicPartition};
 use crate::{Error, Result};
@@ -63,6 +64,14 @@ pub(crate) enum Operation {
 impl Gate {
     pub(crate) fn perform(&mut self, operation: &Operation) -> Result<()> {
         tracing::info!(?operation, "performing an operation");
+        // It is recorded ahead of its effects. One that is refused has none.
+        self.recorder.record(self.core.env.now, What::Operation(operation.clone()));
+        self.carry_out(operation).inspect_err(|_| self.recorder.retract())?;
+        self.settle();
+        Ok(())
+    }
+
+    fn carry_out(&mut self, operation: &Operation) -> Result<()> {
         let Core { env, txns, groups, .. } = &mut self.core;
         match operation {
             Operation::AdvanceClock { ms } => {
@@ -113,7 +122,6 @@ impl Gate {
                 self.elect(&shard, successor.ok_or_else(offline)?)?;
             }
         }
-        self.settle();
         Ok(())
     }
 

@@ -49,6 +49,11 @@ pub(crate) enum Action<E = ErrorCode> {
 }
 
 impl<E> Action<E> {
+    /// Whether it keeps the request from the broker, for now or for good.
+    pub(super) fn intercepts(&self) -> bool {
+        matches!(self, Self::Error(_) | Self::DropRequest | Self::Delay { .. } | Self::Hold)
+    }
+
     pub(crate) fn name(&self) -> &'static str {
         match self {
             Self::Error(_) => "error",

@@ -1,7 +1,7 @@
 //! The group coordinator: membership under both protocols, and committed offsets.
 //!
 //! Every request and timer is one [`Turn`] on one group. What the turn records is applied to the
-//! group's [`Logged`] state and appended to `__consumer_offsets` as one batch.
+//! group's logged state and appended to `__consumer_offsets` as one batch.
 
 mod classic;
 mod commit;
@@ -22,7 +22,6 @@ use ktrial_wire::{ErrorCode, Marker};
 
 pub(crate) use classic::Classic;
 pub(crate) use consumer::{Assignor, ConsumerGroup, Heartbeat, Owned, Partitions, by_topic};
-use logged::Logged;
 pub(crate) use member::{
     Claim, Client, Enrolment, Generation, Join, Joined, Parked, Protocols, Reply, Sync, Synced,
 };
@@ -139,22 +138,6 @@ impl GroupCoordinator {
             self.groups.insert(id.as_str().into(), Group::restore(logged));
             self.maintain(env, &id, |turn| turn.resume());
         }
-    }
-
-    /// Describes each group whose durable state differs from what a replay of the log gives.
-    pub(crate) fn differences_from_log(&self, env: &Env) -> Vec<String> {
-        let shards = 0..env.settings.offsets_log_partitions;
-        let replayed: BTreeMap<_, _> =
-            shards.flat_map(|shard| logged::replay(env, shard)).collect();
-        let ids = self.iter().map(|(id, _)| id).chain(replayed.keys().map(String::as_str));
-        let nothing = Logged::default();
-        let difference = |id| {
-            let live = self.groups.get(id).map_or(&nothing, |group| &group.logged);
-            let replayed = replayed.get(id).unwrap_or(&nothing);
-            (live != replayed)
-                .then(|| format!("group {id} is {live:?}, but its log says {replayed:?}"))
-        };
-        ids.collect::<BTreeSet<_>>().into_iter().filter_map(difference).collect()
     }
 
     /// Takes a turn that no client waits for.

@@ -29,7 +29,7 @@ use crate::types::{BrokerId, Millis, Producer, TopicPartition};
 /// A change to the logs, for those who follow them.
 #[derive(Clone, Debug)]
 pub(crate) enum LogEvent {
-    TopicCreated(Arc<str>),
+    TopicCreated,
     TopicDeleted { name: Arc<str>, partitions: i32 },
     Appended(TopicPartition, Batch),
     LeaderChanged(TopicPartition),
@@ -119,7 +119,7 @@ impl Logs {
         self.partition_count += partitions.len();
         self.names_by_id.insert(id, name.clone());
         self.names_by_collision_key.insert(topic::collision_key(&name), name.clone());
-        self.events.push_back(LogEvent::TopicCreated(name.clone()));
+        self.events.push_back(LogEvent::TopicCreated);
         self.topics.insert(name.clone(), Topic { name, id, overrides, settings, partitions });
     }
 

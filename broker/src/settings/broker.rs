@@ -44,6 +44,7 @@ settings! {
         max_request_fields: usize = "ktrial.max.request.fields", "1000000", at_least(1000);
         max_decompressed_bytes: usize = "ktrial.max.decompressed.bytes", "67108864", at_least(1);
         max_fetch_batches: usize = "ktrial.max.fetch.batches", "2147483647", at_least(1);
+        max_history_bytes: usize = "ktrial.max.history.bytes", "268435456", Kind::Long(0);
         max_partitions: usize = "ktrial.max.partitions", "100000", at_least(1);
     }
     // Test set-ups shorten these scans or lower this minimum to make Kafka behave as ktrial does.

@@ -3,6 +3,7 @@
 use std::fmt::{self, Display};
 
 use super::{PartitionId, State, Writer};
+use crate::text::printable;
 
 /// Tables, and then what is in a consumer's way. Control characters in names are escaped, so the
 /// text is safe to print on a terminal.
@@ -135,15 +136,4 @@ fn table<const N: usize>(
         cells.collect::<String>().trim_end().to_owned()
     };
     (rows.len() > 1).then(|| rows.iter().map(line).collect::<Vec<_>>().join("\n"))
-}
-
-fn printable(text: &str) -> String {
-    let mut safe = String::new();
-    for letter in text.chars() {
-        match letter {
-            '"' | '\'' | '\\' => safe.push(letter),
-            _ => safe.extend(letter.escape_debug()),
-        }
-    }
-    safe
 }

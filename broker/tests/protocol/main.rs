@@ -2,6 +2,11 @@
 
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used, reason = "helpers of tests")]
 
+mod brokers;
+mod failures;
+mod faults;
 mod pacing;
 mod support;
 mod transactions;
+mod verdict;
+mod versions;

@@ -5,6 +5,7 @@ mod faults;
 mod guard;
 mod operations;
 mod problem;
+mod reports;
 mod topics;
 
 use std::net::{Ipv4Addr, TcpListener};
@@ -65,6 +66,7 @@ fn routes() -> Routes {
     Router::new()
         .merge(faults::routes())
         .merge(operations::routes())
+        .merge(reports::routes())
         .merge(topics::routes())
         .fallback(no_route)
         .method_not_allowed_fallback(wrong_method)

@@ -38,6 +38,12 @@ pub(super) fn routes() -> Routes {
         "/operations/expire_transactional_id"(transactional_id: String)
             => cluster.expire_transactional_id(&transactional_id)?,
         "/operations/expire_producer"(producer_id: i64) => cluster.expire_producer(producer_id)?,
+        "/operations/expire_offsets"(group: String) => cluster.expire_offsets(&group)?,
+        "/operations/evict_member"(group: String, member_id: String)
+            => cluster.evict_member(&group, &member_id)?,
+        "/operations/evict_group"(group: String) => cluster.evict_group(&group)?,
+        "/operations/evict_client"(client_id: String) => cluster.evict_client(&client_id),
+        "/operations/note"(text: String) => cluster.note(text),
         "/operations/cut_off"(client_id: String) => cluster.cut_off(&client_id),
         "/operations/heal"(client_id: String) => cluster.heal(&client_id)?,
         "/operations/stop_broker"(broker: i32) => cluster.stop_broker(broker)?,

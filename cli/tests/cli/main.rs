@@ -3,5 +3,6 @@
 #![cfg(test)]
 
 mod control;
+mod reports;
 mod serve;
 mod server;

@@ -4,6 +4,7 @@ import functools
 import json
 import os
 import subprocess
+import urllib.request
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -22,6 +23,12 @@ class Ktrial:
     bootstrap: str
     control_url: str
     process: Process
+
+    def control(self, path: str, body: dict | None = None) -> dict:
+        """GETs a path of the control API, or POSTs a body to it."""
+        data = None if body is None else json.dumps(body).encode()
+        with urllib.request.urlopen(self.control_url + path, data) as answer:
+            return json.load(answer)
 
 
 @functools.cache

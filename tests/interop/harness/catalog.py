@@ -80,6 +80,8 @@ CONFLUENT_KAFKA = Library(
     has_consumer_protocol=True,
 )
 
+JAVA = _java("java", KAFKA_VERSION, full_only=False)
+
 LIBRARIES = (
     CONFLUENT_KAFKA,
     Library(
@@ -89,7 +91,7 @@ LIBRARIES = (
         fenced_commit="ProducerFenced",
         fenced_send="ProducerFenced",
     ),
-    _java("java", KAFKA_VERSION, full_only=False),
+    JAVA,
     _java("java-newest", NEWEST_JAVA_VERSION, full_only=True),
     Library(
         name="kafka-python",

@@ -8,8 +8,7 @@ use ktrial_wire::messages::produce_response::{
 };
 use ktrial_wire::{Attributes, BatchHeader, ErrorCode};
 
-pub(crate) use request::Produce;
-use request::Write;
+pub(crate) use request::{Produce, Write};
 
 use super::serve::{Serve, find_topic, text};
 use super::{Call, Subject};

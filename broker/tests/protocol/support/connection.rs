@@ -1,7 +1,7 @@
 //! A blocking connection to one broker.
 
 use std::io::{self, ErrorKind, Read, Write};
-use std::net::TcpStream;
+use std::net::{Shutdown, TcpStream};
 use std::time::Duration;
 
 use bytes::{Buf, Bytes};
@@ -66,6 +66,12 @@ impl Connection {
     pub(crate) fn expect_close(mut self) {
         let kind = self.read_frame().expect_err("the broker should not answer").kind();
         assert!(matches!(kind, ErrorKind::UnexpectedEof | ErrorKind::ConnectionReset), "{kind}");
+    }
+
+    /// Closes the connection, and waits until the broker has seen that.
+    pub(crate) fn hang_up(self) {
+        self.stream.shutdown(Shutdown::Write).unwrap();
+        self.expect_close();
     }
 
     fn read_frame(&mut self) -> io::Result<Bytes> {

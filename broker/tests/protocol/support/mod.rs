@@ -1,14 +1,18 @@
 //! A client that sends exactly what a test says, and nothing else.
 
 mod connection;
+mod member;
 mod reader;
+mod trial;
 mod writer;
 
 use ktrial::Cluster;
 use ktrial_wire::{ErrorCode, StrBytes};
 
 pub(crate) use connection::Connection;
+pub(crate) use member::*;
 pub(crate) use reader::*;
+pub(crate) use trial::*;
 pub(crate) use writer::*;
 
 /// One broker, with topic `orders` of two partitions.

@@ -33,6 +33,11 @@ pub(crate) fn batches(data: &PartitionData) -> Vec<Batch> {
         .collect()
 }
 
+pub(crate) fn values(batch: &Batch) -> Vec<String> {
+    let records = batch.records(usize::MAX).unwrap().into_iter();
+    records.map(|record| String::from_utf8(record.value.unwrap().into()).unwrap()).collect()
+}
+
 impl Connection {
     pub(crate) fn fetch(
         &mut self,

@@ -1,5 +1,7 @@
 //! Building the requests of producers.
 
+use std::collections::BTreeMap;
+
 use bytes::Bytes;
 use ktrial::Cluster;
 use ktrial_wire::messages::add_partitions_to_txn_request::AddPartitionsToTxnTopic;
@@ -8,7 +10,7 @@ use ktrial_wire::messages::{
     AddPartitionsToTxnRequest, EndTxnRequest, FindCoordinatorRequest, InitProducerIdRequest,
     ProduceRequest, ProduceResponse,
 };
-use ktrial_wire::{Attributes, Batch, BatchBuilder, ErrorCode, Outcome};
+use ktrial_wire::{Attributes, Batch, BatchBuilder, Compression, ErrorCode, Outcome};
 
 use super::{Connection, checked, text};
 
@@ -17,11 +19,21 @@ pub(crate) const TRANSACTION_TIMEOUT_MS: i32 = 60_000;
 
 /// A batch from a producer that is not idempotent. Each value is also its record's key.
 pub(crate) fn batch(values: &[&str]) -> Batch {
+    compressed_batch(Compression::None, values)
+}
+
+pub(crate) fn idempotent_batch((id, epoch): (i64, i16), sequence: i32, values: &[&str]) -> Batch {
+    batch(values).with_header(|header| {
+        (header.producer_id, header.producer_epoch, header.base_sequence) = (id, epoch, sequence);
+    })
+}
+
+pub(crate) fn compressed_batch(codec: Compression, values: &[&str]) -> Batch {
     let mut builder = BatchBuilder::new();
     for value in values {
         builder.push(TIMESTAMP, Some(value.as_bytes()), Some(value.as_bytes()), &[]);
     }
-    builder.finish(|_| {})
+    builder.compress(codec, |_| {}).unwrap()
 }
 
 pub(crate) fn produce_request(topic: &str, partition: i32, records: Bytes) -> ProduceRequest {
@@ -77,6 +89,9 @@ pub(crate) struct Writer {
     pub(crate) transactional_id: String,
     pub(crate) id: i64,
     pub(crate) epoch: i16,
+    pub(crate) compression: Compression,
+    /// The next sequence number of each epoch in each partition.
+    sequences: BTreeMap<(i64, i16, String, i32), i32>,
 }
 
 impl Writer {
@@ -97,6 +112,8 @@ impl Writer {
             transactional_id: transactional_id.to_owned(),
             id: -1,
             epoch: -1,
+            compression: Compression::None,
+            sequences: BTreeMap::new(),
         };
         writer.initialise().map(|()| writer)
     }
@@ -139,7 +156,7 @@ impl Writer {
         sequence: i32,
         values: &[&str],
     ) -> ProduceRequest {
-        let batch = batch(values).with_header(|header| {
+        let batch = compressed_batch(self.compression, values).with_header(|header| {
             header.attributes.set(Attributes::TRANSACTIONAL, true);
             (header.producer_id, header.producer_epoch, header.base_sequence) =
                 (self.id, self.epoch, sequence);
@@ -172,6 +189,19 @@ impl Writer {
         self.produce(partition, sequence, values)
     }
 
+    /// Like [`write`](Self::write), with the next sequence number.
+    pub(crate) fn append(
+        &mut self,
+        partition: (&str, i32),
+        values: &[&str],
+    ) -> Result<i64, ErrorCode> {
+        let key = (self.id, self.epoch, partition.0.to_owned(), partition.1);
+        let sequence = self.sequences.get(&key).copied().unwrap_or(0);
+        let offset = self.write(partition, sequence, values)?;
+        self.sequences.insert(key, sequence + values.len() as i32);
+        Ok(offset)
+    }
+
     pub(crate) fn end_request(&self, outcome: Outcome) -> EndTxnRequest {
         EndTxnRequest::default()
             .with_transactional_id(text(&self.transactional_id))
@@ -194,6 +224,11 @@ impl Writer {
     /// The same producer on a new connection to `broker`, as after a lost one or in a zombie.
     pub(crate) fn twin(&self, cluster: &Cluster, broker: i32) -> Self {
         let connection = Connection::to_broker(cluster, broker).named(&self.transactional_id);
-        Self { connection, transactional_id: self.transactional_id.clone(), ..*self }
+        Self {
+            connection,
+            transactional_id: self.transactional_id.clone(),
+            sequences: self.sequences.clone(),
+            ..*self
+        }
     }
 }

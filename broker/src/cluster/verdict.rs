@@ -1,0 +1,39 @@
+//! Making promises, and asking whether they held.
+
+use super::{Cluster, FaultStatus};
+use crate::history::What;
+use crate::verdict::{History, Verdict};
+use crate::{Promise, Result};
+
+impl Cluster {
+    /// Adds a promise for the verdict to check. It covers what was written before it, too.
+    pub fn promise(&self, promise: Promise) -> Result<()> {
+        promise.check()?;
+        self.engine.with(|gate| {
+            if !gate.promises.contains(&promise) {
+                gate.promises.push(promise);
+            }
+        });
+        Ok(())
+    }
+
+    /// Judges the history so far. Ask once the application has finished or come to rest, such as
+    /// after [`Until::group_drained`](crate::Until::group_drained).
+    pub fn verdict(&self) -> Verdict {
+        let (history, promises, faults) = self.engine.with(|gate| {
+            let faults: Vec<_> = gate.rules.iter().map(FaultStatus::of).collect();
+            (gate.recorder.snapshot(), gate.promises.clone(), faults)
+        });
+        Verdict::of(&history, &promises, &faults)
+    }
+
+    /// What has happened so far.
+    pub fn history(&self) -> History {
+        self.engine.with(|gate| gate.recorder.snapshot())
+    }
+
+    /// Tells the history of a fault that the cluster cannot see, such as "the worker was killed".
+    pub fn note(&self, text: impl Into<String>) {
+        self.engine.with(|gate| gate.recorder.record(gate.core.env.now, What::Note(text.into())));
+    }
+}

@@ -1,0 +1,105 @@
+//! What has happened on the wire and in the logs. The verdict is drawn from this alone.
+
+mod ask;
+mod event;
+mod narrate;
+mod recorder;
+
+use std::fmt;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+pub(crate) use event::{Ask, Commit, Event, Exchange, Read, What, Write, Written};
+pub(crate) use narrate::verb;
+pub(crate) use recorder::{Arrival, Recorder};
+
+use crate::Api;
+use crate::log::InternalTopic;
+use crate::text::printable;
+use crate::types::{Millis, TopicPartition};
+
+/// The latest requests, stored batches, faults and operations. Print it to read them.
+///
+/// Metadata requests, heartbeats and empty fetches are left out, unless a fault struck them.
+#[derive(Clone, Debug)]
+pub struct History {
+    pub(crate) events: Vec<Arc<Event>>,
+    dropped: u64,
+    started_at: Millis,
+}
+
+/// One thing that happened.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Step {
+    /// Its place in the history, from 1.
+    pub number: u64,
+    /// Milliseconds on the cluster's clock since it started or was reset.
+    pub at_ms: i64,
+    /// The `client.id` of the sender, if the step is a request.
+    pub client: Option<String>,
+    /// The kind of request, if it is one.
+    pub api: Option<Api>,
+    /// Whether a fault rule or an operation is behind it.
+    pub injected: bool,
+    /// What happened, in words that are safe to print and may change between releases.
+    pub text: String,
+}
+
+impl History {
+    /// The steps, oldest first.
+    pub fn steps(&self) -> impl DoubleEndedIterator<Item = Step> + ExactSizeIterator {
+        self.events.iter().map(|event| self.step(event))
+    }
+
+    /// How many older steps have made room for these. See `ktrial.max.history.bytes`.
+    pub fn dropped(&self) -> u64 {
+        self.dropped
+    }
+
+    pub(crate) fn step(&self, event: &Event) -> Step {
+        Step {
+            number: event.number,
+            at_ms: self.elapsed(event),
+            client: event.exchange().map(|exchange| exchange.client.to_string()),
+            api: event.exchange().map(|exchange| exchange.api),
+            injected: event.is_injected(),
+            text: printable(&narrate::narrate(&event.what)),
+        }
+    }
+
+    pub(crate) fn elapsed(&self, event: &Event) -> Millis {
+        event.at.saturating_sub(self.started_at)
+    }
+
+    /// The events whose numbers are from `first` to `last`.
+    pub(crate) fn between(&self, first: u64, last: u64) -> &[Arc<Event>] {
+        let start = self.events.partition_point(|event| event.number < first);
+        let end = self.events.partition_point(|event| event.number <= last);
+        self.events.get(start..end).unwrap_or_default()
+    }
+}
+
+/// Stands for every partition of `__consumer_offsets`, so that the checks need not know which of
+/// them holds a group.
+pub(crate) fn offsets_log() -> TopicPartition {
+    TopicPartition::new(InternalTopic::Offsets.name(), -1)
+}
+
+impl fmt::Display for History {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.steps().try_for_each(|step| writeln!(f, "{step}"))
+    }
+}
+
+impl fmt::Display for Step {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (seconds, millis) = (self.at_ms / 1000, self.at_ms % 1000);
+        write!(f, "{seconds:>3}.{millis:03} s {} ", if self.injected { '!' } else { ' ' })?;
+        match &self.client {
+            Some(client) if !client.is_empty() => write!(f, "{}: {}", printable(client), self.text),
+            _ => f.write_str(&self.text),
+        }
+    }
+}

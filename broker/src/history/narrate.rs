@@ -1,0 +1,137 @@
+//! Putting an event into words.
+
+use ktrial_wire::{Attributes, Batch, Marker, Outcome, error_name};
+
+use super::event::{Ask, Commit, Exchange, What, Write, Written};
+use crate::fault::{Action, Operation};
+use crate::log::InternalTopic;
+use crate::text::{counted, listed};
+use crate::types::{Producer, TopicPartition};
+
+pub(super) fn narrate(what: &What) -> String {
+    match what {
+        What::Exchange(exchange) => request(exchange) + &ending(exchange),
+        What::Stored(partition, batch) => stored(partition, batch),
+        What::TopicDeleted(name) => format!("topic {name} was deleted"),
+        What::Operation(done) => operation(done),
+        What::Note(text) => text.clone(),
+    }
+}
+
+pub(crate) fn verb(outcome: Outcome) -> &'static str {
+    match outcome {
+        Outcome::Commit => "commit",
+        Outcome::Abort => "abort",
+    }
+}
+
+fn request(Exchange { api, nth, ask, .. }: &Exchange) -> String {
+    let detail = match ask {
+        Ask::Fetch { reads, .. } => {
+            let ranges = reads.iter().map(|read| offsets(&read.partition, read.first, read.last));
+            // The number of a fetch depends on how many came back empty, so it tells nothing.
+            return format!("Fetch {}", listed(ranges)).trim_end().to_owned();
+        }
+        Ask::Init { id, granted, .. } => {
+            let granted = granted.map(|granted| format!("as {}", producer(granted)));
+            let parts = id.iter().map(|id| format!("{id:?}")).chain(granted);
+            parts.collect::<Vec<_>>().join(" ")
+        }
+        Ask::Add { partitions, .. } => {
+            let named = partitions.iter().filter(|id| InternalTopic::named(&id.topic).is_none());
+            listed(named.map(TopicPartition::to_string))
+        }
+        Ask::Produce { writes, .. } => listed(writes.iter().map(write)),
+        Ask::Commit(sent) => commit(sent),
+        Ask::End { outcome, .. } => verb(*outcome).to_owned(),
+        Ask::Join { group } => format!("{group:?}"),
+        Ask::Other => String::new(),
+    };
+    format!("{api} #{nth} {detail}").trim_end().to_owned()
+}
+
+fn ending(exchange: &Exchange) -> String {
+    let error = exchange.error().map(|error| format!(": {}", error_name(error)));
+    let fate = match (exchange.fault.as_ref().map(|rule| &rule.action), exchange.answer) {
+        (Some(Action::Error(name)), None) => format!("answered {name}, and not applied"),
+        (Some(Action::ErrorAfterApply(name)), _) => format!("applied, but answered {name}"),
+        (Some(Action::DropRequest), _) => "the request was lost".to_owned(),
+        (Some(Action::DropResponse), _) => "applied, but the response was lost".to_owned(),
+        (Some(Action::Delay { ms }), None) => format!("delayed by {ms} ms"),
+        (Some(Action::Hold), None) => "held".to_owned(),
+        (Some(Action::Delay { .. } | Action::Hold), Some(_)) => "applied late".to_owned(),
+        (Some(Action::HoldMarkers { .. }), _) => "its markers were held".to_owned(),
+        (None, Some(answer)) if !answer.heard => "the client had gone".to_owned(),
+        (Some(Action::Error(_)) | None, _) => return error.unwrap_or_default(),
+    };
+    format!("{} ({fate})", error.unwrap_or_default())
+}
+
+fn write(Write { partition, header, result }: &Write) -> String {
+    let from = |first: i64| offsets(partition, first, first + i64::from(header.last_offset_delta));
+    match result {
+        Written::No => partition.to_string(),
+        Written::Stored { offset, .. } => from(*offset),
+        Written::Repeat { offset, .. } => format!("{} again", from(*offset)),
+    }
+}
+
+fn commit(Commit { group, offsets, .. }: &Commit) -> String {
+    let offsets = offsets.iter().map(|sent| format!("{} to {}", sent.partition, sent.offset));
+    format!("{group:?} {}", listed(offsets))
+}
+
+fn stored(partition: &TopicPartition, batch: &Batch) -> String {
+    let header = batch.header();
+    let place = offsets(partition, header.base_offset, header.last_offset());
+    match Marker::from_batch(batch) {
+        Some(marker) => format!("{} marker at {place}", verb(marker.outcome)),
+        None => {
+            let records = counted(header.record_count.try_into().unwrap_or(0), "record");
+            let transactional = header.attributes.has(Attributes::TRANSACTIONAL);
+            format!("{records} at {place}{}", if transactional { ", in a transaction" } else { "" })
+        }
+    }
+}
+
+fn operation(operation: &Operation) -> String {
+    match operation {
+        Operation::AdvanceClock { ms } => format!("the clock was moved on by {ms} ms"),
+        Operation::ExpireTransaction { transactional_id } => {
+            format!("the transaction of {transactional_id:?} was timed out")
+        }
+        Operation::ExpireTransactionalId { transactional_id } => {
+            format!("transactional id {transactional_id:?} was expired")
+        }
+        Operation::ExpireProducer { producer_id } => format!("producer {producer_id} was expired"),
+        Operation::ExpireOffsets { group } => format!("the offsets of {group:?} were expired"),
+        Operation::EvictMember { group, member_id } => {
+            format!("member {member_id:?} was evicted from {group:?}")
+        }
+        Operation::EvictGroup { group } => format!("the members of {group:?} were evicted"),
+        Operation::EvictClient { client_id } => format!("client {client_id:?} was evicted"),
+        Operation::CutOff { client_id } => format!("client {client_id:?} was cut off"),
+        Operation::Heal { client_id } => format!("client {client_id:?} was let back in"),
+        Operation::StopBroker { broker } => format!("broker {broker} was stopped"),
+        Operation::StartBroker { broker } => format!("broker {broker} was started"),
+        Operation::MoveLeader { partition, to } => format!("{partition} was moved to broker {to}"),
+        Operation::ReplaceCoordinator { key, to: Some(to), .. } => {
+            format!("the coordinator of {key:?} was moved to broker {to}")
+        }
+        Operation::ReplaceCoordinator { key, to: None, .. } => {
+            format!("the coordinator of {key:?} was crashed")
+        }
+    }
+}
+
+fn producer(Producer { id, epoch }: Producer) -> String {
+    format!("producer {id}, epoch {epoch}")
+}
+
+fn offsets(partition: &TopicPartition, first: i64, last: i64) -> String {
+    if first == last {
+        format!("{partition}@{first}")
+    } else {
+        format!("{partition}@{first}..={last}")
+    }
+}

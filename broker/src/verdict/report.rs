@@ -1,0 +1,88 @@
+//! Collecting findings, and choosing the steps that explain each.
+
+use std::collections::BTreeMap;
+
+use super::ledger::Entry;
+use super::{Blame, Finding, Kind, RecordRef};
+use crate::history::{Event, History};
+use crate::text::{preview, printable};
+
+const MAX_FINDINGS_OF_A_KIND: usize = 10;
+const MAX_RECORDS: usize = 20;
+const MAX_FAULTS_SHOWN: usize = 5;
+
+pub(super) struct Report<'a> {
+    history: &'a History,
+    findings: BTreeMap<Kind, Vec<(String, Finding)>>,
+}
+
+/// A finding as a check states it.
+pub(super) struct Case<'a> {
+    pub(super) blame: Blame,
+    pub(super) summary: String,
+    pub(super) records: Vec<RecordRef>,
+    /// In any order. The faults between the first and the last are added.
+    pub(super) events: Vec<&'a Event>,
+    pub(super) advice: &'static str,
+}
+
+impl<'a> Report<'a> {
+    pub(super) fn new(history: &'a History) -> Self {
+        Self { history, findings: BTreeMap::new() }
+    }
+
+    /// Adds a finding, or counts it with an earlier one of its kind about the same `subject`.
+    pub(super) fn add(&mut self, kind: Kind, subject: &str, case: impl FnOnce() -> Case<'a>) {
+        let found = self.findings.entry(kind).or_default();
+        let overflow = found.len().checked_sub(1).filter(|_| found.len() >= MAX_FINDINGS_OF_A_KIND);
+        let earlier = found.iter().position(|(known, _)| known == subject).or(overflow);
+        if let Some((_, finding)) = earlier.and_then(|index| found.get_mut(index)) {
+            finding.times += 1;
+            return;
+        }
+        let Case { blame, summary, mut records, events, advice } = case();
+        records.truncate(MAX_RECORDS);
+        let steps = with_faults(self.history, events).map(|event| self.history.step(event));
+        let finding = Finding {
+            kind,
+            severity: kind.severity(),
+            blame,
+            summary: printable(&summary),
+            records,
+            steps: steps.collect(),
+            advice: advice.to_owned(),
+            times: 1,
+        };
+        found.push((subject.to_owned(), finding));
+    }
+
+    /// Violations come first.
+    pub(super) fn into_findings(self) -> Vec<Finding> {
+        self.findings.into_values().flatten().map(|(_, finding)| finding).collect()
+    }
+}
+
+fn with_faults<'a>(
+    history: &'a History,
+    events: Vec<&'a Event>,
+) -> impl Iterator<Item = &'a Event> {
+    let mut steps: BTreeMap<_, _> = events.into_iter().map(|event| (event.number, event)).collect();
+    if let (Some(&first), Some(&last)) = (steps.keys().next(), steps.keys().next_back()) {
+        let faults = history.between(first, last).iter().filter(|event| event.is_injected());
+        steps.extend(faults.take(MAX_FAULTS_SHOWN).map(|event| (event.number, &**event)));
+    }
+    steps.into_values()
+}
+
+/// The first records of some batches, labelled with their keys.
+pub(super) fn records_of<'a>(entries: impl IntoIterator<Item = &'a Entry<'a>>) -> Vec<RecordRef> {
+    let records = entries.into_iter().flat_map(|entry| {
+        entry.records().into_iter().map(|record| RecordRef {
+            topic: entry.partition.topic.to_string(),
+            partition: entry.partition.index,
+            offset: record.offset,
+            label: preview(record.key.as_deref().unwrap_or_default()),
+        })
+    });
+    records.take(MAX_RECORDS).collect()
+}

@@ -1,0 +1,270 @@
+//! What the verdict concludes, and what it refuses to.
+
+use ktrial::verdict::{Blame, Kind, Outcome, Verdict};
+use ktrial::{Api, Cluster, Identity, NewRecord, Promise, Rule};
+use ktrial_wire::Outcome::Commit;
+
+use crate::support::Protocol::V2;
+use crate::support::*;
+
+#[track_caller]
+fn assert_doubts(cluster: &Cluster, doubt: &str) {
+    let verdict = cluster.verdict();
+    assert_eq!(verdict.outcome, Outcome::Inconclusive, "{verdict}");
+    assert!(verdict.doubts.iter().any(|given| given.contains(doubt)), "{verdict}");
+}
+
+fn invoice(cluster: &Cluster, keys: &[&str]) {
+    cluster.write("invoices", keys.iter().map(|key| (key, "paid"))).unwrap();
+}
+
+#[test]
+fn nothing_holds_without_a_promise_or_an_input() {
+    assert_doubts(&cluster(), "no promise");
+    assert_doubts(&shop_with_orders(&[]), "orders has no committed record");
+}
+
+#[test]
+fn an_input_is_lost_only_once_the_offsets_have_passed_it() {
+    let cluster = shop_with_orders(&["a", "b"]);
+    let mut member = Member::join(&cluster);
+    invoice(&cluster, &["a"]);
+
+    member.commit(1).unwrap();
+    assert_doubts(&cluster, "still lacks 1 of 2 records");
+    member.commit(2).unwrap();
+    let [lost] = findings(&cluster, [Kind::Lost]);
+    assert_eq!(places(&lost), ["b orders@1"]);
+}
+
+#[test]
+fn another_groups_offsets_do_not_make_a_loss() {
+    let cluster = shop().start().unwrap();
+    cluster.write("orders", [("a", "a")]).unwrap();
+    cluster.promise(Promise::exactly_once("orders", "invoices").group("other")).unwrap();
+
+    Member::join(&cluster).commit(1).unwrap();
+
+    assert_doubts(&cluster, "still lacks");
+}
+
+#[test]
+fn open_output_is_neither_lost_nor_delivered() {
+    let cluster = shop_with_orders(&["a"]);
+    Member::join(&cluster).commit(1).unwrap();
+
+    let open = cluster.write_open("invoices", [("a", "paid")]).unwrap();
+    assert_doubts(&cluster, "an open transaction holds 1 record");
+    open.commit().unwrap();
+    assert_held_without_findings(&cluster);
+}
+
+#[test]
+fn inputs_that_share_an_identity_are_counted() {
+    let cluster = shop_with_orders(&["a", "a"]);
+
+    invoice(&cluster, &["a"]);
+    assert_doubts(&cluster, "still lacks 1");
+    invoice(&cluster, &["a"]);
+    assert_held_without_findings(&cluster);
+    invoice(&cluster, &["a"]);
+    let [twice] = findings(&cluster, [Kind::Duplicated]);
+    assert_eq!(twice.summary, "invoices has 1 record too many");
+}
+
+#[test]
+fn at_least_once_allows_repeats() {
+    let cluster = shop().start().unwrap();
+    cluster.promise(Promise::at_least_once("orders", "invoices")).unwrap();
+    cluster.write("orders", [("a", "a")]).unwrap();
+
+    invoice(&cluster, &["a", "a"]);
+
+    assert_held_without_findings(&cluster);
+}
+
+#[test]
+fn records_are_matched_by_value_header_or_json() {
+    let record = |key: &str, id: u32, rest: &str| {
+        let value = format!(r#"{{"order": {{"id": {id}}}{rest}}}"#);
+        NewRecord::new().key(key).value(value).header("order", id.to_string())
+    };
+    for (identity, rest) in [
+        (Identity::value(), ""),
+        (Identity::header("order"), r#", "paid": true"#),
+        (Identity::json("/order/id"), r#", "paid": true"#),
+    ] {
+        let cluster = shop().start().unwrap();
+        cluster.promise(Promise::exactly_once("orders", "invoices").by(identity)).unwrap();
+        cluster.write("orders", [record("x", 1, ""), record("x", 2, "")]).unwrap();
+
+        cluster.write("invoices", [record("y", 2, rest), record("y", 1, rest)]).unwrap();
+        assert_held_without_findings(&cluster);
+        cluster.write("invoices", [record("z", 2, rest)]).unwrap();
+        let [twice] = findings(&cluster, [Kind::Duplicated]);
+        assert_eq!(twice.records.iter().map(|at| at.offset).collect::<Vec<_>>(), [1, 0, 2]);
+    }
+}
+
+#[test]
+fn the_wrong_identity_accuses_nobody() {
+    let cluster = shop_with_orders(&["a"]);
+    Member::join(&cluster).commit(1).unwrap();
+
+    invoice(&cluster, &["invoice-a"]);
+    assert_doubts(&cluster, "no record of invoices has the key of an input");
+    cluster.write("invoices", [NewRecord::new().value("no key")]).unwrap();
+    assert_doubts(&cluster, "1 committed record had no key");
+}
+
+#[test]
+fn a_promise_of_given_records_suits_a_filter() {
+    let rehearsal = shop().start().unwrap();
+    invoice(&rehearsal, &["a", "c"]);
+    let promise = Promise::exactly(&rehearsal.committed_records("invoices").unwrap(), "invoices");
+    let cluster = shop().start().unwrap();
+    cluster.promise(promise).unwrap();
+    cluster.write("orders", ["a", "b", "c"].map(|key| (key, key))).unwrap();
+    let mut member = Member::join(&cluster);
+    member.connection.fetch("orders", 0, 0).unwrap();
+
+    invoice(&cluster, &["a"]);
+    assert_doubts(&cluster, "still lacks 1");
+    member.commit(3).unwrap();
+    findings(&cluster, [Kind::Lost]);
+    invoice(&cluster, &["c"]);
+    assert_held_without_findings(&cluster);
+    invoice(&cluster, &["b"]);
+    findings(&cluster, [Kind::Unexpected]);
+}
+
+#[test]
+fn a_rule_that_never_fired_is_a_doubt() {
+    let cluster = shop_with_orders(&["a"]);
+    invoice(&cluster, &["a"]);
+
+    let idle = cluster.add_fault(Rule::drop_response().api(Api::EndTxn)).unwrap();
+    assert_doubts(&cluster, "rule 1 never fired: api=EndTxn,action=drop_response");
+    idle.remove().unwrap();
+    assert_held_without_findings(&cluster);
+}
+
+#[test]
+fn an_overflowed_history_never_holds_and_accuses_nobody() {
+    // Each limit cuts the history at another point of a transaction.
+    for limit in (0..6000).step_by(150) {
+        let cluster = shop().set("ktrial.max.history.bytes", limit).start().unwrap();
+        cluster.promise(Promise::exactly_once("orders", "invoices")).unwrap();
+        let (member, mut writer) =
+            (Member::join(&cluster), Writer::start(&cluster, "t", Protocol::V1));
+        for next in 1..=10 {
+            cluster.write("orders", [("a", "a")]).unwrap();
+            writer.append(INVOICES, &["a"]).unwrap();
+            writer.append(INVOICES, &[&format!("extra-{next}")]).unwrap();
+            writer.send_offset(&member, next).unwrap();
+            writer.end(Commit).unwrap();
+            writer.connection.fetch("invoices", 0, 0).unwrap();
+        }
+
+        assert!(cluster.history().dropped() > 0);
+        assert_doubts(&cluster, "raise ktrial.max.history.bytes");
+        findings(&cluster, []);
+    }
+}
+
+#[test]
+fn a_late_commit_moves_the_offset_backwards() {
+    let cluster = shop().start().unwrap();
+    cluster.write("orders", [("a", "a"), ("b", "b")]).unwrap();
+    let mut member = Member::join(&cluster);
+    let late = strand(&cluster, &member.commit_request(1), 8);
+    member.commit(2).unwrap();
+    findings(&cluster, []);
+
+    late.release().unwrap();
+
+    assert_eq!(member.stable_offset(), Ok(1));
+    let [backwards] = findings(&cluster, [Kind::OffsetsMovedBackwards]);
+    assert_eq!((places(&backwards), backwards.blame), (vec!["b orders@1".into()], Blame::Fault));
+}
+
+#[test]
+fn the_advice_fits_the_mistake_behind_a_duplicate() {
+    let advice = |offset_in_transaction: Option<i64>| {
+        let cluster = shop_with_orders(&["a"]);
+        let (mut member, mut writer) = (Member::join(&cluster), Writer::start(&cluster, "t", V2));
+        for _ in 0..2 {
+            writer.append(INVOICES, &["a"]).unwrap();
+            match offset_in_transaction {
+                Some(offset) => writer.send_offset(&member, offset).unwrap(),
+                None => member.commit(1).unwrap(),
+            }
+            writer.end(Commit).unwrap();
+        }
+        let [twice] = findings(&cluster, [Kind::Duplicated]);
+        twice.advice
+    };
+
+    assert!(advice(None).starts_with("The offsets are not committed in the transaction"));
+    assert!(advice(Some(0)).contains("which is one more"));
+    assert!(advice(Some(1)).starts_with("The input was processed again"));
+}
+
+#[test]
+fn expired_offsets_are_blamed_on_the_fault() {
+    let cluster = shop_with_orders(&["a"]);
+    invoice(&cluster, &["a"]);
+    Member::outsider(&cluster).commit(1).unwrap();
+
+    cluster.expire_offsets(GROUP).unwrap();
+    invoice(&cluster, &["a"]);
+
+    let [twice] = findings(&cluster, [Kind::Duplicated]);
+    assert_eq!(twice.blame, Blame::Fault);
+}
+
+#[test]
+fn what_clients_send_cannot_steer_the_terminal() {
+    let cluster = shop_with_orders(&["\u{1b}[2J"]);
+    let mut connection = Connection::open(&cluster).named("\u{1b}]0;title\u{7}");
+    connection.produce("invoices", 0, &batch(&["\u{1b}[2J", "\u{1b}[2J"])).unwrap();
+    cluster.note("\u{9b}31m");
+
+    let printed = format!("{}{}", cluster.verdict(), cluster.history());
+
+    assert!(printed.contains(r#""\u{1b}[2J" at orders-0@0"#), "{printed}");
+    assert!(!printed.contains(|letter: char| letter.is_control() && letter != '\n'));
+}
+
+#[test]
+fn a_verdict_survives_json_and_not_a_reset() {
+    let cluster = shop_with_orders(&["a"]);
+    invoice(&cluster, &["a", "a"]);
+    let verdict = cluster.verdict();
+
+    let json = serde_json::to_value(&verdict).unwrap();
+    assert_eq!(
+        (&json["outcome"], &json["findings"][0]["kind"]),
+        (&"broken".into(), &"duplicated".into())
+    );
+    assert_eq!(serde_json::from_value::<Verdict>(json).unwrap(), verdict);
+    cluster.reset().unwrap();
+    assert_doubts(&cluster, "no promise");
+    assert_eq!(cluster.history().steps().len(), 0);
+}
+
+#[test]
+fn a_promise_that_cannot_be_checked_is_refused() {
+    for (text, problem) in [
+        ("exactly_once=orders", "name two topics"),
+        ("exactly_once=orders:orders", "must be different"),
+        ("exactly_once=orders:in voices", "not a valid topic name"),
+        ("at_least_once=a:b,by=id", "give key, value, header:NAME or json:POINTER"),
+        ("at_least_once=a:b,by=json:id", "starts with a slash"),
+        ("at_least_once=a:b,exactly_once=a:b", "does not take it"),
+        ("exactlyonce=a:b", "the nearest is \"exactly_once\""),
+    ] {
+        let error = text.parse::<Promise>().unwrap_err().to_string();
+        assert!(error.contains(problem), "{text}: {error}");
+    }
+}

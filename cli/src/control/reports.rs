@@ -1,0 +1,60 @@
+//! Routes that say how things stand, and whether the promises held.
+
+use std::sync::Arc;
+
+use axum::Json;
+use axum::extract::{Path, State};
+use axum::routing::{get, post};
+use ktrial::verdict::Verdict;
+use ktrial::{Cluster, Promise};
+use serde::Serialize;
+use serde_json::json;
+
+use super::body::Parsed;
+use super::{Answer, Routes, done};
+
+pub(super) fn routes() -> Routes {
+    Routes::new()
+        .route("/state", get(state))
+        .route("/groups/{group}/offsets", get(offsets))
+        .route("/promises", post(promise))
+        .route("/verdict", get(verdict))
+        .route("/history", get(history))
+}
+
+/// A report's fields, and the same as `text` for a failing test to print.
+#[derive(Serialize)]
+struct WithText<T> {
+    #[serde(flatten)]
+    report: T,
+    text: String,
+}
+
+fn with_text<T: ToString>(report: T) -> Answer<WithText<T>> {
+    Ok(Json(WithText { text: report.to_string(), report }))
+}
+
+async fn state(cluster: State<Arc<Cluster>>) -> Answer<WithText<ktrial::state::State>> {
+    with_text(cluster.state())
+}
+
+async fn offsets(cluster: State<Arc<Cluster>>, group: Path<String>) -> Answer {
+    let offsets = cluster.group_offsets(&group)?.into_iter().map(
+        |((topic, partition), offset)| json!({"topic": topic, "partition": partition, "offset": offset}),
+    );
+    Ok(Json(json!({ "offsets": offsets.collect::<Vec<_>>() })))
+}
+
+async fn promise(cluster: State<Arc<Cluster>>, Parsed(promise): Parsed<Promise>) -> Answer {
+    cluster.promise(promise)?;
+    done()
+}
+
+async fn verdict(cluster: State<Arc<Cluster>>) -> Answer<WithText<Verdict>> {
+    with_text(cluster.verdict())
+}
+
+async fn history(cluster: State<Arc<Cluster>>) -> Answer {
+    let history = cluster.history();
+    Ok(Json(json!({"dropped": history.dropped(), "steps": history.steps().collect::<Vec<_>>()})))
+}
