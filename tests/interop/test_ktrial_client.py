@@ -1,21 +1,18 @@
 """ktrial-client beside the Java client: the same records, partitions and groups."""
 
-import json
 import time
 from contextlib import ExitStack
 
 import pytest
 
-from harness import REPOSITORY
+from harness import builds
 from harness.batches import stored_codecs
 from harness.brokers import KAFKA_SH
-from harness.builds import kcat
-from harness.catalog import CODECS, LIBRARIES
+from harness.catalog import CODECS, JAVA
 from harness.driver import Driver
 from harness.observer import COMMITTED, unique, until
 from harness.process import Process, output_of
 
-JAVA = next(library for library in LIBRARIES if library.name == "java")
 JAVA_SETTINGS = {
     "range": "partition.assignment.strategy=org.apache.kafka.clients.consumer.RangeAssignor",
     "cooperative-sticky": (
@@ -35,19 +32,9 @@ class RustDriver(Driver):
         self._call("join", group, topic, protocol)
 
 
-@pytest.fixture(scope="session")
-def rust_binary():
-    messages = output_of(
-        *("cargo", "build", f"--manifest-path={REPOSITORY}/Cargo.toml"),
-        *("--package=ktrial-interop-driver", "--message-format=json-render-diagnostics"),
-    )
-    artifacts = map(json.loads, messages.splitlines())
-    return next(artifact["executable"] for artifact in artifacts if artifact.get("executable"))
-
-
 @pytest.fixture
-def rust(rust_binary, broker):
-    with RustDriver(rust_binary, broker) as driver:
+def rust(broker):
+    with RustDriver(builds.rust("ktrial-interop-driver"), broker) as driver:
         yield driver
 
 
@@ -97,7 +84,7 @@ def test_keys_go_to_the_same_partitions(rust, java, observer):
 
 def partitions_of_keys(observer, topic):
     listing = output_of(
-        *kcat(), "-C", "-e", "-q", "-b", observer.bootstrap, "-t", topic, "-f%k %p\n"
+        *builds.kcat(), "-C", "-e", "-q", "-b", observer.bootstrap, "-t", topic, "-f%k %p\n"
     )
     return dict(line.split() for line in listing.splitlines())
 

@@ -251,7 +251,8 @@ impl Consumer {
         committed.and(member.leave().await)
     }
 
-    pub(crate) fn commits_automatically(&self) -> bool {
+    /// Whether it was built with [`auto_commit`](ConsumerBuilder::auto_commit).
+    pub fn commits_automatically(&self) -> bool {
         self.shared.settings.auto_commit.is_some()
     }
 

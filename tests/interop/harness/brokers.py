@@ -1,15 +1,13 @@
 """Starts ktrial and Apache Kafka."""
 
-import functools
 import json
 import os
-import subprocess
 import urllib.request
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from harness import REPOSITORY
+from harness import REPOSITORY, builds
 from harness.process import Process
 
 KAFKA_SH = REPOSITORY / "tests/kafka.sh"
@@ -31,16 +29,8 @@ class Ktrial:
             return json.load(answer)
 
 
-@functools.cache
 def ktrial_binary() -> str:
-    if given := os.environ.get("KTRIAL_BIN"):
-        return given
-    messages = subprocess.check_output(
-        ["cargo", "build", "--package=ktrial-cli", "--message-format=json-render-diagnostics"],
-        cwd=REPOSITORY,
-    )
-    artifacts = map(json.loads, messages.splitlines())
-    return next(artifact["executable"] for artifact in artifacts if artifact.get("executable"))
+    return os.environ.get("KTRIAL_BIN") or str(builds.rust("ktrial"))
 
 
 @contextmanager

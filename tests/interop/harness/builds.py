@@ -1,7 +1,8 @@
-"""Installs and builds client programs on first use. Each function returns a command."""
+"""Installs and builds client programs on first use. Each function says how to run one."""
 
 import functools
 import hashlib
+import json
 import os
 import shutil
 import subprocess
@@ -10,12 +11,28 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from harness import SUITE
+from harness import REPOSITORY, SUITE
 from harness.process import Argument
 
 SOURCES = SUITE / "clients"
 
 Command = list[Argument]
+
+
+def rust(name: str) -> Path:
+    """The path of a debug build of one of the workspace's programs or examples."""
+    return next(path for path in _rust_programs() if path.name == name)
+
+
+@functools.cache
+def _rust_programs() -> list[Path]:
+    # With these flags it shares its dependencies with `cargo test --workspace`.
+    build = ["cargo", "build", "--workspace", "--bins", "--examples"]
+    messages = subprocess.check_output(
+        [*build, "--message-format=json-render-diagnostics"], cwd=REPOSITORY
+    )
+    paths = (json.loads(message).get("executable") for message in messages.splitlines())
+    return [Path(path) for path in paths if path]
 
 
 def python(script: str) -> Command:

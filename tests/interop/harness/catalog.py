@@ -13,6 +13,7 @@ from harness.process import output_of
 
 KAFKA_VERSION = re.search(r"VERSION=(\S+)", KAFKA_SH.read_text())[1]
 NEWEST_JAVA_VERSION = "4.4.0"
+FLUME_VERSION = "1.11.0"
 FLINK_VERSION = "2.2.1"
 FLINK_CONNECTOR_VERSION = "5.0.0-2.2"
 
@@ -145,6 +146,13 @@ FLINK = Client(
         f"flink.version={FLINK_VERSION}",
         f"flink.connector.version={FLINK_CONNECTOR_VERSION}",
     ),
+    full_only=True,
+)
+
+FLUME = Client(
+    name="flume",
+    version=lambda: FLUME_VERSION,
+    command=lambda: builds.java("FlumeChannel", f"flume.version={FLUME_VERSION}"),
     full_only=True,
 )
 

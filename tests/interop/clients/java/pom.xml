@@ -55,6 +55,16 @@
         </dependency>
       </dependencies>
     </profile>
+    <profile>
+      <id>FlumeChannel</id>
+      <dependencies>
+        <dependency>
+          <groupId>org.apache.flume.flume-ng-channels</groupId>
+          <artifactId>flume-kafka-channel</artifactId>
+          <version>${flume.version}</version>
+        </dependency>
+      </dependencies>
+    </profile>
   </profiles>
 
   <build>

@@ -1,10 +1,11 @@
-//! Drives ktrial-client. harness/driver.py and test_ktrial_client.py define the commands.
+//! Drives ktrial-client. harness/driver.py and the tests that use it define the commands.
 
 use std::time::Duration;
 
 use ktrial_client::{
     Client, Compression, Consumer, GroupProtocol, Message, OffsetReset, Record, TopicPartition,
 };
+use ktrial_pipeline::{Event, Inlet, KafkaInlet, KafkaOutlet, Outlet};
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
@@ -46,6 +47,19 @@ impl Driver {
                 let mut member = member.subscribe([topic]).await?;
                 tokio::spawn(async move { while member.poll().await.is_ok() {} });
             }
+            ["put", topic, body, ref host @ ..] => {
+                let mut inlet = KafkaInlet::new(self.client.producer().connect().await?, topic);
+                let mut put = inlet.begin();
+                put.put(
+                    host.iter()
+                        .fold(Event::new(body.to_owned()), |it, host| it.header("host", host)),
+                )?;
+                put.commit().await?;
+            }
+            ["take", topic] => {
+                return take(KafkaOutlet::new(reader.group(topic).subscribe([topic]).await?)?)
+                    .await;
+            }
             _ => return Err("unknown command".into()),
         }
         Ok(Vec::new())
@@ -67,6 +81,18 @@ impl Driver {
         transaction.commit().await?;
         Ok(Vec::new())
     }
+}
+
+async fn take(mut outlet: KafkaOutlet) -> Result<Vec<String>> {
+    let mut take = outlet.begin();
+    let Event { body, mut headers, .. } = loop {
+        if let Some(event) = take.take().await? {
+            break event;
+        }
+    };
+    take.commit().await?;
+    outlet.close().await?;
+    Ok([String::from_utf8(body.into())?].into_iter().chain(headers.remove("host")).collect())
 }
 
 fn word(message: &Message) -> String {

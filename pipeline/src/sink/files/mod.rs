@@ -1,0 +1,67 @@
+//! A sink that writes lines to files.
+
+mod buckets;
+mod template;
+#[cfg(test)]
+mod tests;
+
+use async_trait::async_trait;
+
+pub use self::buckets::BucketedFiles;
+use crate::{Error, Inlet, Outlet, Put, Result, Stage, Take};
+
+/// Takes batches from a channel into [`BucketedFiles`], and commits each once it is on the disk.
+///
+/// An event that does not fit the template halts the sink, unless it has a dead-letter channel.
+pub struct FileSink {
+    outlet: Box<dyn Outlet>,
+    files: BucketedFiles,
+    batch_size: usize,
+    dead_letters: Option<Box<dyn Inlet>>,
+}
+
+impl FileSink {
+    /// Joins a channel to files.
+    pub fn new(outlet: impl Outlet + 'static, files: BucketedFiles) -> Self {
+        Self { outlet: Box::new(outlet), files, batch_size: 100, dead_letters: None }
+    }
+
+    /// The most events in a transaction. The default is 100.
+    #[must_use]
+    pub fn batch_size(self, events: usize) -> Self {
+        Self { batch_size: events.max(1), ..self }
+    }
+
+    /// Puts each event that does not fit the template here, with the reason in header `error`.
+    #[must_use]
+    pub fn dead_letters(self, inlet: impl Inlet + 'static) -> Self {
+        Self { dead_letters: Some(Box::new(inlet)), ..self }
+    }
+}
+
+#[async_trait]
+impl Stage for FileSink {
+    async fn step(&mut self) -> Result<usize> {
+        let mut take = Take::new(&mut *self.outlet);
+        let mut count = 0;
+        while count < self.batch_size
+            && let Some(event) = take.take().await?
+        {
+            match (self.files.append(&event), &mut self.dead_letters) {
+                (Err(Error::BadEvent(reason)), Some(inlet)) => {
+                    let mut put = Put::new(&mut **inlet);
+                    put.put(event.header("error", reason))?;
+                    put.commit().await?;
+                }
+                (appended, _) => appended?,
+            }
+            count += 1;
+        }
+        self.files.flush()?;
+        take.commit().await.map(|()| count)
+    }
+
+    async fn stop(&mut self) -> Result<()> {
+        self.files.close()
+    }
+}

@@ -1,0 +1,4 @@
+//! Where events go.
+
+pub(crate) mod files;
+pub(crate) mod two_phase;
