@@ -51,7 +51,7 @@ pub(super) enum Fate {
 }
 
 pub(super) struct Transaction<'a> {
-    pub(super) producer_id: i64,
+    pub(super) producer: Producer,
     pub(super) id: Option<&'a str>,
     pub(super) opened: &'a Event,
     /// The same producer's transaction before this one.
@@ -78,7 +78,7 @@ pub(super) struct Offset<'a> {
 pub(super) struct Request<'a> {
     pub(super) event: &'a Event,
     pub(super) exchange: &'a Exchange,
-    /// For an EndTxn, its producer's latest transaction when it was applied.
+    /// For an EndTxn, the latest transaction of its producer id and epoch when it was applied.
     pub(super) latest: Option<TxnIndex>,
 }
 
@@ -175,11 +175,11 @@ impl<'a> Ledger<'a> {
                 }
             }
             Ask::Add { producer, partitions } if exchange.succeeded() => {
-                self.enlist(producer.id, partitions, event);
+                self.enlist(*producer, partitions, event);
             }
             Ask::Commit(commit) => self.commit(event, commit),
             Ask::End { producer, outcome, .. } => {
-                latest = self.producers.get(&producer.id).and_then(|state| state.latest);
+                latest = self.latest_of(*producer);
                 if exchange.succeeded() {
                     self.end(producer.id, *outcome, event);
                 }
@@ -192,7 +192,7 @@ impl<'a> Ledger<'a> {
     fn commit(&mut self, event: &'a Event, commit: &'a Commit) {
         for sent in commit.offsets.iter().filter(|sent| sent.accepted) {
             let transaction =
-                commit.producer.map(|producer| self.enlist(producer.id, &[offsets_log()], event));
+                commit.producer.map(|producer| self.enlist(producer, &[offsets_log()], event));
             if let Some(index) = transaction {
                 self.transactions[index].offsets.push(self.offsets.len());
             }
@@ -229,11 +229,7 @@ impl<'a> Ledger<'a> {
             if entry.transaction.is_none() {
                 entry.stray = followed && sender.is_some_and(|sender| !sender.adds_partitions);
                 entry.transaction = (!entry.stray).then(|| {
-                    self.enlist(
-                        producer.id,
-                        std::slice::from_ref(partition),
-                        sent.unwrap_or(stored),
-                    )
+                    self.enlist(producer, std::slice::from_ref(partition), sent.unwrap_or(stored))
                 });
             }
         }
@@ -262,15 +258,15 @@ impl<'a> Ledger<'a> {
     /// Adds partitions to a producer's open transaction, which this may open.
     fn enlist(
         &mut self,
-        producer_id: i64,
+        producer: Producer,
         partitions: &[TopicPartition],
         event: &'a Event,
     ) -> TxnIndex {
-        let state = self.producers.entry(producer_id).or_default();
+        let state = self.producers.entry(producer.id).or_default();
         let open = state.latest.filter(|&index| self.transactions[index].ended.is_none());
         let index = open.unwrap_or_else(|| {
             self.transactions.push(Transaction {
-                producer_id,
+                producer,
                 id: state.id,
                 opened: event,
                 previous: state.latest,
@@ -285,6 +281,14 @@ impl<'a> Ledger<'a> {
         state.latest = Some(index);
         self.transactions[index].unmarked.extend(partitions.iter().cloned());
         index
+    }
+
+    /// A zombie's request is about its own transaction, not its successor's.
+    fn latest_of(&self, producer: Producer) -> Option<TxnIndex> {
+        let latest = self.producers.get(&producer.id)?.latest;
+        std::iter::successors(latest, |&index| self.transactions[index].previous)
+            .find(|&index| self.transactions[index].producer <= producer)
+            .filter(|&index| self.transactions[index].producer == producer)
     }
 
     fn end(&mut self, producer_id: i64, outcome: Outcome, event: &'a Event) {
@@ -344,7 +348,7 @@ impl<'a> Transaction<'a> {
     }
 
     pub(super) fn name(&self) -> String {
-        self.id.map_or_else(|| format!("producer {}", self.producer_id), |id| format!("{id:?}"))
+        self.id.map_or_else(|| format!("producer {}", self.producer.id), |id| format!("{id:?}"))
     }
 }
 

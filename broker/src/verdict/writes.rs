@@ -49,7 +49,7 @@ fn late<'a>(ledger: &Ledger<'a>, entry: &Entry<'a>, report: &mut Report<'a>) {
     let delayed = entry.origin().is_injected();
     let producer_id = entry.batch.header().producer_id;
     report.add(kind, &partition.to_string(), || {
-        let mut earlier = ledger.transactions.iter().filter(|txn| txn.producer_id == producer_id);
+        let mut earlier = ledger.transactions.iter().filter(|txn| txn.producer.id == producer_id);
         let meant_for =
             earlier.rfind(|txn| txn.end().is_some_and(|end| end.number < entry.stored.number));
         Case {
