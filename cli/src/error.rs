@@ -19,6 +19,14 @@ pub(crate) enum Error {
          second line that it printed"
     )]
     NoCluster { url: String, cause: String },
+    #[error("{0}")]
+    Usage(String),
+    #[error("cannot start {program}: {source}; check its name, and that it is executable")]
+    CannotStart { program: String, source: io::Error },
+    #[error("the --setup command {ending}\n{output}")]
+    Setup { ending: String, output: String },
+    #[error("interrupted")]
+    Interrupted,
     #[error("cannot {action}: {source}")]
     Io { action: String, source: io::Error },
 }
@@ -31,11 +39,11 @@ impl Error {
 
     /// 2 where other arguments would help, and otherwise 3: nothing could be concluded.
     pub(crate) fn exit_code(&self) -> ExitCode {
-        match self {
-            Self::Cluster(ktrial::Error::Spawn(_)) | Self::NoCluster { .. } | Self::Io { .. } => {
-                ExitCode::from(3)
-            }
-            Self::Cluster(_) | Self::ControlPort { .. } => ExitCode::from(2),
-        }
+        ExitCode::from(match self {
+            Self::Interrupted => 130,
+            Self::Cluster(ktrial::Error::Spawn(_)) => 3,
+            Self::Cluster(_) | Self::ControlPort { .. } | Self::Usage(_) => 2,
+            _ => 3,
+        })
     }
 }

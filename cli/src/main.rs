@@ -2,13 +2,21 @@
 
 mod control;
 mod error;
+#[cfg(unix)]
+mod explore;
 mod options;
 mod output;
+#[cfg(unix)]
+mod process;
+#[cfg(unix)]
+mod run;
 mod serve;
 mod signals;
 mod status;
+#[cfg(unix)]
+mod trial;
 
-use std::io::{self, Write};
+use std::io;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
@@ -28,6 +36,8 @@ struct Cli {
 const EXAMPLES: &str = "\
 Examples:
   ktrial serve --topic orders:3
+  ktrial run -- pytest
+  ktrial explore --records orders:6 --exactly-once orders:invoices -- python worker.py
 
 Set KTRIAL_LOG to info, debug or trace to see more of what the brokers do.";
 
@@ -35,6 +45,12 @@ Set KTRIAL_LOG to info, debug or trace to see more of what the brokers do.";
 enum Command {
     /// Runs a cluster until it is interrupted
     Serve(serve::Serve),
+    /// Runs a command against a new cluster, and gives the verdict
+    #[cfg(unix)]
+    Run(run::Run),
+    /// Tries each fault at each step of a worker, to find one that breaks its promise
+    #[cfg(unix)]
+    Explore(explore::Explore),
     /// Shows why a consumer of a running cluster is stuck
     Status(status::Status),
     /// Prints the script that completes this command in a shell
@@ -46,7 +62,7 @@ fn main() -> ExitCode {
     let command = Cli::parse().command;
     log_to_stderr();
     execute(command).unwrap_or_else(|error| {
-        _ = writeln!(io::stderr(), "error: {error}");
+        output::remark(format_args!("error: {error}"));
         error.exit_code()
     })
 }
@@ -56,6 +72,10 @@ fn execute(command: Command) -> Result<ExitCode> {
     let runtime = runtime.map_err(Error::io("start a runtime"))?;
     match command {
         Command::Serve(serve) => runtime.block_on(serve.execute()),
+        #[cfg(unix)]
+        Command::Run(run) => runtime.block_on(run.execute()),
+        #[cfg(unix)]
+        Command::Explore(explore) => runtime.block_on(explore.execute()),
         Command::Status(status) => status.execute(),
         Command::Completions { shell } => print_completions(shell),
     }

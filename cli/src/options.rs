@@ -1,13 +1,13 @@
 //! The flags that describe a cluster, for every command that starts one.
 
-use ktrial::{Builder, Cluster};
+use ktrial::Builder;
 
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Cluster")]
 pub(crate) struct ClusterOptions {
     /// Creates a topic at the start; may be repeated
     #[arg(long = "topic", value_name = "NAME:PARTITIONS", value_parser = parse_topic)]
-    pub(crate) topics: Vec<(String, i32)>,
+    topics: Vec<(String, i32)>,
 
     /// How many brokers to run, on consecutive ports
     #[arg(long, value_name = "N", default_value_t = 1)]
@@ -35,9 +35,10 @@ pub(crate) struct ClusterOptions {
 }
 
 impl ClusterOptions {
-    pub(crate) fn builder(&self) -> Builder {
+    /// The flags override what `builder` has.
+    pub(crate) fn apply(&self, builder: Builder) -> Builder {
         let mut builder =
-            Cluster::builder().brokers(self.brokers).host(&self.host).port(self.port.unwrap_or(0));
+            builder.brokers(self.brokers).host(&self.host).port(self.port.unwrap_or(0));
         for (name, partitions) in &self.topics {
             builder = builder.topic(name, *partitions);
         }

@@ -12,3 +12,8 @@ pub(crate) fn print(line: impl Display) -> Result<()> {
         written => written.map_err(Error::io("print")),
     }
 }
+
+/// Prints a line that is not part of the result.
+pub(crate) fn remark(line: impl Display) {
+    _ = writeln!(io::stderr(), "{line}");
+}

@@ -10,8 +10,8 @@ use std::error::Error;
 use std::time::Duration;
 
 use ktrial_client::{
-    Client, ConsumerBuilder, GroupProtocol, Message, OffsetReset, Processor, ProducerBuilder,
-    Record, TopicPartition, TransactionError, TransactionalProducer,
+    Client, ConsumerBuilder, DeliveryError, GroupProtocol, Message, OffsetReset, Processor,
+    ProducerBuilder, Record, TopicPartition, TransactionError, TransactionalProducer,
 };
 use tokio::time::sleep;
 
@@ -90,12 +90,15 @@ async fn log(world: &World, client: &Client, logger: usize) -> Exit {
     let mut deliveries = Vec::new();
     for number in 0..world.schedule.loggers[logger] {
         let key = format!("event-{logger}-{number}");
-        deliveries.push((key.clone(), producer.send(Record::to("events").key(key)).await.unwrap()));
+        deliveries.push((key.clone(), producer.send(Record::to("events").key(key)).await));
         // Bursts fill the window of requests in flight.
         sleep(if number % 4 == 3 { 10 * WORK } else { WORK / 4 }).await;
     }
     for (key, delivery) in deliveries {
-        let fate = delivery.await;
+        let fate = match delivery {
+            Ok(queued) => queued.await,
+            Err(refused) => Err(DeliveryError::NotWritten(refused)),
+        };
         world.journal.borrow_mut().events.entry(logger).or_default().push((key, fate));
     }
     Ok(())

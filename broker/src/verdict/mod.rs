@@ -24,6 +24,7 @@ mod delivery;
 mod display;
 mod finding;
 mod ledger;
+mod page;
 mod report;
 mod transactions;
 mod writes;

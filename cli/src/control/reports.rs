@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use axum::Json;
 use axum::extract::{Path, State};
+use axum::response::Html;
 use axum::routing::{get, post};
 use ktrial::verdict::Verdict;
 use ktrial::{Cluster, Promise};
@@ -15,6 +16,7 @@ use super::{Answer, Routes, done};
 
 pub(super) fn routes() -> Routes {
     Routes::new()
+        .route("/", get(page))
         .route("/state", get(state))
         .route("/groups/{group}/offsets", get(offsets))
         .route("/promises", post(promise))
@@ -32,6 +34,15 @@ struct WithText<T> {
 
 fn with_text<T: ToString>(report: T) -> Answer<WithText<T>> {
     Ok(Json(WithText { text: report.to_string(), report }))
+}
+
+async fn page(cluster: State<Arc<Cluster>>) -> Html<String> {
+    let verdict = cluster.verdict();
+    Html(
+        cluster
+            .history()
+            .page(&verdict, &format!("The cluster at {}", cluster.bootstrap_servers())),
+    )
 }
 
 async fn state(cluster: State<Arc<Cluster>>) -> Answer<WithText<ktrial::state::State>> {

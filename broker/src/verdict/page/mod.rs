@@ -1,0 +1,102 @@
+//! The history as one self-contained web page.
+
+use std::collections::BTreeMap;
+
+use ktrial_wire::{Marker, Outcome};
+use serde_json::{Value, json};
+
+use super::Verdict;
+use super::ledger::{Entry, Fate, Ledger};
+use crate::history::{History, What, verb};
+use crate::log::InternalTopic;
+use crate::text::{preview, printable};
+use crate::types::TopicPartition;
+
+impl History {
+    /// One web page with a timeline of the clients, transactions, faults, findings and logs. It
+    /// needs no network. `caption` is shown above the verdict, as plain text.
+    pub fn page(&self, verdict: &Verdict, caption: &str) -> String {
+        let ledger = Ledger::of(self);
+        let steps = self.steps().map(|step| {
+            let client = step.client.as_deref().map(printable);
+            json!([step.at_ms, client, step.injected, step.text])
+        });
+        let data = json!({
+            "caption": caption,
+            "outcome": verdict.outcome,
+            "report": verdict.to_string(),
+            "findings": verdict.findings,
+            "first": self.dropped() + 1,
+            "steps": Value::from_iter(steps),
+            "transactions": transactions(&ledger),
+            "logs": self.logs(&ledger),
+        });
+        // With no `<` in it, nothing in the data can end its element.
+        let data = data.to_string().replace('<', "\\u003c");
+        format!(
+            include_str!("page.html"),
+            style = include_str!("page.css"),
+            script = include_str!("page.js"),
+            data = data,
+        )
+    }
+
+    /// Each partition's batches and markers, as `[step, first offset, last offset, kind, label]`.
+    fn logs(&self, ledger: &Ledger<'_>) -> Value {
+        let entries: BTreeMap<_, _> =
+            ledger.entries.iter().map(|it| (it.stored.number, it)).collect();
+        let mut logs: BTreeMap<&TopicPartition, (Vec<Value>, Option<i64>, i64)> = BTreeMap::new();
+        for event in &self.events {
+            match &event.what {
+                What::TopicDeleted(name) => logs.retain(|partition, _| partition.topic != *name),
+                What::Stored(partition, batch)
+                    if InternalTopic::named(&partition.topic).is_none() =>
+                {
+                    let (cells, first_open, end) = logs.entry(partition).or_default();
+                    let (first, last) = (batch.header().base_offset, batch.header().last_offset());
+                    let entry = entries.get(&event.number);
+                    let kind = match (Marker::from_batch(batch), entry) {
+                        (Some(marker), _) => verb(marker.outcome),
+                        (None, entry) => entry.map_or("plain", |entry| kind(entry)),
+                    };
+                    let key = entry.and_then(|entry| entry.records().into_iter().next()?.key);
+                    cells.push(json!([
+                        event.number,
+                        first,
+                        last,
+                        kind,
+                        key.as_deref().map(preview)
+                    ]));
+                    (*first_open, *end) =
+                        (first_open.or((kind == "open").then_some(first)), last + 1);
+                }
+                _ => {}
+            }
+        }
+        Value::from_iter(logs.into_iter().map(|(id, (cells, first_open, end))| {
+            json!({"name": id.to_string(), "cells": cells, "stable": first_open.unwrap_or(end), "end": end})
+        }))
+    }
+}
+
+fn kind(entry: &Entry<'_>) -> &'static str {
+    match entry.fate() {
+        Fate::Delivered if entry.is_transactional() => "committed",
+        Fate::Delivered => "plain",
+        Fate::Aborted => "aborted",
+        Fate::Open => "open",
+    }
+}
+
+/// Each as `[first step, last step or null, outcome, name]`.
+fn transactions(ledger: &Ledger<'_>) -> Value {
+    Value::from_iter(ledger.transactions.iter().map(|transaction| {
+        let outcome = match transaction.outcome() {
+            Some(Outcome::Commit) => "committed",
+            Some(Outcome::Abort) => "aborted",
+            None => "open",
+        };
+        let last = transaction.end().map(|end| end.number);
+        json!([transaction.opened.number, last, outcome, printable(&transaction.name())])
+    }))
+}

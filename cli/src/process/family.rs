@@ -1,0 +1,152 @@
+//! Keeping track of a program's descendants, so that none outlives it.
+//!
+//! A process group holds most of them. On Linux, ktrial also adopts those that leave the group,
+//! and knows whose they are by a variable in their environment.
+
+use std::fs;
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, Stdio};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, Instant};
+
+use nix::sys::resource::{UsageWho, getrusage};
+use nix::sys::signal::{Signal, kill, killpg};
+use nix::sys::time::TimeValLike;
+use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
+use nix::unistd::Pid;
+
+const MARK: &str = "KTRIAL_FAMILY";
+/// Kills its own group once its input closes, as it does even if ktrial gets SIGKILL.
+const GUARD_SCRIPT: &str = "trap '' HUP INT TERM; read line; kill -s KILL 0";
+/// A process of another user, or one stuck in the kernel, must not hang ktrial.
+const DEATH_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// Dropping it kills and reaps what is left of the family.
+#[derive(Debug)]
+pub(super) struct Family {
+    /// Leads the process group, and so keeps its id from being reused.
+    guard: Option<Child>,
+    mark: String,
+}
+
+impl Family {
+    /// Makes `command` the first member.
+    pub(super) fn found(command: &mut Command, own_group: bool) -> Self {
+        static FOUNDED: AtomicU64 = AtomicU64::new(0);
+        let mark = format!("{}-{}", std::process::id(), FOUNDED.fetch_add(1, Ordering::Relaxed));
+        let guard = own_group.then(start_guard).flatten();
+        if let Some(guard) = &guard {
+            command.process_group(pid(guard).as_raw());
+        }
+        command.env(MARK, &mark);
+        Self { guard, mark }
+    }
+
+    pub(super) fn terminate(&self, first: &Child) {
+        _ = match &self.guard {
+            Some(guard) => killpg(pid(guard), Signal::SIGTERM),
+            None => kill(pid(first), Signal::SIGTERM),
+        };
+    }
+
+    pub(super) fn kill(&self) {
+        if let Some(guard) = &self.guard {
+            _ = killpg(pid(guard), Signal::SIGKILL);
+        }
+    }
+
+    /// Reaps every other child that has exited, so this must be the only family.
+    pub(super) fn reap_orphans(&self, first: &Child) {
+        let own = [Some(pid(first)), self.guard.as_ref().map(pid)];
+        for orphan in children().into_iter().filter(|&child| !own.contains(&Some(child))) {
+            _ = waitpid(orphan, Some(WaitPidFlag::WNOHANG));
+        }
+    }
+
+    fn is_marked(&self, process: Pid) -> bool {
+        let wanted = format!("{MARK}={}", self.mark);
+        let environment = fs::read(format!("/proc/{process}/environ")).unwrap_or_default();
+        environment.split(|&byte| byte == 0).any(|entry| entry == wanted.as_bytes())
+    }
+}
+
+impl Drop for Family {
+    fn drop(&mut self) {
+        self.kill();
+        if let Some(guard) = &self.guard {
+            reap(Pid::from_raw(-pid(guard).as_raw()), Instant::now() + DEATH_TIMEOUT);
+        }
+        kill_children(|child| self.is_marked(child));
+    }
+}
+
+/// While it exists, ktrial adopts its orphaned descendants. Dropping it kills any that remain.
+#[derive(Debug)]
+pub(crate) struct Orphanage {
+    /// A shell that runs `exec ktrial` hands down its own children.
+    inherited: Vec<Pid>,
+}
+
+impl Orphanage {
+    pub(crate) fn open() -> Self {
+        #[cfg(target_os = "linux")]
+        let _ = nix::sys::prctl::set_child_subreaper(true);
+        Self { inherited: children() }
+    }
+}
+
+impl Drop for Orphanage {
+    fn drop(&mut self) {
+        kill_children(|child| !self.inherited.contains(&child));
+    }
+}
+
+/// The CPU time of every descendant that has been reaped.
+pub(crate) fn children_cpu_time() -> Duration {
+    let micros = getrusage(UsageWho::RUSAGE_CHILDREN)
+        .map_or(0, |usage| (usage.user_time() + usage.system_time()).num_microseconds());
+    Duration::from_micros(micros.unsigned_abs())
+}
+
+fn start_guard() -> Option<Child> {
+    let mut guard = Command::new("/bin/sh");
+    guard.args(["-c", GUARD_SCRIPT]).process_group(0);
+    guard.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().ok()
+}
+
+/// Each death makes ktrial the parent of the next generation.
+fn kill_children(select: impl Fn(Pid) -> bool) {
+    let deadline = Instant::now() + DEATH_TIMEOUT;
+    while Instant::now() < deadline {
+        let mut killed = children();
+        killed.retain(|&child| select(child) && kill(child, Signal::SIGKILL).is_ok());
+        if killed.is_empty() {
+            return;
+        }
+        killed.into_iter().for_each(|child| reap(child, deadline));
+    }
+}
+
+/// Waits for a child, or for every child in a group if `target` is its id negated.
+fn reap(target: Pid, deadline: Instant) {
+    while Instant::now() < deadline {
+        match waitpid(target, Some(WaitPidFlag::WNOHANG)) {
+            Ok(WaitStatus::StillAlive) => std::thread::sleep(Duration::from_millis(1)),
+            Ok(_) => {}
+            Err(_) => return,
+        }
+    }
+}
+
+/// Empty where there is no `/proc`.
+fn children() -> Vec<Pid> {
+    let threads = fs::read_dir("/proc/self/task").into_iter().flatten().flatten();
+    let lists =
+        threads.filter_map(|thread| fs::read_to_string(thread.path().join("children")).ok());
+    let numbers = lists.collect::<Vec<_>>().join(" ");
+    numbers.split_whitespace().filter_map(|number| number.parse().ok()).map(Pid::from_raw).collect()
+}
+
+fn pid(child: &Child) -> Pid {
+    Pid::from_raw(child.id().cast_signed())
+}
