@@ -1,4 +1,4 @@
-"""The fixtures of the suite, and its --full option."""
+"""The fixtures of the suite, and its options."""
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
@@ -24,6 +24,12 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption(
         "--full", action="store_true", help="run every client, and write the compatibility table"
     )
+    parser.addoption("--rounds", type=int, default=1, help="explore each worker this many times")
+
+
+def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
+    if "round_number" in metafunc.fixturenames:
+        metafunc.parametrize("round_number", range(1, metafunc.config.option.rounds + 1))
 
 
 def pytest_configure(config: pytest.Config) -> None:

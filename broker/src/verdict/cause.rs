@@ -89,9 +89,14 @@ impl<'l, 'a> Causes<'_, 'l, 'a> {
             let after = self.history.between(passing.map_or(0, |sent| sent.sent.number), u64::MAX);
             events.extend(after.iter().filter(|event| event.is_injected()).take(2).map(|e| &**e));
         }
+        // An abort may discard the output before it is ever sent.
+        let before = transaction.and_then(|index| self.ledger.transactions[index].previous);
+        let abort = before.and_then(|index| self.ledger.transactions[index].ended);
+        let abort = abort.filter(|(outcome, _)| *outcome == Outcome::Abort);
+        events.extend(abort.map(|(_, event)| event));
         match (transaction, aborted) {
-            (Some(_), Some(_)) => advice::NO_REWIND,
-            (Some(_), None) => advice::SKIPPED,
+            (Some(_), None) if abort.is_none() => advice::SKIPPED,
+            (Some(_), _) => advice::NO_REWIND,
             (None, Some(_)) => advice::OFFSETS_OUTSIDE,
             (None, None) => advice::COMMIT_FIRST,
         }

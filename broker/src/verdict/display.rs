@@ -5,7 +5,7 @@ use std::fmt;
 use super::{Blame, Finding, Outcome, Severity, Verdict};
 use crate::text::{counted, printable};
 
-const WIDTH: usize = 100;
+const WIDTH: usize = 88;
 const LABEL_WIDTH: usize = 9;
 const MAX_LABELS_SHOWN: usize = 5;
 

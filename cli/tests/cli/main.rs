@@ -6,3 +6,5 @@ mod control;
 mod reports;
 mod serve;
 mod server;
+#[cfg(unix)]
+mod trials;

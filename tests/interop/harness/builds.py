@@ -69,14 +69,19 @@ def node(script: str) -> Command:
     return ["node", built / script]
 
 
-@functools.cache
 def kcat() -> Command:
-    if not shutil.which("kcat"):
+    return [system_program("kcat")]
+
+
+@functools.cache
+def system_program(name: str) -> str:
+    """The path of a program whose Debian package has the same name."""
+    if not shutil.which(name):
         if not shutil.which("apt-get") or os.geteuid() != 0:
-            raise FileNotFoundError("kcat is not on PATH; install your system's kcat package")
+            raise FileNotFoundError(f"{name} is not on PATH; install your system's {name} package")
         _run(SUITE, "apt-get", "update", "-qq")
-        _run(SUITE, "apt-get", "install", "-qq", "--no-install-recommends", "kcat")
-    return ["kcat"]
+        _run(SUITE, "apt-get", "install", "-qq", "--no-install-recommends", name)
+    return shutil.which(name)
 
 
 def _cached(

@@ -77,13 +77,13 @@ function drawClient(lane, top, height) {
     const dot = draw("circle", { cx: x, cy: top + 16, r: matters(step) ? 5 : 3, class: kind }, "", step.text);
     dot.dataset.step = step.index;
   }
-  const labelled = scale() > 70 ? shown : shown.filter(matters);
-  labelled.forEach((step, place) => {
-    const x = xOf(step.index) - 5, next = labelled[place + 1];
-    const room = (next ? xOf(next.index) - 10 : svg.clientWidth) - x;
-    const text = clipped(step.client === null ? step.text : step.text.split(" ")[0], room);
-    if (text) draw("text", { x, y: top + 39, class: step.fault ? "alarm" : "faint" }, text);
-  });
+  let free = 0;
+  for (const step of scale() > 70 ? shown : shown.filter(matters)) {
+    const x = xOf(step.index) - 5, text = clipped(step.client === null ? step.text : step.text.split(" ")[0], svg.clientWidth - x);
+    if (x < free || !text) continue;
+    draw("text", { x, y: top + 39, class: step.fault ? "alarm" : "faint" }, text);
+    free = x + (text.length + 1) * 7;
+  }
 }
 
 function drawLog(lane, top) {
