@@ -50,7 +50,8 @@ impl Env {
             for (name, value) in [
                 ("cleanup.policy", "compact"),
                 ("compression.type", codec),
-                ("segment.bytes", "104857600"),
+                // Kafka's are 100 MiB, and the active segment is never compacted.
+                ("segment.bytes", "1048576"),
             ] {
                 let set = overrides.set_for_topic(name, value);
                 set.map_err(|error| Refusal::new(ErrorCode::InvalidConfig, error.to_string()))?;

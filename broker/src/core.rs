@@ -114,7 +114,8 @@ impl Core {
     fn follow_logs(&mut self) {
         while let Some(event) = self.env.logs.next_event() {
             match &event {
-                LogEvent::TopicCreated => self.groups.topic_created(),
+                LogEvent::TopicChanged => self.groups.topic_created_or_changed(),
+                LogEvent::Cleaned(partition) => self.fetches.wake(partition),
                 LogEvent::Appended(partition, batch) => {
                     self.fetches.wake(partition);
                     if &*partition.topic == InternalTopic::Offsets.name()

@@ -62,3 +62,36 @@ impl<K: Ord + Clone> Timers<K> {
 pub(crate) fn earliest(deadlines: impl IntoIterator<Item = Option<Millis>>) -> Option<Millis> {
     deadlines.into_iter().flatten().min()
 }
+
+/// A periodic scan that is skipped while it has nothing to do.
+#[derive(Debug)]
+pub(crate) struct Scan {
+    interval: Millis,
+    due: Option<Millis>,
+}
+
+impl Scan {
+    pub(crate) fn every(interval: Millis) -> Self {
+        Self { interval: interval.max(1), due: None }
+    }
+
+    pub(crate) fn due(&self) -> Option<Millis> {
+        self.due
+    }
+
+    pub(crate) fn is_due(&self, now: Millis) -> bool {
+        self.due.is_some_and(|due| due <= now)
+    }
+
+    /// Something has changed that the next scan must look at.
+    pub(crate) fn request(&mut self, now: Millis) {
+        self.due = earliest([self.due, Some(now.saturating_add(self.interval))]);
+    }
+
+    /// `next_work` is when a scan would next find something, if nothing changes.
+    pub(crate) fn finish(&mut self, now: Millis, next_work: Option<Millis>) {
+        let next = next_work.map(|work| work.max(now.saturating_add(self.interval)));
+        // The clock saturates, and a scan that was due at its end would never stop.
+        self.due = next.filter(|&next| next < Millis::MAX);
+    }
+}

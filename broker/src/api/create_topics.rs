@@ -1,13 +1,11 @@
 //! CreateTopics.
 
-use std::collections::BTreeMap;
-
 use ktrial_wire::ErrorCode;
 use ktrial_wire::messages::create_topics_request::CreatableTopic;
 use ktrial_wire::messages::create_topics_response::{CreatableTopicConfigs, CreatableTopicResult};
 use ktrial_wire::messages::{CreateTopicsRequest, CreateTopicsResponse};
 
-use super::serve::{Serve, text};
+use super::serve::{Serve, mentions, text};
 use super::{Call, Subject};
 use crate::controller::{DEFAULT, Placement};
 use crate::core::Core;
@@ -33,10 +31,7 @@ impl Serve for CreateTopicsRequest {
         if self.topics.iter().map(size).sum::<i64>() > MAX_PARTITIONS_PER_REQUEST {
             return Some(self.refuse(call.version, ErrorCode::PolicyViolation));
         }
-        let mut mentions = BTreeMap::new();
-        for topic in &self.topics {
-            *mentions.entry(&topic.name).or_insert(0) += 1;
-        }
+        let mut mentions = mentions(self.topics.iter().map(|topic| &topic.name));
         let results = self.topics.iter().filter_map(|topic| {
             let created = match mentions.remove(&topic.name)? {
                 _ if topic.name.as_str() == METADATA_LOG => Err(invalid("that name is reserved")),
@@ -76,19 +71,17 @@ fn create(
         true => env.place(topic.num_partitions, topic.replication_factor)?,
         false => chosen_placement(env, topic)?,
     };
-    let configs = env.settings.describe_topic(&overrides).map(|(name, value, source)| {
+    let configs = env.settings.describe_topic(&overrides).into_iter().map(|setting| {
         CreatableTopicConfigs::default()
-            .with_name(text(name))
-            .with_value(Some(text(value)))
-            .with_config_source(source as i8)
+            .with_name(text(setting.name))
+            .with_value(Some(setting.value.into()))
+            .with_config_source(setting.source as i8)
     });
-    let mut configs: Vec<_> = configs.collect();
-    configs.sort_by(|a, b| a.name.cmp(&b.name));
     let result = CreatableTopicResult::default()
         .with_error_message(None)
         .with_num_partitions(placement.len() as i32)
         .with_replication_factor(placement.first().map_or(0, Vec::len) as i16)
-        .with_configs(Some(configs));
+        .with_configs(Some(configs.collect()));
     Ok(result.with_topic_id(match validate_only {
         true => env.ids.uuid(),
         false => env.insert_topic(&topic.name, placement, overrides),

@@ -1,13 +1,11 @@
 //! DeleteTopics. An internal topic that is deleted comes back empty.
 
-use std::collections::BTreeMap;
-
 use ktrial_wire::ErrorCode;
 use ktrial_wire::messages::delete_topics_response::DeletableTopicResult;
 use ktrial_wire::messages::{DeleteTopicsRequest, DeleteTopicsResponse, TopicName};
 use uuid::Uuid;
 
-use super::serve::{Serve, find_topic, text};
+use super::serve::{Serve, find_topic, mentions, text};
 use super::{Call, Subject};
 use crate::core::Core;
 use crate::log::Logs;
@@ -28,10 +26,7 @@ impl Serve for DeleteTopicsRequest {
             };
             return Some(self.refuse(call.version, error));
         }
-        let mut mentions = BTreeMap::new();
-        for target in targets(self) {
-            *mentions.entry(target).or_insert(0) += 1;
-        }
+        let mut mentions = mentions(targets(self));
         let results = targets(self).filter_map(|target @ (name, id)| {
             if mentions.remove(&target)? > 1 || name.is_some() != id.is_nil() {
                 return Some(failed(target, ErrorCode::InvalidRequest));

@@ -2,14 +2,20 @@
 
 mod add_offsets_to_txn;
 mod add_partitions_to_txn;
+mod alter_configs;
 mod api_versions;
 mod consumer_group_describe;
 mod consumer_group_heartbeat;
+mod create_partitions;
 mod create_topics;
 mod delete_groups;
+mod delete_records;
 mod delete_topics;
+mod describe_cluster;
+mod describe_configs;
 mod describe_groups;
 mod describe_producers;
+mod describe_topic_partitions;
 mod describe_transactions;
 mod end_txn;
 mod fetch;
@@ -176,6 +182,7 @@ served! {
     ApiVersions: wire::ApiVersionsRequest => wire::ApiVersionsResponse,
     CreateTopics: wire::CreateTopicsRequest => wire::CreateTopicsResponse,
     DeleteTopics: wire::DeleteTopicsRequest => wire::DeleteTopicsResponse,
+    DeleteRecords: wire::DeleteRecordsRequest => wire::DeleteRecordsResponse,
     InitProducerId: wire::InitProducerIdRequest => wire::InitProducerIdResponse,
     OffsetForLeaderEpoch: wire::OffsetForLeaderEpochRequest => wire::OffsetForLeaderEpochResponse,
     AddPartitionsToTxn: wire::AddPartitionsToTxnRequest => wire::AddPartitionsToTxnResponse,
@@ -183,13 +190,19 @@ served! {
     EndTxn: wire::EndTxnRequest => wire::EndTxnResponse,
     WriteTxnMarkers: wire::WriteTxnMarkersRequest => wire::WriteTxnMarkersResponse,
     TxnOffsetCommit: wire::TxnOffsetCommitRequest => wire::TxnOffsetCommitResponse,
+    DescribeConfigs: wire::DescribeConfigsRequest => wire::DescribeConfigsResponse,
+    AlterConfigs: wire::AlterConfigsRequest => wire::AlterConfigsResponse,
+    CreatePartitions: wire::CreatePartitionsRequest => wire::CreatePartitionsResponse,
     DeleteGroups: wire::DeleteGroupsRequest => wire::DeleteGroupsResponse,
+    IncrementalAlterConfigs: wire::IncrementalAlterConfigsRequest => wire::IncrementalAlterConfigsResponse,
     OffsetDelete: wire::OffsetDeleteRequest => wire::OffsetDeleteResponse,
+    DescribeCluster: wire::DescribeClusterRequest => wire::DescribeClusterResponse,
     DescribeProducers: wire::DescribeProducersRequest => wire::DescribeProducersResponse,
     DescribeTransactions: wire::DescribeTransactionsRequest => wire::DescribeTransactionsResponse,
     ListTransactions: wire::ListTransactionsRequest => wire::ListTransactionsResponse,
     ConsumerGroupHeartbeat: wire::ConsumerGroupHeartbeatRequest => wire::ConsumerGroupHeartbeatResponse,
     ConsumerGroupDescribe: wire::ConsumerGroupDescribeRequest => wire::ConsumerGroupDescribeResponse,
+    DescribeTopicPartitions: wire::DescribeTopicPartitionsRequest => wire::DescribeTopicPartitionsResponse,
 }
 
 impl Api {

@@ -1,5 +1,6 @@
 //! What every request's file provides, and the small things that those files share.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -115,6 +116,13 @@ pub(super) fn text<T: From<StrBytes>>(text: &str) -> T {
 
 pub(super) fn code_of<T>(result: &Result<T, ErrorCode>) -> i16 {
     result.as_ref().err().map_or(0, ErrorCode::code)
+}
+
+/// How often a request names each thing.
+pub(super) fn mentions<T: Ord>(names: impl IntoIterator<Item = T>) -> BTreeMap<T, usize> {
+    let mut counts = BTreeMap::new();
+    names.into_iter().for_each(|name| *counts.entry(name).or_default() += 1);
+    counts
 }
 
 /// The topic of a request that names it by id in later versions.

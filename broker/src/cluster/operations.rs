@@ -38,6 +38,12 @@ impl Cluster {
         self.engine.perform(Operation::ExpireProducer { producer_id })
     }
 
+    /// Applies a topic's retention and compaction now, as if each batch were a closed segment. On
+    /// the clock they work as Kafka's do: by whole segments, and compaction spares the last.
+    pub fn clean_topic(&self, topic: &str) -> Result<()> {
+        self.engine.perform(Operation::CleanTopic { topic: topic.to_owned() })
+    }
+
     /// Closes the connections of clients with this `client.id`, now and until [`heal`](Self::heal).
     pub fn cut_off(&self, client_id: &str) {
         // This operation cannot be refused.

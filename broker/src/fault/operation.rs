@@ -27,6 +27,9 @@ pub(crate) enum Operation {
     ExpireOffsets {
         group: String,
     },
+    CleanTopic {
+        topic: String,
+    },
     EvictMember {
         group: String,
         member_id: String,
@@ -97,6 +100,11 @@ impl Gate {
                 }
             }
             Operation::ExpireOffsets { group } => groups.expire_offsets(env, group)?,
+            Operation::CleanTopic { topic } => {
+                env.logs
+                    .clean_topic(topic, env.now)
+                    .map_err(|_| Error::not_found("topic", topic))?;
+            }
             Operation::EvictMember { group, member_id } => {
                 groups.evict_member(env, group, member_id)?;
             }

@@ -104,18 +104,18 @@ impl GroupCoordinator {
         }
     }
 
-    pub(crate) fn topic_created(&mut self) {
+    pub(crate) fn topic_created_or_changed(&mut self) {
         self.topics.creations += 1;
-        self.topic_changed();
+        self.recheck_assignments();
     }
 
     /// Has each group check, at its next heartbeat, whether its partitions need assigning afresh.
-    pub(crate) fn topic_changed(&mut self) {
+    fn recheck_assignments(&mut self) {
         self.topics.changes += 1;
     }
 
     pub(crate) fn topic_deleted(&mut self, env: &mut Env, name: &str) {
-        self.topic_changed();
+        self.recheck_assignments();
         let has_offsets = |group: &Group| group.offsets().of_topic(name).next().is_some();
         let affected = self.groups.iter().filter(|(_, group)| has_offsets(group));
         for id in affected.map(|(id, _)| id.clone()).collect::<Vec<_>>() {

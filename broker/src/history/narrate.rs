@@ -105,6 +105,7 @@ fn operation(operation: &Operation) -> String {
         }
         Operation::ExpireProducer { producer_id } => format!("producer {producer_id} was expired"),
         Operation::ExpireOffsets { group } => format!("the offsets of {group:?} were expired"),
+        Operation::CleanTopic { topic } => format!("topic {topic} was cleaned"),
         Operation::EvictMember { group, member_id } => {
             format!("member {member_id:?} was evicted from {group:?}")
         }

@@ -1,6 +1,6 @@
 //! The index that tells read-committed consumers which records to skip.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::ops::Range;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,6 +20,14 @@ pub(super) struct AbortedIndex(VecDeque<AbortedTxn>);
 impl AbortedIndex {
     pub(super) fn push(&mut self, txn: AbortedTxn) {
         self.0.push_back(txn);
+    }
+
+    pub(super) fn drop_before(&mut self, offset: i64) {
+        self.0.drain(..self.0.partition_point(|txn| txn.last_offset < offset));
+    }
+
+    pub(super) fn drop_ended_at(&mut self, markers: &BTreeSet<i64>) {
+        self.0.retain(|txn| !markers.contains(&txn.last_offset));
     }
 
     pub(super) fn overlapping(&self, offsets: Range<i64>) -> Vec<AbortedTxn> {

@@ -26,6 +26,18 @@ impl Batches {
         self.stored.push_back(Stored { position, batch });
     }
 
+    /// Drops the batches that end before `offset`.
+    pub(super) fn drop_before(&mut self, offset: i64) {
+        self.stored.drain(..self.index_of(offset));
+        self.stored.shrink_to(2 * self.stored.len());
+    }
+
+    pub(super) fn replace_before(&mut self, offset: i64, batches: Vec<Batch>) {
+        let rest = self.stored.split_off(self.index_of(offset));
+        *self = Self::default();
+        batches.into_iter().chain(rest.into_iter().map(|it| it.batch)).for_each(|it| self.push(it));
+    }
+
     /// The batches from the one that holds `offsets.start` to the last that ends inside `offsets`.
     pub(super) fn range(&self, offsets: Range<i64>) -> impl Iterator<Item = &Batch> {
         let start = self.index_of(offsets.start);

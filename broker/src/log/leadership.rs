@@ -67,6 +67,13 @@ impl Leadership {
         self.epoch_starts.push((self.epoch, end_offset));
     }
 
+    /// Forgets the epochs that ended at or before `offset`.
+    pub(super) fn start_at(&mut self, offset: i64) {
+        let begun = self.epoch_starts.partition_point(|(_, start)| *start <= offset);
+        self.epoch_starts.drain(..begun.saturating_sub(1));
+        self.epoch_starts.iter_mut().for_each(|(_, start)| *start = offset.max(*start));
+    }
+
     /// The epoch in which `offset` was written.
     pub(crate) fn epoch_at(&self, offset: i64) -> i32 {
         let begun = self.epoch_starts.iter().rfind(|(_, start)| *start <= offset);

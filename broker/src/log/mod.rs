@@ -2,10 +2,13 @@
 
 mod aborted;
 mod batches;
+mod cleaning;
+mod compaction;
 mod intake;
 mod leadership;
 mod partition;
 mod producers;
+mod segments;
 mod topic;
 
 use std::collections::{BTreeMap, VecDeque};
@@ -14,6 +17,7 @@ use std::sync::Arc;
 use ktrial_wire::{Batch, ErrorCode, Marker};
 use uuid::Uuid;
 
+use cleaning::Scans;
 pub(crate) use intake::{Inspected, Rejection};
 use leadership::Leadership;
 pub(crate) use leadership::NO_EPOCH;
@@ -23,15 +27,20 @@ pub(crate) use topic::{InternalTopic, Topic, check_topic_name};
 use crate::brokers::Brokers;
 use crate::refusal::Refusal;
 use crate::settings::{Overrides, Settings, TimestampType, TopicSettings};
-use crate::timers::earliest;
 use crate::types::{BrokerId, Millis, Producer, TopicPartition};
 
 /// A change to the logs, for those who follow them.
 #[derive(Clone, Debug)]
 pub(crate) enum LogEvent {
-    TopicCreated,
-    TopicDeleted { name: Arc<str>, partitions: i32 },
+    /// It is new, or has new partitions or settings.
+    TopicChanged,
+    TopicDeleted {
+        name: Arc<str>,
+        partitions: i32,
+    },
     Appended(TopicPartition, Batch),
+    /// Retention, compaction or a client has removed records.
+    Cleaned(TopicPartition),
     LeaderChanged(TopicPartition),
 }
 
@@ -50,10 +59,9 @@ pub(crate) struct Logs {
     names_by_collision_key: BTreeMap<String, Arc<str>>,
     partition_count: usize,
     events: VecDeque<LogEvent>,
-    /// Producers expire by a periodic scan, as in Kafka. Their age is that of their records'
-    /// timestamps, so expiring them on time would forget at once a producer of old records.
-    next_producer_scan: Option<Millis>,
-    producer_scan_interval: Millis,
+    scans: Scans,
+    stored_bytes: usize,
+    max_stored_bytes: usize,
 }
 
 impl Logs {
@@ -64,8 +72,9 @@ impl Logs {
             names_by_collision_key: BTreeMap::new(),
             partition_count: 0,
             events: VecDeque::new(),
-            next_producer_scan: None,
-            producer_scan_interval: settings.producer_check_interval_ms,
+            scans: Scans::new(settings),
+            stored_bytes: 0,
+            max_stored_bytes: settings.max_stored_bytes,
         }
     }
 
@@ -111,21 +120,41 @@ impl Logs {
         brokers: &Brokers,
     ) {
         let name: Arc<str> = name.into();
-        let partition = |(index, replicas)| {
-            let id = TopicPartition { topic: name.clone(), index };
-            Partition::new(id, Leadership::new(replicas, brokers))
-        };
-        let partitions: Vec<_> = (0..).zip(replicas).map(partition).collect();
-        self.partition_count += partitions.len();
         self.names_by_id.insert(id, name.clone());
         self.names_by_collision_key.insert(topic::collision_key(&name), name.clone());
-        self.events.push_back(LogEvent::TopicCreated);
-        self.topics.insert(name.clone(), Topic { name, id, overrides, settings, partitions });
+        let topic = Topic { name: name.clone(), id, overrides, settings, partitions: Vec::new() };
+        self.topics.insert(name.clone(), topic);
+        self.add_partitions(&name, replicas, brokers);
+    }
+
+    pub(crate) fn add_partitions(
+        &mut self,
+        name: &str,
+        replicas: Vec<Vec<BrokerId>>,
+        brokers: &Brokers,
+    ) {
+        let Some(topic) = self.topics.get_mut(name) else { return };
+        self.partition_count += replicas.len();
+        topic.partitions.extend((topic.partitions.len() as i32..).zip(replicas).map(
+            |(index, replicas)| {
+                let id = TopicPartition { topic: topic.name.clone(), index };
+                Partition::new(id, Leadership::new(replicas, brokers))
+            },
+        ));
+        self.events.push_back(LogEvent::TopicChanged);
+    }
+
+    pub(crate) fn reconfigure(&mut self, name: &str, new: (Overrides, TopicSettings), now: Millis) {
+        let Some(topic) = self.topics.get_mut(name) else { return };
+        (topic.overrides, topic.settings) = new;
+        self.scans.topic_changed(&topic.settings, now);
+        self.events.push_back(LogEvent::TopicChanged);
     }
 
     pub(crate) fn delete_topic(&mut self, name: &str) {
         let Some(topic) = self.topics.remove(name) else { return };
         self.partition_count -= topic.partitions.len();
+        self.stored_bytes -= topic.partitions.iter().map(|log| log.footprint().0).sum::<usize>();
         self.names_by_id.remove(&topic.id);
         self.names_by_collision_key.remove(&topic::collision_key(name));
         let partitions = topic.partitions.len() as i32;
@@ -150,7 +179,7 @@ impl Logs {
         version_2: bool,
         now: Millis,
     ) -> Result<bool, Refusal> {
-        self.schedule_producer_scan(now);
+        self.scans.producers.request(now);
         self.partition_mut(id)?.0.producers.needs_clearance(producer, sequence, version_2, now)
     }
 
@@ -161,6 +190,8 @@ impl Logs {
         batch: Inspected,
         now: Millis,
     ) -> Result<Stored, Rejection> {
+        let (room, limit) =
+            (self.max_stored_bytes.saturating_sub(self.stored_bytes), self.max_stored_bytes);
         let (partition, settings) = self.partition_mut(id)?;
         let batch = batch.admit(settings, now)?;
         if let Some(receipt) = partition.producers.find_repeat(batch.header()) {
@@ -168,6 +199,11 @@ impl Logs {
             return Ok(Stored { base_offset: receipt.base_offset, append_time });
         }
         partition.producers.check_batch(batch.header())?;
+        if batch.size() > room {
+            let message =
+                format!("the cluster holds at most {limit} bytes; raise ktrial.max.stored.bytes");
+            return Err(Refusal::new(ErrorCode::PolicyViolation, message).into());
+        }
         let append_time = (settings.timestamp_type == TimestampType::LogAppend).then_some(now);
         Ok(Stored { base_offset: self.append(id, batch, now)?, append_time })
     }
@@ -207,13 +243,15 @@ impl Logs {
         mut batch: Batch,
         now: Millis,
     ) -> Result<i64, ErrorCode> {
-        let (partition, _) = self.partition_mut(id)?;
+        let (partition, settings) = find_mut(&mut self.topics, id)?;
         partition.leadership.leader().ok_or(ErrorCode::NotLeaderOrFollower)?;
         let (id, offset) = (partition.id.clone(), partition.end_offset());
         batch.place(offset, partition.leadership.epoch());
-        partition.apply(batch.clone());
+        partition.apply(batch.clone(), settings, now);
+        self.stored_bytes += batch.size();
+        self.scans.topic_changed(settings, now);
         if Producer::of(batch.header()).is_some() {
-            self.schedule_producer_scan(now);
+            self.scans.producers.request(now);
         }
         self.events.push_back(LogEvent::Appended(id, batch));
         Ok(offset)
@@ -225,37 +263,25 @@ impl Logs {
             .fold(false, |any, partition| partition.producers.forget(producer_id) | any)
     }
 
-    pub(crate) fn next_deadline(&self) -> Option<Millis> {
-        self.next_producer_scan
-    }
-
-    pub(crate) fn fire_due(&mut self, settings: &Settings, now: Millis) {
-        if self.next_producer_scan.is_some_and(|scan| scan <= now) {
-            let lifetime = settings.producer_expiration_ms;
-            let cutoff = now.saturating_sub(lifetime);
-            let oldest = earliest(self.partitions_mut().map(|p| p.producers.expire(cutoff)));
-            let soonest = now.saturating_add(self.producer_scan_interval);
-            self.next_producer_scan = oldest.map(|seen| seen.saturating_add(lifetime).max(soonest));
-        }
-    }
-
-    fn schedule_producer_scan(&mut self, now: Millis) {
-        let soonest = now.saturating_add(self.producer_scan_interval);
-        self.next_producer_scan = earliest([self.next_producer_scan, Some(soonest)]);
-    }
-
     fn partition_mut(
         &mut self,
         id: &TopicPartition,
     ) -> Result<(&mut Partition, &TopicSettings), ErrorCode> {
-        let found = self.topics.get_mut(&id.topic).and_then(|topic| {
-            let partition = topic.partitions.get_mut(usize::try_from(id.index).ok()?)?;
-            Some((partition, &topic.settings))
-        });
-        found.ok_or(ErrorCode::UnknownTopicOrPartition)
+        find_mut(&mut self.topics, id)
     }
 
     fn partitions_mut(&mut self) -> impl Iterator<Item = &mut Partition> {
         self.topics.values_mut().flat_map(|topic| &mut topic.partitions)
     }
+}
+
+fn find_mut<'a>(
+    topics: &'a mut BTreeMap<Arc<str>, Topic>,
+    id: &TopicPartition,
+) -> Result<(&'a mut Partition, &'a TopicSettings), ErrorCode> {
+    let found = topics.get_mut(&id.topic).and_then(|topic| {
+        let partition = topic.partitions.get_mut(usize::try_from(id.index).ok()?)?;
+        Some((partition, &topic.settings))
+    });
+    found.ok_or(ErrorCode::UnknownTopicOrPartition)
 }

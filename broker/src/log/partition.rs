@@ -7,8 +7,11 @@ use ktrial_wire::{Attributes, Batch, ErrorCode, Marker, Outcome, Record};
 
 use super::aborted::{AbortedIndex, AbortedTxn};
 use super::batches::Batches;
+use super::compaction::Compacted;
 use super::leadership::Leadership;
 use super::producers::Producers;
+use super::segments::{Segment, Segments};
+use crate::settings::TopicSettings;
 use crate::types::{Isolation, Millis, TopicPartition};
 
 /// Stored batches were within the limit on decompression when they were accepted.
@@ -23,6 +26,11 @@ pub(crate) struct Partition {
     aborted: AbortedIndex,
     start_offset: i64,
     end_offset: i64,
+    pub(super) segments: Segments,
+    /// The offset below which it has been compacted.
+    pub(super) compacted_to: i64,
+    /// When compaction may next remove a tombstone or marker.
+    pub(super) next_horizon: Option<Millis>,
 }
 
 /// What a fetch gets from one partition.
@@ -64,6 +72,9 @@ impl Partition {
             aborted: AbortedIndex::default(),
             start_offset: 0,
             end_offset: 0,
+            segments: Segments::default(),
+            compacted_to: 0,
+            next_horizon: None,
         }
     }
 
@@ -95,7 +106,8 @@ impl Partition {
     }
 
     /// Adds a batch that has been checked and given the end offset.
-    pub(super) fn apply(&mut self, batch: Batch) {
+    pub(super) fn apply(&mut self, batch: Batch, settings: &TopicSettings, now: Millis) {
+        self.segments.push(Segment::of(&batch, now), settings);
         let header = *batch.header();
         self.end_offset = header.last_offset() + 1;
         if !header.attributes.has(Attributes::CONTROL) {
@@ -112,6 +124,33 @@ impl Partition {
             });
         }
         self.batches.push(batch);
+    }
+
+    /// Drops what lies below `offset`. Producers are remembered all the same.
+    pub(super) fn start_at(&mut self, offset: i64) {
+        if offset > self.start_offset {
+            self.start_offset = offset;
+            self.batches.drop_before(offset);
+            self.aborted.drop_before(offset);
+            self.segments.drop_before(offset);
+            self.leadership.start_at(offset);
+        }
+    }
+
+    pub(super) fn replace_below(&mut self, end: i64, compacted: Compacted) {
+        self.batches.replace_before(end, compacted.batches);
+        self.aborted.drop_ended_at(&compacted.spent_markers);
+        self.segments.resize(|offsets| self.batches.size_of(offsets));
+        (self.compacted_to, self.next_horizon) = (end, compacted.next_horizon);
+    }
+
+    pub(super) fn size_of(&self, offsets: Range<i64>) -> usize {
+        self.batches.size_of(offsets)
+    }
+
+    /// Its size in bytes, and where it starts.
+    pub(super) fn footprint(&self) -> (usize, i64) {
+        (self.size_of(0..self.end_offset), self.start_offset)
     }
 
     /// Every batch, markers and aborted ones included.

@@ -79,6 +79,16 @@ impl Producers {
         self.open.first_key_value().map(|(&offset, &id)| (offset, id))
     }
 
+    /// Whether a replay of the log needs this batch to learn its producer's sequence or epoch.
+    pub(super) fn depends_on(&self, batch: &BatchHeader) -> bool {
+        self.states.get(&batch.producer_id).is_some_and(|state| match state.recent.back() {
+            Some(last) => last.base_offset == batch.base_offset,
+            None => {
+                batch.attributes.has(Attributes::CONTROL) && batch.producer_epoch == state.epoch
+            }
+        })
+    }
+
     /// Whether a transactional write must be cleared with the coordinator, as the first of its
     /// transaction here.
     pub(crate) fn needs_clearance(

@@ -15,7 +15,6 @@ const MAX_NAME_LEN: usize = 249;
 pub(crate) struct Topic {
     pub(crate) name: Arc<str>,
     pub(crate) id: Uuid,
-    #[expect(dead_code, reason = "only the requests for configs would read it")]
     pub(crate) overrides: Overrides,
     pub(crate) settings: TopicSettings,
     pub(crate) partitions: Vec<Partition>,

@@ -14,6 +14,9 @@ settings! {
         fetch_max_bytes: i32 = "fetch.max.bytes", "57671680", at_least(1024);
         max_frame_bytes: usize = "socket.request.max.bytes", "104857600", at_least(1);
 
+        retention_check_interval_ms: i64 = "log.retention.check.interval.ms", "300000", Kind::Long(1);
+        cleaner_interval_ms: i64 = "log.cleaner.backoff.ms", "15000", Kind::Long(0);
+
         producer_expiration_ms: i64 = "producer.id.expiration.ms", "86400000", at_least(1);
         producer_check_interval_ms: i64 = "producer.id.expiration.check.interval.ms", "600000", at_least(1);
 
@@ -45,6 +48,7 @@ settings! {
         max_decompressed_bytes: usize = "ktrial.max.decompressed.bytes", "67108864", at_least(1);
         max_fetch_batches: usize = "ktrial.max.fetch.batches", "2147483647", at_least(1);
         max_history_bytes: usize = "ktrial.max.history.bytes", "268435456", Kind::Long(0);
+        max_stored_bytes: usize = "ktrial.max.stored.bytes", "4294967296", Kind::Long(0);
         max_partitions: usize = "ktrial.max.partitions", "100000", at_least(1);
     }
     // Test set-ups shorten these scans or lower this minimum to make Kafka behave as ktrial does.

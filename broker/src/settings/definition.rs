@@ -51,6 +51,34 @@ impl Definition {
 }
 
 impl Kind {
+    pub(super) fn is_list(&self) -> bool {
+        matches!(self, Self::AnyOf(_) | Self::List)
+    }
+
+    /// The protocol's number for the type.
+    pub(super) fn type_code(&self) -> i8 {
+        match self {
+            Self::Bool => 1,
+            Self::OneOf(_) => 2,
+            Self::Int(..) => 3,
+            Self::Long(_) => 5,
+            Self::Ratio => 6,
+            Self::AnyOf(_) | Self::List => 7,
+        }
+    }
+
+    /// An accepted value as Kafka prints it.
+    pub(super) fn canonical(&self, value: &str) -> String {
+        let value = value.trim();
+        match self {
+            Self::Bool => bool::from_setting(value).to_string(),
+            Self::OneOf(_) => value.to_owned(),
+            Self::Int(..) | Self::Long(_) => i64::from_setting(value).to_string(),
+            Self::Ratio => format!("{:?}", f64::from_setting(value)),
+            Self::AnyOf(_) | Self::List => list_items(value).collect::<Vec<_>>().join(","),
+        }
+    }
+
     fn accepts(&self, value: &str) -> bool {
         match *self {
             Self::Bool => value.eq_ignore_ascii_case("true") || value.eq_ignore_ascii_case("false"),
@@ -103,7 +131,7 @@ macro_rules! numeric_settings {
     )*};
 }
 
-numeric_settings!(i16, i32, i64, usize);
+numeric_settings!(i16, i32, i64, usize, f64);
 
 /// Declares a struct with a typed field for each setting that has an effect, and a table of those
 /// and of the settings that are only accepted.

@@ -2,6 +2,7 @@
 
 mod broker;
 mod definition;
+mod describe;
 mod group;
 mod topic;
 
@@ -9,7 +10,8 @@ use std::collections::BTreeMap;
 use std::ops::Deref;
 
 pub(crate) use broker::BrokerSettings;
-use definition::Definition;
+use definition::{Definition, list_items};
+pub(crate) use describe::Described;
 pub(crate) use topic::{TimestampType, TopicSettings};
 
 use crate::Error;
@@ -26,17 +28,36 @@ impl Overrides {
         Ok(())
     }
 
+    pub(crate) fn unset(&mut self, name: &str) {
+        self.0.remove(name);
+    }
+
+    /// Adds items to a topic setting that is a list, or takes them out of it.
+    pub(crate) fn edit_list(
+        &mut self,
+        cluster: &Settings,
+        name: &str,
+        items: &str,
+        add: bool,
+    ) -> Result<(), Error> {
+        let list =
+            TopicSettings::DEFINITIONS.iter().find(|it| it.name == name && it.kind.is_list());
+        let list = list.ok_or_else(|| Error::refused(format!("{name} is not a list")))?;
+        let old = self.get(name).or(cluster.given.get(name)).unwrap_or(list.default);
+        let mut new: Vec<_> = list_items(old).collect();
+        for item in list_items(items) {
+            match new.iter().position(|known| *known == item) {
+                Some(index) if !add => _ = new.remove(index),
+                None if add => new.push(item),
+                _ => {}
+            }
+        }
+        self.set_for_topic(name, &new.join(","))
+    }
+
     pub(crate) fn get(&self, name: &str) -> Option<&str> {
         self.0.get(name).map(String::as_str)
     }
-}
-
-/// Where a topic setting gets its value. The numbers are the protocol's.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Source {
-    Topic = 1,
-    StaticBroker = 4,
-    Default = 5,
 }
 
 /// The cluster's settings, including its defaults for topics.
@@ -50,13 +71,9 @@ impl Settings {
     pub(crate) fn new<'a>(
         values: impl IntoIterator<Item = (&'a str, &'a str)>,
     ) -> Result<Self, Error> {
-        let own = BrokerSettings::DEFINITIONS.iter().map(|setting| (setting.name, setting));
-        let for_topics = topic::BROKER_SYNONYMS.iter().filter_map(|&(synonym, name)| {
-            Some((synonym, TopicSettings::DEFINITIONS.iter().find(|setting| setting.name == name)?))
-        });
         let mut given = Overrides::default();
         for (name, value) in values {
-            let definition = Definition::check(own.clone().chain(for_topics.clone()), name, value)?;
+            let definition = Definition::check(Self::definitions(), name, value)?;
             given.0.insert(definition.name, value.to_owned());
         }
         Ok(Self { broker: BrokerSettings::resolve(|name| given.get(name)), given })
@@ -65,20 +82,6 @@ impl Settings {
     /// The settings of a topic that has `overrides` of its own.
     pub(crate) fn for_topic(&self, overrides: &Overrides) -> TopicSettings {
         TopicSettings::resolve(|name| overrides.get(name).or_else(|| self.given.get(name)))
-    }
-
-    /// The name, value and source of each setting of such a topic.
-    pub(crate) fn describe_topic<'a>(
-        &'a self,
-        overrides: &'a Overrides,
-    ) -> impl Iterator<Item = (&'static str, &'a str, Source)> {
-        TopicSettings::DEFINITIONS.iter().map(|&Definition { name, default, .. }| {
-            match (overrides.get(name), self.given.get(name)) {
-                (Some(value), _) => (name, value, Source::Topic),
-                (None, Some(value)) => (name, value, Source::StaticBroker),
-                (None, None) => (name, default, Source::Default),
-            }
-        })
     }
 }
 

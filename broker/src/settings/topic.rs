@@ -14,6 +14,13 @@ settings! {
         index_interval_bytes: usize = "index.interval.bytes", "4096", at_least(0);
         max_message_bytes: usize = "max.message.bytes", "1048588", at_least(0);
         min_in_sync_replicas: usize = "min.insync.replicas", "1", at_least(1);
+        delete_retention_ms: i64 = "delete.retention.ms", "86400000", Kind::Long(0);
+        max_compaction_lag_ms: i64 = "max.compaction.lag.ms", "9223372036854775807", Kind::Long(1);
+        min_compaction_lag_ms: i64 = "min.compaction.lag.ms", "0", Kind::Long(0);
+        min_dirty_ratio: f64 = "min.cleanable.dirty.ratio", "0.5", Kind::Ratio;
+        retention_bytes: i64 = "retention.bytes", "-1", Kind::Long(i64::MIN);
+        retention_ms: i64 = "retention.ms", "604800000", Kind::Long(-1);
+        segment_ms: i64 = "segment.ms", "604800000", Kind::Long(1);
         segment_bytes: usize = "segment.bytes", "1073741824", at_least(1048576);
         timestamp_after_max_ms: i64 = "message.timestamp.after.max.ms", "3600000", Kind::Long(0);
         timestamp_before_max_ms: i64 = "message.timestamp.before.max.ms", "9223372036854775807", Kind::Long(0);
@@ -23,7 +30,6 @@ settings! {
         "compression.gzip.level", "-1", Kind::Int(-1, 9);
         "compression.lz4.level", "9", Kind::Int(1, 17);
         "compression.zstd.level", "3", Kind::Int(-131072, 22);
-        "delete.retention.ms", "86400000", Kind::Long(0);
         "file.delete.delay.ms", "60000", Kind::Long(0);
         "flush.messages", "9223372036854775807", Kind::Long(1);
         "flush.ms", "9223372036854775807", Kind::Long(0);
@@ -31,18 +37,12 @@ settings! {
         "leader.replication.throttled.replicas", "", Kind::List;
         "local.retention.bytes", "-2", Kind::Long(-2);
         "local.retention.ms", "-2", Kind::Long(-2);
-        "max.compaction.lag.ms", "9223372036854775807", Kind::Long(1);
-        "min.cleanable.dirty.ratio", "0.5", Kind::Ratio;
-        "min.compaction.lag.ms", "0", Kind::Long(0);
         "preallocate", "false", Kind::Bool;
         "remote.log.copy.disable", "false", Kind::Bool;
         "remote.log.delete.on.disable", "false", Kind::Bool;
         "remote.storage.enable", "false", Kind::Bool;
-        "retention.bytes", "-1", Kind::Long(i64::MIN);
-        "retention.ms", "604800000", Kind::Long(-1);
         "segment.index.bytes", "10485760", at_least(4);
         "segment.jitter.ms", "0", Kind::Long(0);
-        "segment.ms", "604800000", Kind::Long(1);
         "unclean.leader.election.enable", "false", Kind::Bool;
     }
 }
@@ -50,24 +50,42 @@ settings! {
 /// Broker settings that give the default of a topic setting, each with the topic setting's name.
 pub(super) const BROKER_SYNONYMS: &[(&str, &str)] = &[
     ("compression.type", "compression.type"),
+    ("log.cleaner.delete.retention.ms", "delete.retention.ms"),
+    ("log.cleaner.max.compaction.lag.ms", "max.compaction.lag.ms"),
+    ("log.cleaner.min.cleanable.ratio", "min.cleanable.dirty.ratio"),
+    ("log.cleaner.min.compaction.lag.ms", "min.compaction.lag.ms"),
     ("log.cleanup.policy", "cleanup.policy"),
     ("log.index.interval.bytes", "index.interval.bytes"),
     ("log.message.timestamp.after.max.ms", "message.timestamp.after.max.ms"),
     ("log.message.timestamp.before.max.ms", "message.timestamp.before.max.ms"),
     ("log.message.timestamp.type", "message.timestamp.type"),
+    ("log.retention.bytes", "retention.bytes"),
+    ("log.retention.ms", "retention.ms"),
+    ("log.roll.ms", "segment.ms"),
     ("log.segment.bytes", "segment.bytes"),
+    ("log.segment.delete.delay.ms", "file.delete.delay.ms"),
     ("message.max.bytes", "max.message.bytes"),
     ("min.insync.replicas", "min.insync.replicas"),
 ];
 
+impl TopicSettings {
+    /// How far apart the timestamps in one segment may be.
+    pub(crate) fn segment_age_ms(&self) -> i64 {
+        let lag = if self.cleanup.compact { self.max_compaction_lag_ms } else { i64::MAX };
+        self.segment_ms.min(lag)
+    }
+}
+
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct CleanupPolicy {
     pub(crate) compact: bool,
+    pub(crate) delete: bool,
 }
 
 impl FromSetting for CleanupPolicy {
     fn from_setting(value: &str) -> Self {
-        Self { compact: list_items(value).any(|item| item == "compact") }
+        let has = |policy| list_items(value).any(|item| item == policy);
+        Self { compact: has("compact"), delete: has("delete") }
     }
 }
 

@@ -43,6 +43,7 @@ pub(super) fn routes() -> Routes {
             => cluster.evict_member(&group, &member_id)?,
         "/operations/evict_group"(group: String) => cluster.evict_group(&group)?,
         "/operations/evict_client"(client_id: String) => cluster.evict_client(&client_id),
+        "/operations/clean_topic"(topic: String) => cluster.clean_topic(&topic)?,
         "/operations/note"(text: String) => cluster.note(text),
         "/operations/cut_off"(client_id: String) => cluster.cut_off(&client_id),
         "/operations/heal"(client_id: String) => cluster.heal(&client_id)?,

@@ -1,0 +1,75 @@
+//! Settings as DescribeConfigs reports them.
+
+use super::definition::Definition;
+use super::topic::BROKER_SYNONYMS;
+use super::{BrokerSettings, Overrides, Settings, TopicSettings};
+
+/// Where a setting gets its value. The numbers are the protocol's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Source {
+    Topic = 1,
+    StaticBroker = 4,
+    Default = 5,
+}
+
+#[derive(Debug)]
+pub(crate) struct Described {
+    pub(crate) name: &'static str,
+    pub(crate) value: String,
+    pub(crate) source: Source,
+    pub(crate) type_code: i8,
+    /// The name and value at each source that has one, the strongest first.
+    pub(crate) origins: Vec<(&'static str, String, Source)>,
+}
+
+impl Settings {
+    /// Each setting of a topic that has `overrides` of its own, by name.
+    pub(crate) fn describe_topic(&self, overrides: &Overrides) -> Vec<Described> {
+        let described = TopicSettings::DEFINITIONS.iter().map(|setting| {
+            let synonym = BROKER_SYNONYMS.iter().find(|(_, name)| *name == setting.name);
+            let broker_name = synonym.map_or(setting.name, |(synonym, _)| synonym);
+            Described {
+                name: setting.name,
+                ..self.describe(setting, broker_name, overrides.get(setting.name))
+            }
+        });
+        let mut described: Vec<_> = described.collect();
+        described.sort_by_key(|setting| setting.name);
+        described
+    }
+
+    pub(crate) fn describe_broker(&self) -> Vec<Described> {
+        Self::definitions().map(|(name, setting)| self.describe(setting, name, None)).collect()
+    }
+
+    /// Every setting that the cluster takes, under the name that it takes it by.
+    pub(super) fn definitions() -> impl Iterator<Item = (&'static str, &'static Definition)> + Clone
+    {
+        let own = BrokerSettings::DEFINITIONS.iter().map(|setting| (setting.name, setting));
+        own.chain(BROKER_SYNONYMS.iter().filter_map(|&(synonym, name)| {
+            Some((synonym, TopicSettings::DEFINITIONS.iter().find(|setting| setting.name == name)?))
+        }))
+    }
+
+    fn describe(
+        &self,
+        setting: &Definition,
+        broker_name: &'static str,
+        own: Option<&str>,
+    ) -> Described {
+        let origins = [
+            own.map(|value| (setting.name, value, Source::Topic)),
+            self.given.get(setting.name).map(|value| (broker_name, value, Source::StaticBroker)),
+            Some((broker_name, setting.default, Source::Default)),
+        ];
+        let origins = origins.into_iter().flatten();
+        let origins: Vec<_> = origins
+            .map(|(name, value, source)| (name, setting.kind.canonical(value), source))
+            .collect();
+        let (value, source) =
+            origins.first().map_or((String::new(), Source::Default), |(_, value, source)| {
+                (value.clone(), *source)
+            });
+        Described { name: broker_name, value, source, type_code: setting.kind.type_code(), origins }
+    }
+}
