@@ -1,5 +1,7 @@
 //! CreateTopics.
 
+use std::collections::BTreeMap;
+
 use ktrial_wire::ErrorCode;
 use ktrial_wire::messages::create_topics_request::CreatableTopic;
 use ktrial_wire::messages::create_topics_response::{CreatableTopicConfigs, CreatableTopicResult};
@@ -28,10 +30,11 @@ impl Serve for CreateTopicsRequest {
             (0, partitions) => partitions.max(0).into(),
             (assigned, _) => assigned as i64,
         };
-        if self.topics.iter().map(size).sum::<i64>() > MAX_PARTITIONS_PER_REQUEST {
+        let mut mentions = mentions(self.topics.iter().map(|topic| &topic.name));
+        let distinct = self.topics.iter().filter(|topic| mentions[&topic.name] == 1);
+        if distinct.map(size).sum::<i64>() > MAX_PARTITIONS_PER_REQUEST {
             return Some(self.refuse(call.version, ErrorCode::PolicyViolation));
         }
-        let mut mentions = mentions(self.topics.iter().map(|topic| &topic.name));
         let results = self.topics.iter().filter_map(|topic| {
             let created = match mentions.remove(&topic.name)? {
                 _ if topic.name.as_str() == METADATA_LOG => Err(invalid("that name is reserved")),
@@ -74,7 +77,9 @@ fn create(
     let configs = env.settings.describe_topic(&overrides).into_iter().map(|setting| {
         CreatableTopicConfigs::default()
             .with_name(text(setting.name))
-            .with_value(Some(setting.value.into()))
+            .with_value(Some(
+                overrides.get(setting.name).map_or(setting.value, str::to_owned).into(),
+            ))
             .with_config_source(setting.source as i8)
     });
     let result = CreatableTopicResult::default()
@@ -90,8 +95,10 @@ fn create(
 
 fn overrides(topic: &CreatableTopic) -> Result<Overrides, Refusal> {
     let mut overrides = Overrides::default();
+    // Of two values for one setting, only the last is checked.
+    let last: BTreeMap<_, _> = topic.configs.iter().map(|it| (&it.name, &it.value)).collect();
     for config in &topic.configs {
-        let set = match &config.value {
+        let set = match config.value.as_ref().and(last[&config.name].as_ref()) {
             Some(value) => {
                 overrides.set_for_topic(&config.name, value).map_err(|error| error.to_string())
             }

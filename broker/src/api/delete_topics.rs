@@ -28,7 +28,7 @@ impl Serve for DeleteTopicsRequest {
         }
         let mut mentions = mentions(targets(self));
         let results = targets(self).filter_map(|target @ (name, id)| {
-            if mentions.remove(&target)? > 1 || name.is_some() != id.is_nil() {
+            if name.is_some() != id.is_nil() || mentions.remove(&target)? > 1 {
                 return Some(failed(target, ErrorCode::InvalidRequest));
             }
             let (name, id) = match find_topic(&env.logs, name.map_or("", |name| name), id) {

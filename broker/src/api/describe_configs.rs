@@ -49,8 +49,7 @@ fn describe(
             check_topic_name(name)?;
             Ok(env.settings.describe_topic(&env.logs.topic(name)?.overrides))
         }
-        // That stands for what has been changed while the cluster runs, which is nothing.
-        (BROKER, "") => Ok(Vec::new()),
+        (BROKER, "") => Ok(env.settings.describe_cluster_wide()),
         (BROKER, id) if id.parse() == Ok(call.broker) => Ok(env.settings.describe_broker()),
         _ => Err(Refusal::new(ErrorCode::InvalidRequest, "ask for a topic, or for this broker")),
     }

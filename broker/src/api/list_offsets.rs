@@ -95,19 +95,24 @@ fn answer(
     version: i16,
     find: impl Fn(&str, &ListOffsetsPartition) -> Result<Option<Located>, ErrorCode>,
 ) -> ListOffsetsResponse {
+    let mut answered = BTreeSet::new();
     let topics = request.topics.iter().map(|topic| {
-        let partitions = topic.partitions.iter().map(|wanted| {
-            let found = find(&topic.name, wanted);
-            let result = ListOffsetsPartitionResponse::default()
-                .with_partition_index(wanted.partition_index)
-                .with_error_code(code_of(&found));
-            let Ok(Some(found)) = found else { return result };
-            let leader_epoch = if version >= 4 { found.leader_epoch } else { -1 };
-            result
-                .with_offset(found.offset)
-                .with_timestamp(found.timestamp)
-                .with_leader_epoch(leader_epoch)
-        });
+        let partitions = topic
+            .partitions
+            .iter()
+            .filter(|it| answered.insert((&topic.name, it.partition_index)))
+            .map(|wanted| {
+                let found = find(&topic.name, wanted);
+                let result = ListOffsetsPartitionResponse::default()
+                    .with_partition_index(wanted.partition_index)
+                    .with_error_code(code_of(&found));
+                let Ok(Some(found)) = found else { return result };
+                let leader_epoch = if version >= 4 { found.leader_epoch } else { -1 };
+                result
+                    .with_offset(found.offset)
+                    .with_timestamp(found.timestamp)
+                    .with_leader_epoch(leader_epoch)
+            });
         ListOffsetsTopicResponse::default()
             .with_name(topic.name.clone())
             .with_partitions(partitions.collect())

@@ -10,20 +10,27 @@ pub(super) struct Batches {
     stored: VecDeque<Stored>,
     /// The position after the last batch.
     end_position: u64,
+    /// The position of the last batch in the sparse index that Kafka would keep.
+    last_indexed: u64,
 }
 
 #[derive(Debug)]
 struct Stored {
     /// Where the batch would start if the log were one file.
     position: u64,
+    indexed: bool,
     batch: Batch,
 }
 
 impl Batches {
-    pub(super) fn push(&mut self, batch: Batch) {
+    pub(super) fn push(&mut self, batch: Batch, index_interval: usize) {
         let position = self.end_position;
+        let indexed = position - self.last_indexed > index_interval as u64;
+        if indexed {
+            self.last_indexed = position;
+        }
         self.end_position += batch.size() as u64;
-        self.stored.push_back(Stored { position, batch });
+        self.stored.push_back(Stored { position, indexed, batch });
     }
 
     /// Drops the batches that end before `offset`.
@@ -32,10 +39,18 @@ impl Batches {
         self.stored.shrink_to(2 * self.stored.len());
     }
 
-    pub(super) fn replace_before(&mut self, offset: i64, batches: Vec<Batch>) {
+    pub(super) fn replace_before(
+        &mut self,
+        offset: i64,
+        batches: Vec<Batch>,
+        index_interval: usize,
+    ) {
         let rest = self.stored.split_off(self.index_of(offset));
         *self = Self::default();
-        batches.into_iter().chain(rest.into_iter().map(|it| it.batch)).for_each(|it| self.push(it));
+        batches
+            .into_iter()
+            .chain(rest.into_iter().map(|it| it.batch))
+            .for_each(|it| self.push(it, index_interval));
     }
 
     /// The batches from the one that holds `offsets.start` to the last that ends inside `offsets`.
@@ -49,11 +64,11 @@ impl Batches {
         self.position_of(offsets.end).saturating_sub(self.position_of(offsets.start)) as usize
     }
 
-    /// The first batch that starts more than `bytes` after the one that holds `offset`.
-    pub(super) fn beyond(&self, offset: i64, bytes: usize) -> Option<&Batch> {
+    /// The first indexed batch that starts at least `bytes` after the one that holds `offset`.
+    pub(super) fn indexed_beyond(&self, offset: i64, bytes: usize) -> Option<&Batch> {
         let position = self.position_of(offset).saturating_add(bytes as u64);
-        let index = self.stored.partition_point(|stored| stored.position <= position);
-        self.stored.get(index).map(|stored| &stored.batch)
+        let index = self.stored.partition_point(|stored| stored.position < position);
+        self.stored.range(index..).find(|stored| stored.indexed).map(|stored| &stored.batch)
     }
 
     fn index_of(&self, offset: i64) -> usize {

@@ -178,5 +178,5 @@ fn cleanable_end(
 
 fn compact_to(log: &mut Partition, end: i64, settings: &TopicSettings, now: Millis) {
     let compacted = compact(log, end, now, now.saturating_add(settings.delete_retention_ms));
-    log.replace_below(end, compacted);
+    log.replace_below(end, compacted, settings);
 }

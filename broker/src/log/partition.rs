@@ -50,8 +50,6 @@ pub(crate) struct Allowance {
     pub(crate) batches: usize,
     /// Whether the first batch is served even if it is too large, so that the reader makes progress.
     pub(crate) at_least_one: bool,
-    /// See [`Partition::read`].
-    pub(crate) index_interval_bytes: usize,
 }
 
 /// A record found by its timestamp.
@@ -89,8 +87,11 @@ impl Partition {
 
     /// The offset below which every transaction has ended.
     pub(crate) fn stable_offset(&self) -> i64 {
-        let oldest = self.producers.oldest_open();
-        oldest.map_or(self.end_offset, |(first_offset, _)| first_offset.max(self.start_offset))
+        let Some((first_offset, _)) = self.producers.oldest_open() else { return self.end_offset };
+        // If the log now starts inside the transaction, Kafka gives the start of that batch.
+        let first_kept =
+            || self.batches().next().map_or(self.end_offset, |it| it.header().base_offset);
+        if first_offset < self.start_offset { first_kept() } else { first_offset }
     }
 
     pub(crate) fn visible_end(&self, isolation: Isolation) -> i64 {
@@ -123,7 +124,7 @@ impl Partition {
                 stable_offset: self.stable_offset(),
             });
         }
-        self.batches.push(batch);
+        self.batches.push(batch, settings.index_interval_bytes);
     }
 
     /// Drops what lies below `offset`. Producers are remembered all the same.
@@ -137,8 +138,13 @@ impl Partition {
         }
     }
 
-    pub(super) fn replace_below(&mut self, end: i64, compacted: Compacted) {
-        self.batches.replace_before(end, compacted.batches);
+    pub(super) fn replace_below(
+        &mut self,
+        end: i64,
+        compacted: Compacted,
+        settings: &TopicSettings,
+    ) {
+        self.batches.replace_before(end, compacted.batches, settings.index_interval_bytes);
         self.aborted.drop_ended_at(&compacted.spent_markers);
         self.segments.resize(|offsets| self.batches.size_of(offsets));
         (self.compacted_to, self.next_horizon) = (end, compacted.next_horizon);
@@ -195,8 +201,8 @@ impl Partition {
             if excerpt.batches.is_empty() {
                 return Vec::new();
             }
-            let unlisted = self.batches.beyond(offset, size + allowance.index_interval_bytes);
-            let end = unlisted.map_or(self.end_offset, |batch| batch.header().base_offset);
+            let unlisted = self.batches.indexed_beyond(offset, size);
+            let end = unlisted.map_or(self.end_offset, |batch| batch.header().last_offset());
             self.aborted.overlapping(offset..end)
         });
         Ok(excerpt)

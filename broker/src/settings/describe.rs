@@ -8,6 +8,7 @@ use super::{BrokerSettings, Overrides, Settings, TopicSettings};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Source {
     Topic = 1,
+    ClusterWide = 3,
     StaticBroker = 4,
     Default = 5,
 }
@@ -42,6 +43,10 @@ impl Settings {
         Self::definitions().map(|(name, setting)| self.describe(setting, name, None)).collect()
     }
 
+    pub(crate) fn describe_cluster_wide(&self) -> Vec<Described> {
+        self.describe_broker().into_iter().filter(|it| it.source == Source::ClusterWide).collect()
+    }
+
     /// Every setting that the cluster takes, under the name that it takes it by.
     pub(super) fn definitions() -> impl Iterator<Item = (&'static str, &'static Definition)> + Clone
     {
@@ -57,9 +62,13 @@ impl Settings {
         broker_name: &'static str,
         own: Option<&str>,
     ) -> Described {
+        let given = self.given.get(setting.name);
         let origins = [
             own.map(|value| (setting.name, value, Source::Topic)),
-            self.given.get(setting.name).map(|value| (broker_name, value, Source::StaticBroker)),
+            // Kafka 4.1 copies this one setting to the cluster's level when it is formatted.
+            (setting.name == "min.insync.replicas")
+                .then(|| (broker_name, given.unwrap_or(setting.default), Source::ClusterWide)),
+            given.map(|value| (broker_name, value, Source::StaticBroker)),
             Some((broker_name, setting.default, Source::Default)),
         ];
         let origins = origins.into_iter().flatten();

@@ -45,7 +45,8 @@ impl Overrides {
         let list = list.ok_or_else(|| Error::refused(format!("{name} is not a list")))?;
         let old = self.get(name).or(cluster.given.get(name)).unwrap_or(list.default);
         let mut new: Vec<_> = list_items(old).collect();
-        for item in list_items(items) {
+        // Kafka does not trim these.
+        for item in items.split(',') {
             match new.iter().position(|known| *known == item) {
                 Some(index) if !add => _ = new.remove(index),
                 None if add => new.push(item),

@@ -112,16 +112,14 @@ impl Plan {
         for topic in &self.topics {
             let known = self.find(env, topic);
             let read = |wanted: &Wanted| {
-                let (known, partition) =
-                    match known.and_then(|known| Ok((known, known.partition(wanted.index)?))) {
-                        Ok(found) => found,
-                        Err(error) => return Fetched::unknown(wanted.index, error),
-                    };
+                let partition = match known.and_then(|known| known.partition(wanted.index)) {
+                    Ok(found) => found,
+                    Err(error) => return Fetched::unknown(wanted.index, error),
+                };
                 let allowance = Allowance {
                     bytes: wanted.max_bytes.min(self.max_bytes.saturating_sub(charged)),
                     batches: batches_left,
                     at_least_one: charged == 0,
-                    index_interval_bytes: known.settings.index_interval_bytes,
                 };
                 let fetched = self.read_partition(partition, wanted, allowance);
                 charged += fetched.excerpt.charged_bytes;

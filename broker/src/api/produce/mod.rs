@@ -30,11 +30,15 @@ impl Serve for Produce {
     type Response = ProduceResponse;
 
     fn serve(&self, call: &Call, core: &mut Core) -> Option<ProduceResponse> {
-        let mut batches = self.writes.iter().flat_map(|write| &write.batch);
-        if self.transactional_id.is_none()
-            && batches.any(|sent| is_transactional(sent.batch.header()))
-        {
-            return Some(self.refuse(call.version, ErrorCode::TransactionalIdAuthorizationFailed));
+        // Kafka first looks for a transactional batch, and gives up on one that it cannot frame.
+        for write in &self.writes {
+            let error = match &write.transactional {
+                Err(Refusal { error: error @ ErrorCode::CorruptMessage, .. }) => *error,
+                Ok(true) if self.transactional_id.is_some() => break,
+                Ok(true) => ErrorCode::TransactionalIdAuthorizationFailed,
+                _ => continue,
+            };
+            return Some(self.refuse(call.version, error));
         }
         let mut pending: Vec<_> =
             self.writes.iter().map(|write| resolve(&core.env, call, write)).collect();

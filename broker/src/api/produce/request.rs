@@ -3,9 +3,10 @@
 use bytes::Bytes;
 use ktrial_wire::messages::{ProduceRequest, TopicName};
 use ktrial_wire::protocol::VersionRange;
-use ktrial_wire::{DecodeError, StrBytes};
+use ktrial_wire::{Batch, DecodeError, StrBytes};
 use uuid::Uuid;
 
+use super::is_transactional;
 use crate::api::serve::{DecodeLimits, Inbound, find_topic};
 use crate::log::{Inspected, Logs};
 use crate::refusal::Refusal;
@@ -23,6 +24,8 @@ pub(crate) struct Write {
     pub(super) topic_name: TopicName,
     pub(super) topic_id: Uuid,
     pub(crate) partition: i32,
+    /// Whether its first batch is transactional, which Kafka asks before anything else.
+    pub(super) transactional: Result<bool, Refusal>,
     pub(crate) batch: Result<Inspected, Refusal>,
 }
 
@@ -52,6 +55,9 @@ impl Inbound for Produce {
         for topic in request.topic_data {
             for data in topic.partition_data {
                 let records = data.records.unwrap_or_default();
+                let first = Batch::take(&mut records.clone()).map_err(Refusal::from);
+                let transactional =
+                    first.map(|first| first.is_some_and(|it| is_transactional(it.header())));
                 let mut batch = Inspected::new(records, version, limits.decompressed_bytes);
                 // A stored batch keeps its whole request alive, which must not be mostly waste.
                 if let Ok(Inspected { batch, .. }) = &mut batch
@@ -60,7 +66,13 @@ impl Inbound for Produce {
                     batch.detach();
                 }
                 let (topic_name, topic_id) = (topic.name.clone(), topic.topic_id);
-                writes.push(Write { topic_name, topic_id, partition: data.index, batch });
+                writes.push(Write {
+                    topic_name,
+                    topic_id,
+                    partition: data.index,
+                    transactional,
+                    batch,
+                });
             }
         }
         Ok(Self {
