@@ -78,18 +78,17 @@ impl Env {
 
     /// Spreads new partitions over the running brokers, going on from where the last topic ended.
     pub(crate) fn place(&self, partitions: i32, replicas: i16) -> Result<Placement, Refusal> {
-        let running: Vec<_> = self.brokers.running().map(|broker| broker.id).collect();
+        let running = self.brokers.running().count();
         let replicas =
             if replicas == DEFAULT { self.settings.replication_factor } else { replicas };
-        let replicas = if replicas == DEFAULT { running.len().min(3) as i16 } else { replicas };
+        let replicas = if replicas == DEFAULT { running.min(3) as i16 } else { replicas };
         let partitions = if partitions == i32::from(DEFAULT) {
             self.settings.num_partitions
         } else {
             partitions
         };
         let bad_replicas = || {
-            let message =
-                format!("{replicas} replicas do not fit {} running brokers", running.len());
+            let message = format!("{replicas} replicas do not fit {running} running brokers");
             Refusal::new(ErrorCode::InvalidReplicationFactor, message)
         };
         if replicas < 1 {
@@ -99,15 +98,26 @@ impl Env {
             let message = format!("a topic needs at least one partition, not {partitions}");
             return Err(Refusal::new(ErrorCode::InvalidPartitions, message));
         }
-        if replicas as usize > running.len() {
+        if replicas as usize > running {
             return Err(bad_replicas());
         }
         self.check_room(partitions as usize)?;
+        Ok(self.spread(partitions as usize, replicas as usize))
+    }
+
+    pub(crate) fn spread(&self, partitions: usize, replicas: usize) -> Placement {
         let first = self.logs.partition_count();
-        let from = |start| {
-            (start..start + replicas as usize).map(|n| running[n % running.len()]).collect()
+        let running: Vec<_> = self.brokers.running().map(|broker| broker.id).collect();
+        let from = |start: usize| {
+            running
+                .iter()
+                .cycle()
+                .skip(start % running.len().max(1))
+                .take(replicas)
+                .copied()
+                .collect()
         };
-        Ok((first..first + partitions as usize).map(from).collect())
+        (first..first + partitions).map(from).collect()
     }
 
     /// Checks the replicas that a client chose for new partitions.

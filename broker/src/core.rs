@@ -52,14 +52,19 @@ impl Dialect {
 }
 
 impl Core {
+    /// The coordinators replay whatever their logs already hold.
     pub(crate) fn new(env: Env) -> Self {
-        Self {
+        let used = env.logs.partitions().filter(|log| log.end_offset() > 0);
+        let used: Vec<_> = used.map(|log| log.id.clone()).collect();
+        let mut core = Self {
             env,
             txns: TxnCoordinator::default(),
             groups: GroupCoordinator::default(),
             fetches: WaitingFetches::default(),
             outputs: VecDeque::new(),
-        }
+        };
+        used.iter().for_each(|partition| core.reload(partition));
+        core
     }
 
     /// Applies a request. Its consequences, such as markers, wait for [`settle`](Self::settle).
@@ -89,6 +94,14 @@ impl Core {
         }
     }
 
+    /// The changes to the logs among the outputs that have not been taken.
+    pub(crate) fn log_events(&self) -> impl Iterator<Item = &LogEvent> {
+        self.outputs.iter().filter_map(|output| match output {
+            Output::Log(event) => Some(event),
+            Output::Reply(..) => None,
+        })
+    }
+
     pub(crate) fn next_output(&mut self) -> Option<Output> {
         self.outputs.pop_front()
     }
@@ -114,7 +127,7 @@ impl Core {
     fn follow_logs(&mut self) {
         while let Some(event) = self.env.logs.next_event() {
             match &event {
-                LogEvent::TopicChanged => self.groups.topic_created_or_changed(),
+                LogEvent::TopicChanged(_) => self.groups.topic_created_or_changed(),
                 LogEvent::Cleaned(partition) => self.fetches.wake(partition),
                 LogEvent::Appended(partition, batch) => {
                     self.fetches.wake(partition);

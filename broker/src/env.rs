@@ -19,13 +19,16 @@ pub(crate) struct Env {
 }
 
 impl Env {
-    /// Which partition of `topic` holds the state of a group or transactional id.
-    pub(crate) fn shard_index(&self, topic: InternalTopic, key: &str) -> i32 {
-        let count = match topic {
+    pub(crate) fn shard_count(&self, topic: InternalTopic) -> i32 {
+        match topic {
             InternalTopic::Offsets => self.settings.offsets_log_partitions,
             InternalTopic::Transactions => self.settings.transaction_log_partitions,
-        };
-        java_hash(key).checked_abs().unwrap_or(0) % count
+        }
+    }
+
+    /// Which partition of `topic` holds the state of a group or transactional id.
+    pub(crate) fn shard_index(&self, topic: InternalTopic, key: &str) -> i32 {
+        java_hash(key).checked_abs().unwrap_or(0) % self.shard_count(topic)
     }
 
     /// That partition. Its leader is the key's coordinator, and its epoch the coordinator's epoch.

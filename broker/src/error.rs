@@ -1,6 +1,7 @@
 //! What can go wrong when a test sets up or steers a cluster.
 
 use std::io;
+use std::path::PathBuf;
 use std::time::Duration;
 
 /// The result of a call to this crate.
@@ -18,6 +19,15 @@ pub enum Error {
         address: String,
         /// What the operating system said.
         source: io::Error,
+    },
+    /// The data folder cannot be read or written.
+    #[error("cannot use the data folder {}: {problem}", .path.display())]
+    #[non_exhaustive]
+    DataDir {
+        /// The folder.
+        path: PathBuf,
+        /// What is wrong with it, and what to do.
+        problem: String,
     },
     /// The cluster's thread cannot be started.
     #[error("cannot start the cluster's thread: {0}; check the limits on threads and open files")]

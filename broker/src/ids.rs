@@ -19,6 +19,14 @@ impl Ids {
         self.next_producer_id - 1
     }
 
+    pub(crate) fn next_producer_id(&self) -> i64 {
+        self.next_producer_id
+    }
+
+    pub(crate) fn skip_to_producer_id(&mut self, next: i64) {
+        self.next_producer_id = self.next_producer_id.max(next);
+    }
+
     /// A version 4 UUID, as Kafka uses for topics and group members.
     pub(crate) fn uuid(&mut self) -> Uuid {
         // Kafka never lets the base64 form start with a dash, which tools would take for a flag.

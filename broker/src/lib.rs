@@ -35,6 +35,7 @@ mod promise;
 mod refusal;
 mod settings;
 pub mod state;
+mod store;
 mod suggest;
 mod text;
 mod timers;

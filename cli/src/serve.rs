@@ -1,10 +1,11 @@
 //! `ktrial serve`: a cluster that runs until it is told to stop.
 
 use std::io::{self, IsTerminal, Write};
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use ktrial::Cluster;
+use ktrial::{Builder, Cluster};
 use tokio::sync::oneshot;
 
 use crate::control::{self, Control};
@@ -21,11 +22,16 @@ Once ready, it prints the bootstrap address on one line and the control URL on t
 Examples:
   ktrial serve --topic orders:3
   ktrial serve --port 0 --brokers 3 --set transaction.version=1
-  ktrial serve --host 0.0.0.0 --advertised-host kafka")]
+  ktrial serve --host 0.0.0.0 --advertised-host kafka
+  ktrial serve --data-dir ~/.local/share/ktrial")]
 pub(crate) struct Serve {
     /// The control API's port on 127.0.0.1 [default: 9192, or a free one if --port is given]
     #[arg(long, value_name = "N")]
     control_port: Option<u16>,
+
+    /// Keeps the data in this folder, and resumes from what is there [default: memory alone]
+    #[arg(long, value_name = "DIR")]
+    data_dir: Option<PathBuf>,
 
     /// Also stops when standard input closes, so as not to outlive the process that started it
     #[arg(long)]
@@ -40,7 +46,7 @@ impl Serve {
         let mut signals = StopSignals::catch()?;
         let builder =
             self.cluster.apply(Cluster::builder()).port(self.cluster.port.unwrap_or(KAFKA_PORT));
-        let cluster = Arc::new(builder.start()?);
+        let cluster = Arc::new(self.data_dir.iter().fold(builder, Builder::data_dir).start()?);
         let control = self.start_control(&cluster)?;
         announce(&cluster.bootstrap_servers(), control.url())?;
         tokio::select! {

@@ -10,7 +10,7 @@ use super::{Call, Subject};
 use crate::controller::Placement;
 use crate::core::Core;
 use crate::env::Env;
-use crate::log::Logs;
+use crate::log::{InternalTopic, Logs};
 use crate::refusal::Refusal;
 
 impl Serve for CreatePartitionsRequest {
@@ -50,6 +50,9 @@ impl Serve for CreatePartitionsRequest {
 
 fn place(env: &Env, wanted: &CreatePartitionsTopic) -> Result<Placement, Refusal> {
     let topic = env.logs.topic(&wanted.name)?;
+    if InternalTopic::named(&topic.name).is_some() {
+        return Err(Refusal::new(ErrorCode::PolicyViolation, "an internal topic cannot grow"));
+    }
     let replicas = topic.partition(0)?.leadership.replicas().len();
     let additional = wanted.count.saturating_sub(topic.partitions.len() as i32);
     if additional < 1 {

@@ -25,6 +25,7 @@ mod heartbeat;
 mod init_producer_id;
 mod join_group;
 mod leave_group;
+mod limits;
 mod list_groups;
 mod list_offsets;
 mod list_transactions;

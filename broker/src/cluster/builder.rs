@@ -1,6 +1,7 @@
 //! Describing a cluster, and starting it.
 
 use std::net::IpAddr;
+use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
 use super::{Cluster, Topic};
@@ -12,6 +13,7 @@ use crate::ids::Ids;
 use crate::log::Logs;
 use crate::net::{self, Clock, Engine, Server};
 use crate::settings::Settings;
+use crate::store::Store;
 use crate::types::Millis;
 use crate::{Error, Result};
 
@@ -32,6 +34,7 @@ pub struct Builder {
     port: u16,
     advertised_host: Option<String>,
     advertised_port: Option<u16>,
+    data_dir: Option<PathBuf>,
     seed: Option<u64>,
     start_time: Option<SystemTime>,
 }
@@ -46,6 +49,7 @@ impl Builder {
             port: 0,
             advertised_host: None,
             advertised_port: None,
+            data_dir: None,
             seed: None,
             start_time: None,
         }
@@ -93,6 +97,12 @@ impl Builder {
         Self { advertised_port: Some(port), ..self }
     }
 
+    /// Keeps the cluster's data in this folder, and resumes from what is there. Without one, the
+    /// data is in memory alone. A topic of this builder that the folder has is left as it is.
+    pub fn data_dir(self, folder: impl Into<PathBuf>) -> Self {
+        Self { data_dir: Some(folder.into()), ..self }
+    }
+
     /// Fixes the ids of topics and group members and, in a simulation, every latency and every
     /// random choice of its clients. A simulation uses 0 unless told.
     pub fn seed(self, seed: u64) -> Self {
@@ -126,9 +136,8 @@ impl Builder {
         let now = SystemTime::now();
         let seed = now.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_nanos() as u64;
         let clock = Clock::real(self.start_time.unwrap_or(now));
-        let core =
-            self.core(Brokers::new(host, ports), Ids::new(self.seed.unwrap_or(seed)), clock.now())?;
-        let engine = Engine::new(Gate::new(core), clock);
+        let gate = self.gate(Brokers::new(host, ports), self.seed.unwrap_or(seed), clock.now())?;
+        let engine = Engine::new(gate, clock);
         let server = Server::spawn(engine.clone(), listeners)?;
         Ok(Cluster { engine, server: Some(server), plan: self })
     }
@@ -142,20 +151,32 @@ impl Builder {
         let clock =
             Clock::of_runtime(self.start_time.unwrap_or(SystemTime::UNIX_EPOCH + SIMULATED_START));
         let brokers = Brokers::new(SIMULATED_HOST, self.ports_from(SIMULATED_FIRST_PORT)?);
-        let core = self.core(brokers, Ids::new(self.seed.unwrap_or(0)), clock.now())?;
-        let engine = Engine::new(Gate::new(core), clock);
+        let gate = self.gate(brokers, self.seed.unwrap_or(0), clock.now())?;
+        let engine = Engine::new(gate, clock);
         let timers = engine.clone();
         runtime.spawn(async move { timers.run_timers().await });
         Ok(Cluster { engine, server: None, plan: self })
     }
 
-    /// A core with this cluster's settings and topics, and nothing else.
-    pub(super) fn core(&self, brokers: Brokers, ids: Ids, now: Millis) -> Result<Core> {
+    fn gate(&self, brokers: Brokers, seed: u64, now: Millis) -> Result<Gate> {
+        let mut env = self.env(brokers, Ids::new(seed), now)?;
+        let store =
+            self.data_dir.as_ref().map(|folder| Store::open(folder, &mut env)).transpose()?;
+        let mut gate = Gate::new(self.core(env)?, store);
+        gate.settle_durably().map(|()| gate)
+    }
+
+    /// This cluster's settings, and no topic.
+    pub(super) fn env(&self, brokers: Brokers, ids: Ids, now: Millis) -> Result<Env> {
         let settings =
             Settings::new(self.settings.iter().map(|(name, value)| (&**name, &**value)))?;
-        let mut env = Env { now, logs: Logs::new(&settings), settings, brokers, ids };
+        Ok(Env { now, logs: Logs::new(&settings), settings, brokers, ids })
+    }
+
+    pub(super) fn core(&self, mut env: Env) -> Result<Core> {
+        let missing = self.topics.iter().filter(|topic| env.logs.topic(&topic.name).is_err());
         // The user's topics come first, so that the first partition is on broker 1.
-        self.topics.iter().try_for_each(|topic| topic.create(&mut env))?;
+        missing.collect::<Vec<_>>().into_iter().try_for_each(|topic| topic.create(&mut env))?;
         env.create_internal_topics()?;
         Ok(Core::new(env))
     }

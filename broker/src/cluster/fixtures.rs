@@ -37,8 +37,7 @@ impl Cluster {
         self.engine.with(|gate| {
             let env = &mut gate.core.env;
             let written = place(env, topic, records).and_then(|placed| append(env, placed, None));
-            gate.settle();
-            written
+            gate.settle_durably().and(written)
         })
     }
 
@@ -69,8 +68,7 @@ impl Cluster {
         let records = records.into_iter().map(Into::into).collect();
         let (id, producer) = self.engine.with(|gate| {
             let opened = open(&mut gate.core, topic, records);
-            gate.settle();
-            opened
+            gate.settle_durably().and(opened)
         })?;
         Ok(OpenTransaction { engine: self.engine.clone(), id, producer })
     }
@@ -107,8 +105,7 @@ impl OpenTransaction {
             let Core { env, txns, .. } = &mut gate.core;
             txns.end(env, (&self.id, self.producer), outcome, TxnVersion::V1)
                 .map_err(Refusal::from)?;
-            gate.settle();
-            Ok(())
+            gate.settle_durably()
         })
     }
 }

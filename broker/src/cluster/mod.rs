@@ -71,7 +71,8 @@ impl Cluster {
 
     /// Creates a topic with settings of its own.
     pub fn create_topic_with(&self, topic: Topic) -> Result<()> {
-        self.engine.with(|gate| topic.create(&mut gate.core.env).map(|()| gate.settle()))
+        self.engine
+            .with(|gate| topic.create(&mut gate.core.env).and_then(|()| gate.settle_durably()))
     }
 
     /// Returns the cluster to how it started, on the same ports, and closes every connection.
@@ -81,7 +82,7 @@ impl Cluster {
         self.engine.reset(|old, now| {
             let mut brokers = old.env.brokers.clone();
             old.env.brokers.all().iter().for_each(|broker| brokers.set_running(broker.id, true));
-            self.plan.core(brokers, old.env.ids.clone(), now)
+            self.plan.core(self.plan.env(brokers, old.env.ids.clone(), now)?)
         })
     }
 }

@@ -16,7 +16,7 @@ use crate::{Error, Result};
 #[derive(Clone, Debug)]
 #[must_use = "pass it to `Builder::topic_with` or `Cluster::create_topic_with`"]
 pub struct Topic {
-    name: String,
+    pub(super) name: String,
     partitions: i32,
     replicas: i16,
     settings: Vec<(String, String)>,

@@ -12,6 +12,7 @@ use super::rules::{Held, Rules};
 use crate::api::{Api, Call, Produce, Request, Response};
 use crate::core::{Core, Output};
 use crate::history::{Arrival, Recorder};
+use crate::store::Store;
 use crate::timers::{Timers, earliest};
 use crate::types::{BrokerId, Millis, Ticket};
 use crate::{Error, Promise, Result};
@@ -33,6 +34,7 @@ pub(crate) struct Gate {
     pub(crate) core: Core,
     pub(crate) rules: Rules,
     pub(crate) recorder: Recorder,
+    store: Option<Store>,
     pub(crate) promises: Vec<Promise>,
     /// The client ids whose every request closes its connection.
     pub(crate) cut_off: BTreeSet<String>,
@@ -66,7 +68,7 @@ struct InFlight {
 #[derive(Debug)]
 enum Fate {
     Delivered,
-    /// The core was not asked: the answer is a rule's.
+    /// The core was not asked.
     Forged,
     Dropped,
     Replaced(ErrorCode),
@@ -75,9 +77,10 @@ enum Fate {
 }
 
 impl Gate {
-    pub(crate) fn new(core: Core) -> Self {
+    pub(crate) fn new(core: Core, store: Option<Store>) -> Self {
         let mut gate = Self {
             recorder: Recorder::new(&core.env),
+            store,
             promises: Vec::new(),
             core,
             rules: Rules::default(),
@@ -98,6 +101,7 @@ impl Gate {
     pub(crate) fn reset(&mut self, core: Core) {
         self.close_where(|_| true);
         self.recorder = Recorder::new(&core.env);
+        self.store.iter_mut().for_each(Store::start_over);
         self.promises.clear();
         self.core = core;
         self.rules.clear();
@@ -108,8 +112,15 @@ impl Gate {
         self.settle();
     }
 
-    /// Accepts a connection, unless the broker is stopped.
+    /// Accepts a connection, unless the broker is stopped or has too many.
     pub(crate) fn connect(&mut self, broker: BrokerId, host: Arc<str>) -> Option<ConnectionId> {
+        if self.peers.len() >= self.core.env.settings.max_connections {
+            tracing::warn!(
+                connections = self.peers.len(),
+                "refusing one more; raise max.connections"
+            );
+            return None;
+        }
         self.core.env.brokers.is_running(broker).then(|| {
             self.connections_seen += 1;
             let id = ConnectionId(self.connections_seen);
@@ -156,7 +167,10 @@ impl Gate {
             client_host: peer.host.clone(),
         };
         let arrival = Arrival { connection, call, request, nth, fault: None };
-        if let Some(spared) = self.try_rules(arrival, false) {
+        if let Some(error) = self.obstacle(&arrival.request) {
+            self.core.reply(arrival.call.ticket, arrival.request.refuse(version, error));
+            self.keep(arrival, Fate::Forged);
+        } else if let Some(spared) = self.try_rules(arrival, false) {
             self.apply(spared, Fate::Delivered);
         }
         self.settle();
@@ -230,12 +244,43 @@ impl Gate {
     /// Lets the core finish its background work, and passes on what it has to say.
     pub(crate) fn settle(&mut self) {
         self.core.settle();
+        if let Some(store) = &mut self.store {
+            store.save(self.core.log_events(), &self.core.env);
+        }
         while let Some(output) = self.core.next_output() {
             match output {
                 Output::Reply(ticket, response) => self.answer(ticket, response),
                 Output::Log(event) => self.recorder.follow_log(self.core.env.now, event),
             }
         }
+    }
+
+    /// Like [`settle`](Self::settle), for a caller that must know that its change is stored.
+    pub(crate) fn settle_durably(&mut self) -> Result<()> {
+        self.settle();
+        self.store.as_ref().map_or(Ok(()), Store::check)
+    }
+
+    /// Lets the next cluster have the data folder, even while handles to this one remain.
+    pub(crate) fn release_storage(&mut self) {
+        self.close_where(|_| true);
+        self.store = None;
+    }
+
+    /// The error for a request that would tell of what a restart could undo.
+    fn storage_error(&self, request: &Request) -> Option<ErrorCode> {
+        self.store.as_ref()?.check().err().and(request.api().error_without_storage())
+    }
+
+    /// Why a request cannot be served at all.
+    fn obstacle(&mut self, request: &Request) -> Option<ErrorCode> {
+        if self.storage_error(request).is_some() {
+            // There may be room on the disk by now.
+            self.settle();
+        }
+        let excessive =
+            || request.is_excessive(&self.core.env.logs).then_some(ErrorCode::PolicyViolation);
+        self.storage_error(request).or_else(excessive)
     }
 
     pub(super) fn close_where(&mut self, select: impl Fn(&Peer) -> bool) {
@@ -325,6 +370,7 @@ impl Gate {
             let Some(spared) = self.try_rules(arrival, true) else { return };
             arrival = spared;
         }
+        let fate = self.storage_error(&arrival.request).map_or(fate, Fate::Replaced);
         let connection = arrival.connection;
         let nothing_applied = matches!(fate, Fate::Forged)
             || matches!(&arrival.request, Request::Produce(spared) if spared.writes.is_empty());

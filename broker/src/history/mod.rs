@@ -27,6 +27,8 @@ pub struct History {
     pub(crate) events: Vec<Arc<Event>>,
     dropped: u64,
     started_at: Millis,
+    /// Whether the cluster started with stored data, of which this tells nothing.
+    pub(crate) resumed: bool,
 }
 
 /// One thing that happened.

@@ -21,6 +21,7 @@ pub(crate) struct Recorder {
     bytes: usize,
     max_bytes: usize,
     started_at: Millis,
+    resumed: bool,
 }
 
 /// A request on its way through the gate.
@@ -42,6 +43,7 @@ impl Recorder {
             bytes: 0,
             max_bytes: env.settings.max_history_bytes,
             started_at: env.now,
+            resumed: env.logs.partitions().any(|log| log.end_offset() > 0),
         }
     }
 
@@ -51,6 +53,7 @@ impl Recorder {
             events: self.events.iter().cloned().collect(),
             dropped: self.recorded - self.events.len() as u64,
             started_at: self.started_at,
+            resumed: self.resumed,
         }
     }
 

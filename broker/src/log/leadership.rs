@@ -62,9 +62,16 @@ impl Leadership {
             self.replicas[old] = leader;
         }
         self.leader = leader;
-        self.epoch = self.epoch.saturating_add(1);
-        self.epoch_starts.pop_if(|(_, start)| *start == end_offset);
-        self.epoch_starts.push((self.epoch, end_offset));
+        self.enter_epoch(self.epoch.saturating_add(1), end_offset);
+    }
+
+    /// Does nothing unless `epoch` is a later one.
+    pub(super) fn enter_epoch(&mut self, epoch: i32, start_offset: i64) {
+        if epoch > self.epoch {
+            self.epoch = epoch;
+            self.epoch_starts.pop_if(|(_, start)| *start == start_offset);
+            self.epoch_starts.push((epoch, start_offset));
+        }
     }
 
     /// Forgets the epochs that ended at or before `offset`.

@@ -8,6 +8,7 @@ mod intake;
 mod leadership;
 mod partition;
 mod producers;
+mod restore;
 mod segments;
 mod topic;
 
@@ -22,6 +23,7 @@ pub(crate) use intake::{Inspected, Rejection};
 use leadership::Leadership;
 pub(crate) use leadership::NO_EPOCH;
 pub(crate) use partition::{ALREADY_CHECKED, Allowance, Excerpt, Located, Partition};
+pub(crate) use producers::Producers;
 pub(crate) use topic::{InternalTopic, Topic, check_topic_name};
 
 use crate::brokers::Brokers;
@@ -33,7 +35,7 @@ use crate::types::{BrokerId, Millis, Producer, TopicPartition};
 #[derive(Clone, Debug)]
 pub(crate) enum LogEvent {
     /// It is new, or has new partitions or settings.
-    TopicChanged,
+    TopicChanged(Arc<str>),
     TopicDeleted {
         name: Arc<str>,
         partitions: i32,
@@ -107,6 +109,10 @@ impl Logs {
         self.partition_count
     }
 
+    pub(crate) fn stored_bytes(&self) -> usize {
+        self.stored_bytes
+    }
+
     pub(crate) fn next_event(&mut self) -> Option<LogEvent> {
         self.events.pop_front()
     }
@@ -141,14 +147,14 @@ impl Logs {
                 Partition::new(id, Leadership::new(replicas, brokers))
             },
         ));
-        self.events.push_back(LogEvent::TopicChanged);
+        self.events.push_back(LogEvent::TopicChanged(topic.name.clone()));
     }
 
     pub(crate) fn reconfigure(&mut self, name: &str, new: (Overrides, TopicSettings), now: Millis) {
         let Some(topic) = self.topics.get_mut(name) else { return };
         (topic.overrides, topic.settings) = new;
         self.scans.topic_changed(&topic.settings, now);
-        self.events.push_back(LogEvent::TopicChanged);
+        self.events.push_back(LogEvent::TopicChanged(topic.name.clone()));
     }
 
     pub(crate) fn delete_topic(&mut self, name: &str) {

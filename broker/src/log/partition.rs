@@ -130,7 +130,7 @@ impl Partition {
     /// Drops what lies below `offset`. Producers are remembered all the same.
     pub(super) fn start_at(&mut self, offset: i64) {
         if offset > self.start_offset {
-            self.start_offset = offset;
+            (self.start_offset, self.end_offset) = (offset, offset.max(self.end_offset));
             self.batches.drop_before(offset);
             self.aborted.drop_before(offset);
             self.segments.drop_before(offset);

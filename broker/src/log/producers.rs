@@ -1,5 +1,7 @@
 //! What one partition remembers of the producers that write to it.
 
+mod snapshot;
+
 use std::collections::{BTreeMap, VecDeque};
 
 use ktrial_wire::{Attributes, BatchHeader, ErrorCode, Marker, next_sequence};

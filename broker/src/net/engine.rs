@@ -80,7 +80,7 @@ impl Engine {
             state.armed = None;
             let core = fresh(&state.gate.core, state.clock.now())?;
             state.gate.reset(core);
-            Ok(())
+            state.gate.settle_durably()
         })
     }
 
@@ -96,6 +96,7 @@ impl Engine {
     pub(crate) fn stop(&self) {
         let mut state = self.lock();
         state.stopped = true;
+        state.gate.release_storage();
         state.mailboxes.clear();
         state.watchers.clear();
         self.rearm.notify_one();

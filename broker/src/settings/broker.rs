@@ -12,6 +12,7 @@ settings! {
         num_partitions: i32 = "num.partitions", "1", at_least(1);
         replication_factor: i16 = "default.replication.factor", "-1", Kind::Int(-1, 32767);
         fetch_max_bytes: i32 = "fetch.max.bytes", "57671680", at_least(1024);
+        max_connections: usize = "max.connections", "10000", at_least(0);
         max_frame_bytes: usize = "socket.request.max.bytes", "104857600", at_least(1);
 
         retention_check_interval_ms: i64 = "log.retention.check.interval.ms", "300000", Kind::Long(1);

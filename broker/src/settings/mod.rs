@@ -28,6 +28,10 @@ impl Overrides {
         Ok(())
     }
 
+    pub(crate) fn iter(&self) -> impl ExactSizeIterator<Item = (&str, &str)> {
+        self.0.iter().map(|(name, value)| (*name, value.as_str()))
+    }
+
     pub(crate) fn unset(&mut self, name: &str) {
         self.0.remove(name);
     }

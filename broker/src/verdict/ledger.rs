@@ -92,7 +92,8 @@ struct ProducerState<'a> {
 
 impl<'a> Ledger<'a> {
     pub(super) fn of(history: &'a History) -> Self {
-        let mut ledger = Self { complete: history.dropped() == 0, ..Self::default() };
+        let mut ledger =
+            Self { complete: history.dropped() == 0 && !history.resumed, ..Self::default() };
         let senders = senders(history);
         let mut producer_ids = BTreeMap::new();
         for event in &history.events {

@@ -100,6 +100,9 @@ impl Verdict {
                 doubts.extend(delivery.check(&mut report));
                 tallies.push(delivery.tally());
             }
+        } else if history.resumed {
+            doubts
+                .push("the cluster started from stored data, so no promise can be checked".into());
         } else {
             doubts.push(format!(
                 "the history has dropped its first {} steps, so no promise can be checked; raise \

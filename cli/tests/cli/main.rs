@@ -3,7 +3,11 @@
 #![cfg(test)]
 
 mod control;
+#[cfg(target_os = "linux")]
+mod hostile;
 mod reports;
+#[cfg(unix)]
+mod restarts;
 mod serve;
 mod server;
 #[cfg(unix)]

@@ -19,7 +19,18 @@ pub(crate) struct Server {
 impl Server {
     /// Serves on free ports.
     pub(crate) fn start(flags: &[&str]) -> Self {
-        let mut command = ktrial();
+        Self::launch(ktrial(), flags)
+    }
+
+    /// Serves after a shell command such as `ulimit` has prepared the process.
+    #[cfg(unix)]
+    pub(crate) fn start_after(prelude: &str, flags: &[&str]) -> Self {
+        let mut shell = Command::new("sh");
+        shell.args(["-c", &format!(r#"{prelude}; exec "$0" "$@""#), env!("CARGO_BIN_EXE_ktrial")]);
+        Self::launch(shell, flags)
+    }
+
+    fn launch(mut command: Command, flags: &[&str]) -> Self {
         command.args(["serve", "--port", "0", "--stop-on-eof"]).args(flags);
         let mut process = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         let mut lines = BufReader::new(process.stdout.take().unwrap()).lines();

@@ -1,0 +1,58 @@
+//! Limits, and clients that misbehave.
+
+use ktrial::{Cluster, NewRecord};
+use ktrial_wire::ErrorCode;
+use ktrial_wire::messages::{ApiVersionsRequest, DescribeGroupsRequest};
+
+use crate::support::*;
+
+#[test]
+fn a_connection_too_many_is_closed() {
+    let cluster = Cluster::builder().set("max.connections", 1).start().unwrap();
+    let mut first = Connection::open(&cluster);
+    first.call(&ApiVersionsRequest::default(), 0);
+
+    Connection::open(&cluster).expect_close();
+    first.hang_up();
+    Connection::open(&cluster).call(&ApiVersionsRequest::default(), 0);
+}
+
+#[test]
+fn a_full_cluster_refuses_new_records_and_keeps_the_old() {
+    let cluster = shop().set("ktrial.max.stored.bytes", 100).start().unwrap();
+    let send = |value| Connection::open(&cluster).produce("orders", 0, &batch(&[value]));
+
+    assert_eq!([send("a"), send("b")], [Ok(0), Err(ErrorCode::PolicyViolation)]);
+    assert_eq!(committed(&cluster, "orders"), ["a"]);
+}
+
+#[test]
+fn naming_one_group_over_and_over_is_refused() {
+    let cluster = cluster();
+    let _member = Member::join(&cluster);
+    let describe = |times| {
+        let request = DescribeGroupsRequest::default().with_groups(vec![text(GROUP); times]);
+        checked(Connection::open(&cluster).call(&request, 5).groups[0].error_code)
+    };
+
+    assert_eq!([describe(2), describe(100)], [Ok(()), Err(ErrorCode::PolicyViolation)]);
+}
+
+#[test]
+fn clients_that_stall_or_leave_delay_nobody() {
+    let cluster = cluster();
+    cluster
+        .write("orders", vec![NewRecord::new().value(vec![0; 1_000_000]).partition(0); 2])
+        .unwrap();
+    let mut mid_frame = Connection::open(&cluster);
+    mid_frame.send_bytes(&[0x05, 0, 0, 0, 1, 2, 3]);
+    let mut deaf = Connection::open(&cluster);
+    (0..100).for_each(|_| deaf.send(&fetch_request("orders", 0, 0), FETCH_VERSION));
+    let mut leaver = Connection::open(&cluster);
+    leaver.send(&fetch_request("orders", 1, 0).with_max_wait_ms(600_000), FETCH_VERSION);
+    leaver.hang_up();
+
+    assert_eq!(Connection::open(&cluster).produce("orders", 1, &batch(&["a"])), Ok(0));
+    let served = cluster.state().requests[&ktrial::Api::Fetch];
+    assert!(served < 50, "{served} fetches were answered to a client that reads nothing");
+}
