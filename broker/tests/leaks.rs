@@ -1,5 +1,6 @@
 //! This test has a process to itself, since it counts that process's threads and descriptors.
-#![cfg(all(test, target_os = "linux"))]
+#![cfg(test)]
+#![cfg(target_os = "linux")]
 
 use std::net::TcpStream;
 

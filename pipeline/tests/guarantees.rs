@@ -1,5 +1,6 @@
 //! Both pipelines under generated crashes and broker faults. `PROPTEST_CASES` sets how many.
-#![cfg(all(test, unix))]
+#![cfg(test)]
+#![cfg(unix)]
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};

@@ -4,10 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use ktrial_client::{DeliveryError, Receipt};
 
+type Fate = Result<Receipt, DeliveryError>;
+
 #[derive(Debug, Default)]
 pub(crate) struct Journal {
     /// The fate of each event, in the order of sending, by logger.
-    pub(crate) events: BTreeMap<usize, Vec<(String, Result<Receipt, DeliveryError>)>>,
+    pub(crate) events: BTreeMap<usize, Vec<(String, Fate)>>,
     /// The events that the at-least-once reader got.
     pub(crate) events_read: BTreeSet<String>,
     /// By shop and number.

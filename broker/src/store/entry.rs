@@ -74,7 +74,7 @@ pub(super) fn replay(env: &mut Env, frame: Bytes) -> Option<()> {
     };
     match fields.i8().ok()? {
         TOPIC => replay_topic(env, fields),
-        TOPIC_DELETED => Some(env.logs.delete_topic(&fields.string().ok()?)),
+        TOPIC_DELETED => fields.string().ok().map(|name| env.logs.delete_topic(&name)),
         BATCH => {
             let (id, mut bytes) = (partition(fields)?, fields.bytes().ok()?);
             env.logs.restore_batch(&id, Batch::take(&mut bytes).ok()??, env.now)
@@ -83,7 +83,7 @@ pub(super) fn replay(env: &mut Env, frame: Bytes) -> Option<()> {
             env.logs.restore_position(&partition(fields)?, fields.i64().ok()?, fields.i32().ok()?)
         }
         PRODUCERS => env.logs.restore_producers(&partition(fields)?, Producers::read(fields).ok()?),
-        PRODUCER_IDS => Some(env.ids.skip_to_producer_id(fields.i64().ok()?)),
+        PRODUCER_IDS => fields.i64().ok().map(|next| env.ids.skip_to_producer_id(next)),
         _ => None,
     }
 }

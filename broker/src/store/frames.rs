@@ -55,8 +55,7 @@ pub(super) fn read(
         _ => return Err(Damage::Foreign),
     }
     let mut position = HEADING_LEN as u64;
-    loop {
-        let Some((length, checksum)) = described(&up_to(&mut file, PREFIX_LEN)?) else { break };
+    while let Some((length, checksum)) = described(&up_to(&mut file, PREFIX_LEN)?) {
         let payload = up_to(&mut file, length)?;
         if payload.len() < length || crc32c(&payload) != checksum {
             break;

@@ -179,7 +179,10 @@ impl Supervisor<'_> {
     /// Returns after a tick, or once the fault has struck and its rule is gone.
     async fn wait_for_the_fault(&mut self) -> Result<()> {
         let cluster = &*self.stage.cluster;
-        let Some((_, rule)) = &self.armed else { return Ok(sleep(TICK).await) };
+        let Some((_, rule)) = &self.armed else {
+            sleep(TICK).await;
+            return Ok(());
+        };
         let hit = cluster.wait_async(rule.hit().timeout(TICK)).await.is_ok();
         let Some((fault, rule)) = self.armed.take_if(|_| hit) else { return Ok(()) };
         self.fired = match fault.kind {

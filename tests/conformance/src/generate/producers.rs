@@ -195,7 +195,7 @@ impl Generator {
                 (claim["producer_id"].clone(), claim["producer_epoch"].clone());
             batch["sequence"] = self.mostly(
                 next,
-                json!([0, next + 1 & 0x7fff_ffff, (next - 1).max(0), i32::MAX - 1, -1]),
+                json!([0, (next + 1) & 0x7fff_ffff, (next - 1).max(0), i32::MAX - 1, -1]),
             );
             batch["transactional"] = json!((who < 2) != self.one_in(30));
         }

@@ -1,0 +1,163 @@
+"""A cluster. Its methods are named as the Rust library's are, and their arguments as in HTTP."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from ktrial._server import Server
+from ktrial._values import Record, Verdict, Writable, record_from_json, record_to_json
+
+
+class Fault:
+    """A rule that is in force."""
+
+    def __init__(self, server: Server, id: int) -> None:
+        self._server = server
+        self.id = id
+
+    @property
+    def hits(self) -> int:
+        """How many requests it has struck."""
+        return int(self._server.call("GET", "faults", self.id)["hits"])
+
+    def wait(self, hits: int = 1, *, timeout_ms: int | None = None) -> None:
+        """Returns once it has struck that many."""
+        until = {"until": "fault_hit", "id": self.id, "hits": hits, "timeout_ms": timeout_ms}
+        self._server.call("POST", "wait", **until)
+
+    def release(self) -> int:
+        """Applies what it holds, and says how many things that was."""
+        return int(self._server.call("POST", "faults", self.id, "release")["released"])
+
+    def remove(self) -> None:
+        """Takes it out of force. The requests that it holds are lost."""
+        self._server.call("DELETE", "faults", self.id)
+
+
+class OpenTransaction:
+    """A fixture's transaction that has not ended."""
+
+    def __init__(self, server: Server, transactional_id: str) -> None:
+        self._server = server
+        self.transactional_id = transactional_id
+
+    def commit(self) -> None:
+        self._server.call("POST", "transactions", self.transactional_id, "commit")
+
+    def abort(self) -> None:
+        self._server.call("POST", "transactions", self.transactional_id, "abort")
+
+
+class Cluster:
+    """A cluster in a process of its own, on free ports. Stop it, or use it in a `with`."""
+
+    def __init__(
+        self,
+        *,
+        brokers: int = 1,
+        topics: Mapping[str, int] | None = None,
+        settings: Mapping[str, object] | None = None,
+    ) -> None:
+        """`topics` gives each one's number of partitions. `settings` take Kafka's names."""
+        flags = [f"--brokers={brokers}"]
+        flags += [f"--topic={name}:{count}" for name, count in (topics or {}).items()]
+        flags += [f"--set={name}={value}" for name, value in (settings or {}).items()]
+        self._server = Server(flags)
+        self._has_unchecked_promise = False
+        self.bootstrap_servers: str = self._server.bootstrap_servers
+        self.control_url: str = self._server.control_url
+
+    def stop(self) -> None:
+        self._server.stop()
+
+    def __enter__(self) -> "Cluster":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+    def reset(self) -> None:
+        """Returns it to how it started, on the same ports."""
+        self._server.call("POST", "reset")
+        self._has_unchecked_promise = False
+
+    def create_topic(
+        self,
+        name: str,
+        partitions: int = 1,
+        *,
+        replicas: int | None = None,
+        settings: Mapping[str, object] | None = None,
+    ) -> None:
+        topic = {"name": name, "partitions": partitions, "replicas": replicas}
+        self._server.call("POST", "topics", **topic, settings=dict(settings or {}))
+
+    def write(self, topic: str, records: Iterable[Writable]) -> None:
+        """Writes records outside any transaction. Fault rules do not strike fixtures."""
+        self._write(topic, records, None)
+
+    def write_committed(self, topic: str, records: Iterable[Writable]) -> None:
+        self._write(topic, records, "committed")
+
+    def write_aborted(self, topic: str, records: Iterable[Writable]) -> None:
+        self._write(topic, records, "aborted")
+
+    def write_open(self, topic: str, records: Iterable[Writable]) -> OpenTransaction:
+        return OpenTransaction(
+            self._server, self._write(topic, records, "open")["transactional_id"]
+        )
+
+    def committed_records(self, topic: str) -> list[Record]:
+        """What a read-committed consumer would get now, by partition and then offset."""
+        records = self._server.call("GET", "topics", topic, "records")["records"]
+        return [record_from_json(record) for record in records]
+
+    def group_offsets(self, group: str) -> dict[tuple[str, int], int]:
+        offsets = self._server.call("GET", "groups", group, "offsets")["offsets"]
+        return {(at["topic"], at["partition"]): at["offset"] for at in offsets}
+
+    def add_fault(self, *, action: str, **fields: str | int | bool) -> Fault:
+        """Adds a rule, such as `add_fault(api="EndTxn", nth=2, action="drop_response")`."""
+        return Fault(
+            self._server, self._server.call("POST", "faults", action=action, **fields)["id"]
+        )
+
+    def advance_clock(self, *, ms: int) -> None:
+        """Moves the brokers' clock, running each timer that falls due."""
+        self._server.call("POST", "clock", "advance", ms=ms)
+
+    def wait(self, until: str, **fields: str | int) -> None:
+        """Waits for a condition, such as `wait("group_drained", group="g", topic="orders")`."""
+        self._server.call("POST", "wait", until=until, **fields)
+
+    def perform(self, operation: str, **arguments: str | int) -> None:
+        """Performs an operation, such as `perform("evict_group", group="billing")`."""
+        self._server.call("POST", "operations", operation, **arguments)
+
+    def promise(
+        self,
+        *,
+        exactly_once: str | None = None,
+        at_least_once: str | None = None,
+        by: str | None = None,
+        group: str | None = None,
+    ) -> None:
+        """Adds a promise, such as `promise(exactly_once="orders:invoices", by="value")`."""
+        kind = {"exactly_once": exactly_once, "at_least_once": at_least_once}
+        self._server.call("POST", "promises", **kind, by=by, group=group)
+        self._has_unchecked_promise = True
+
+    def verdict(self) -> Verdict:
+        """Judges what has happened so far."""
+        given = self._server.call("GET", "verdict")
+        self._has_unchecked_promise = False
+        return Verdict(**{name: given[name] for name in ("outcome", "findings", "doubts", "text")})
+
+    def state(self) -> dict[str, Any]:
+        """The topics, groups, transactions and rules. Print its `"text"` to read it."""
+        return self._server.call("GET", "state")
+
+    def _write(
+        self, topic: str, records: Iterable[Writable], transaction: str | None
+    ) -> dict[str, Any]:
+        body = {"records": list(map(record_to_json, records)), "transaction": transaction}
+        return self._server.call("POST", "topics", topic, "records", **body)
