@@ -12,6 +12,7 @@ pub(super) struct Batches {
     end_position: u64,
     /// The position of the last batch in the sparse index that Kafka would keep.
     last_indexed: u64,
+    first_indexed: Option<u64>,
 }
 
 #[derive(Debug)]
@@ -28,6 +29,7 @@ impl Batches {
         let indexed = position - self.last_indexed > index_interval as u64;
         if indexed {
             self.last_indexed = position;
+            self.first_indexed.get_or_insert(position);
         }
         self.end_position += batch.size() as u64;
         self.stored.push_back(Stored { position, indexed, batch });
@@ -67,6 +69,8 @@ impl Batches {
     /// The first indexed batch that starts at least `bytes` after the one that holds `offset`.
     pub(super) fn indexed_beyond(&self, offset: i64, bytes: usize) -> Option<&Batch> {
         let position = self.position_of(offset).saturating_add(bytes as u64);
+        // Kafka's binary search never compares its first entry, and so passes over an exact match.
+        let position = position.saturating_add((self.first_indexed == Some(position)).into());
         let index = self.stored.partition_point(|stored| stored.position < position);
         self.stored.range(index..).find(|stored| stored.indexed).map(|stored| &stored.batch)
     }

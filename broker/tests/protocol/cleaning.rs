@@ -189,3 +189,19 @@ fn the_coordinators_recover_from_their_compacted_logs() {
         (Ok(()), Ok(()), Ok(2))
     );
 }
+
+#[test]
+fn the_marker_with_a_producers_latest_epoch_stays_though_empty() {
+    let cluster = with_topic(&[("cleanup.policy", "compact"), ("delete.retention.ms", "0")]);
+    let mut writer = Writer::start(&cluster, "t", V2);
+    for _ in 0..2 {
+        writer.append(ORDERS, &["a"]).unwrap();
+        writer.end(Commit).unwrap();
+    }
+    cluster.write("orders", [("a", "later")]).unwrap();
+
+    // The records go, then the markers are stamped, and then they go.
+    (0..3).for_each(|_| cluster.clean_topic("orders").unwrap());
+
+    assert_eq!(layout(&cluster), ["3:0m", "4:1"]);
+}

@@ -190,6 +190,9 @@ fn an_exhausted_epoch_gets_a_new_producer_id() {
             writer.initialise().unwrap();
         }
         assert_eq!((writer.id, writer.epoch), (1, 0));
+        let mut ancient = retry.twin(&cluster, 1);
+        ancient.epoch = 0;
+        assert_eq!(ancient.initialise(), Err(ProducerFenced));
         assert_eq!((next_step(&mut retry), retry.id, retry.epoch), (Ok(()), 1, 0));
 
         writer.write(FIRST, 0, &["first"]).unwrap();
@@ -261,4 +264,27 @@ fn a_deleted_topic_does_not_stop_a_commit() {
     writer.end(Commit).unwrap();
     assert_eq!(writer.connection.transaction_state("billing").unwrap(), "CompleteCommit");
     assert_eq!(committed(&cluster, "orders"), ["kept"]);
+}
+
+#[test]
+fn under_version_2_only_the_epoch_that_ended_it_may_ask_about_a_prepared_transaction() {
+    let cluster = cluster();
+    let mut writer = Writer::start(&cluster, "billing", V2);
+    let mut retry = writer.twin(&cluster, 1);
+    cluster.add_fault(ktrial::Rule::hold_markers()).unwrap();
+    writer.write(FIRST, 0, &["a"]).unwrap();
+    writer.end(Commit).unwrap();
+
+    assert_eq!(retry.end(Commit), Err(ConcurrentTransactions));
+    assert_eq!(retry.end(Abort), Err(InvalidTxnState));
+    assert_eq!([writer.end(Commit), writer.end(Abort)], [Err(ProducerFenced); 2]);
+}
+
+#[test]
+fn under_version_2_a_strangers_last_epoch_is_not_taken_for_a_replaced_id() {
+    let cluster = cluster();
+    let mut stranger = Writer::start(&cluster, "billing", V2);
+    (stranger.id, stranger.epoch) = (stranger.id + 1, i16::MAX - 1);
+
+    assert_eq!(stranger.end(Commit), Err(InvalidProducerIdMapping));
 }

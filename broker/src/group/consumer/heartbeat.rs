@@ -114,7 +114,7 @@ impl Turn<'_> {
         let profile = beat.update(self.consumer().profiles.get(id).unwrap_or(&Profile::default()));
         let rematch = self.is_rematch_due(&profile.pattern);
         self.update_profile(id, profile);
-        self.update_targets(predecessor.map(|_| id));
+        self.update_targets(predecessor.filter(|old| old != id).map(|_| id));
         let moved = self.reconcile(id, beat.owned.as_ref());
         self.effects.extend_session(id, self.effects.env.settings.consumer_session_timeout_ms);
         let Holding { epoch, assigned, .. } = self.consumer().holding(id);
@@ -220,7 +220,8 @@ impl Turn<'_> {
         self.unlogged.topic_changes_seen = Some(self.topics.changes);
     }
 
-    /// Computes targets if the epoch has none. Kafka logs a `successor`'s even if it is unchanged.
+    /// Computes targets if the epoch has none. Kafka logs that of a `successor`, which has a new
+    /// member id, even if it is unchanged.
     pub(super) fn update_targets(&mut self, successor: Option<&str>) {
         let group = self.consumer();
         if group.epoch() > group.target_epoch {

@@ -120,7 +120,7 @@ impl Turn<'_> {
         if was_modern && self.can_downgrade_without(&BTreeSet::new()) {
             return self.downgrade_for(id, (!resubscribed).then_some(&owned), old_epoch);
         }
-        self.update_targets(predecessor.map(|_| id));
+        self.update_targets(predecessor.filter(|old| old != id).map(|_| id));
         self.reconcile(id, Some(&owned));
         self.effects.extend_session(id, session_timeout_ms);
         self.effects.set_timer(Timer::Overdue(id.to_owned(), Duty::Sync), rebalance_timeout_ms);

@@ -224,7 +224,7 @@ impl Generator {
         }
         if (epoch == 0) != self.one_in(8) {
             request["subscribed_topic_names"] =
-                self.mostly(json!([TOPICS[0]]), json!([[], TOPICS, [TOPICS[1]]]));
+                self.mostly(json!([TOPICS[0]]), json!([[TOPICS[2]], TOPICS, [TOPICS[1]]]));
         }
         self.step("ConsumerGroupHeartbeat", request)
     }
