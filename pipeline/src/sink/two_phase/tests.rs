@@ -131,10 +131,8 @@ async fn a_job_that_was_closed_can_be_restored_after_its_ids_have_expired() {
         assert!(matches!(rival, Err(Error::Usage(_))));
         assert_eq!(job.step(Duration::from_secs(1), copy).await.unwrap(), 1);
         job.close().await.unwrap();
+        assert_eq!(kafka.committed("copy"), [value]);
         kafka.cluster.advance_clock(Duration::from_secs(8 * 24 * 3600));
-        if value == "a" {
-            assert_eq!(kafka.committed("copy"), ["a"]);
-        }
     }
     assert_eq!(
         kafka.cluster.state().topics.iter().find(|it| it.name == "copy").unwrap().partitions[0]
