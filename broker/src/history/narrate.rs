@@ -1,6 +1,6 @@
 //! Putting an event into words.
 
-use ktrial_wire::{Attributes, Batch, Marker, Outcome, error_name};
+use ktrial_wire::{Batch, Marker, Outcome, error_name};
 
 use super::event::{Ask, Commit, Exchange, What, Write, Written};
 use crate::fault::{Action, Operation};
@@ -88,7 +88,7 @@ fn stored(partition: &TopicPartition, batch: &Batch) -> String {
         Some(marker) => format!("{} marker at {place}", verb(marker.outcome)),
         None => {
             let records = counted(header.record_count.try_into().unwrap_or(0), "record");
-            let transactional = header.attributes.has(Attributes::TRANSACTIONAL);
+            let transactional = header.is_in_transaction();
             format!("{records} at {place}{}", if transactional { ", in a transaction" } else { "" })
         }
     }

@@ -40,8 +40,7 @@ pub(super) fn compact(log: &Partition, end: i64, now: Millis, horizon: Millis) -
             kept.retain(|_| !(spent && expired));
             spent && !kept.is_empty()
         } else {
-            let transactional = header.attributes.has(Attributes::TRANSACTIONAL);
-            in_transaction.extend(transactional.then_some(header.producer_id));
+            in_transaction.extend(header.is_in_transaction().then_some(header.producer_id));
             kept.retain(|record| {
                 deliverable.contains(&header.base_offset)
                     && record.key.as_ref().and_then(|key| latest.get(key)) == Some(&record.offset)

@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use ktrial_wire::{Attributes, Batch, ErrorCode, Marker, Outcome, Record};
+use ktrial_wire::{Batch, ErrorCode, Marker, Outcome, Record};
 
 use crate::history::{Ask, Commit, Event, Exchange, History, What, Written, offsets_log};
 use crate::log::{ALREADY_CHECKED, InternalTopic};
@@ -311,7 +311,7 @@ impl<'a> Ledger<'a> {
 
 impl<'a> Entry<'a> {
     pub(super) fn is_transactional(&self) -> bool {
-        self.batch.header().attributes.has(Attributes::TRANSACTIONAL)
+        self.batch.header().is_in_transaction()
     }
 
     pub(super) fn fate(&self) -> Fate {

@@ -138,8 +138,7 @@ impl AbortFilter {
             }
             return false;
         }
-        !(header.attributes.has(Attributes::TRANSACTIONAL)
-            && self.aborting.contains(&header.producer_id))
+        !(header.is_in_transaction() && self.aborting.contains(&header.producer_id))
     }
 }
 

@@ -38,6 +38,11 @@ impl BatchHeader {
         self.base_offset.wrapping_add(self.last_offset_delta.into())
     }
 
+    /// Whether a marker decides its fate. Kafka ignores the flag on a batch without a producer.
+    pub fn is_in_transaction(&self) -> bool {
+        self.attributes.has(Attributes::TRANSACTIONAL) && self.producer_id >= 0
+    }
+
     /// The sequence number of the batch's last record, or -1.
     pub fn last_sequence(&self) -> i32 {
         match self.base_sequence {
