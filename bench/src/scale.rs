@@ -1,0 +1,109 @@
+//! What a request costs ktrial as the cluster around it grows.
+
+use anyhow::Result;
+use futures_util::future::try_join_all;
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+
+use crate::brokers::new_name;
+use crate::peer::{Peer, Running};
+use crate::session::{FETCH_VERSION, Session, fetch_request};
+use crate::table::Table;
+use crate::writer::{Protocol, Writer};
+
+const TOPIC: &str = "orders";
+
+#[derive(Clone, Copy)]
+enum Burden {
+    Partitions,
+    TransactionalIds,
+    AbortedTransactions,
+    WaitingFetches,
+}
+
+const BURDENS: [(Burden, &str, usize); 4] = [
+    (Burden::Partitions, "10,000 partitions", 10_000),
+    (Burden::TransactionalIds, "100,000 transactional ids", 100_000),
+    (Burden::AbortedTransactions, "1,000,000 aborted transactions", 1_000_000),
+    (Burden::WaitingFetches, "1,000 waiting fetches", 1000),
+];
+
+pub(crate) async fn measure(rounds: usize) -> Result<()> {
+    let (_, most_files) = getrlimit(Resource::RLIMIT_NOFILE)?;
+    setrlimit(Resource::RLIMIT_NOFILE, most_files, most_files)?;
+
+    let mut table = Table::new("Broker CPU, µs", ["none", "a tenth", "all"]);
+    for (burden, name, size) in BURDENS {
+        let mut stages = Vec::new();
+        for size in [0, size / 10, size] {
+            let broker = Peer::Ktrial.start()?;
+            let waiting = burden.lay_on(&broker, size).await?;
+            stages.push((broker, waiting));
+        }
+        for (column, (broker, _)) in (0..rounds).flat_map(|_| stages.iter().enumerate()) {
+            let rows = ["a transaction", "a fetch"].map(|job| format!("{name}: {job}"));
+            table.add(column, rows, probe(broker).await);
+        }
+    }
+    println!("{table}");
+    Ok(())
+}
+
+impl Burden {
+    /// Gives the connections that have to stay open.
+    async fn lay_on(self, broker: &Running, size: usize) -> Result<Vec<Session>> {
+        const WRITERS: usize = 10;
+
+        let mut session = broker.connect().await?;
+        let partitions = if let Self::Partitions = self { size.max(2) } else { 2 };
+        session.create_topic(TOPIC, partitions as i32).await?;
+        let mut waiting = Vec::new();
+        match self {
+            Self::Partitions => {}
+            Self::TransactionalIds => {
+                for _ in 0..size {
+                    let mut writer =
+                        Writer::start(session, (TOPIC, &new_name()), Protocol::V2).await?;
+                    writer.transact(true).await?;
+                    session = writer.session;
+                }
+            }
+            Self::AbortedTransactions => {
+                let writers = (0..WRITERS).map(async |_| {
+                    let session = broker.connect().await?;
+                    let mut writer =
+                        Writer::start(session, (TOPIC, &new_name()), Protocol::V2).await?;
+                    for _ in 0..size / WRITERS {
+                        writer.transact(false).await?;
+                    }
+                    anyhow::Ok(())
+                });
+                try_join_all(writers).await?;
+            }
+            Self::WaitingFetches => {
+                let request = fetch_request(TOPIC, 1, 0, 1).with_max_wait_ms(i32::MAX);
+                for _ in 0..size {
+                    let mut session = broker.connect().await?;
+                    session.send(&request, FETCH_VERSION).await?;
+                    waiting.push(session);
+                }
+            }
+        }
+        Ok(waiting)
+    }
+}
+
+/// The cost of a one-record transaction, and of a read-committed fetch of one batch.
+async fn probe(broker: &Running) -> Result<[f64; 2]> {
+    const TIMES: u32 = 5000;
+
+    let mut writer = Writer::start(broker.connect().await?, (TOPIC, "probe"), Protocol::V2).await?;
+    let before = broker.cpu()?;
+    for _ in 0..TIMES {
+        writer.transact(true).await?;
+    }
+    let between = broker.cpu()?;
+    for offset in 0..TIMES {
+        writer.session.fetch(&fetch_request(TOPIC, 0, offset.into(), 1)).await?;
+    }
+    Ok([between - before, broker.cpu()? - between].map(|cpu| cpu * 1e6 / f64::from(TIMES)))
+}
