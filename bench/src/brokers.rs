@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
-use futures_util::future::try_join_all;
+use futures_util::future::{OptionFuture, try_join_all};
 
 use crate::peer::{Peer, Running};
 use crate::table::{Table, median};
@@ -14,38 +14,79 @@ use crate::writer::{Protocol, Writer, plain_batch};
 const KAFKA_WARM_UP: Duration = Duration::from_secs(20);
 const TRANSACTING: Duration = Duration::from_secs(1);
 
-pub(crate) async fn compare(peers: &[Peer], rounds: usize) -> Result<()> {
-    let mut table = Table::new("Cost", peers.iter().map(|peer| peer.name()));
-    // Peers take turns within each round, so that a busy spell on the machine falls on all alike.
-    let turns = || (0..rounds).flat_map(|_| peers.iter().copied().enumerate());
-    for (column, peer) in turns() {
-        let rows = ["process start to first reply, ms", "idle memory, MB"];
-        table.add(column, rows, start(peer).await);
-        let row = "start, create a topic, commit, read, stop, ms";
-        table.add(column, [row], life_cycle(peer).await);
-    }
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub(crate) enum Job {
+    Start,
+    LifeCycle,
+    Bulk,
+    OneProducer,
+    ManyProducers,
+    Memory,
+}
 
-    let kafka = if peers.contains(&Peer::Kafka) { warm_kafka().await.ok() } else { None };
-    for (column, peer) in turns() {
-        let stage = Stage { peer, kafka: kafka.as_ref() };
-        let rows = ["a GB written and read: broker CPU, ms", "a GB written and read: time, ms"];
-        table.add(column, rows, stage.play(async |broker| bulk(broker).await).await);
-        for (protocol, name) in [(Protocol::V1, "version 1"), (Protocol::V2, "version 2")] {
-            for (producers, who) in [(1, "1 producer"), (64, "64 producers")] {
-                let rows = ["broker CPU per transaction, µs", "transactions a second"];
-                let job =
-                    async |broker: &_| transact(broker, protocol, producers, TRANSACTING).await;
-                let rows = rows.map(|row| format!("{name}, {who}: {row}"));
-                table.add(column, rows, stage.play(job).await);
-            }
-        }
-        for (records, name) in [(256, "256 KB"), (1, "1 KB")] {
-            let row = format!("memory per stored byte, {name} batches");
-            table.add(column, [row], footprint(peer, records).await);
+pub(crate) async fn compare(peers: &[Peer], jobs: &[Job], rounds: usize) -> Result<()> {
+    let mut table = Table::new("Cost", peers.iter().map(|peer| peer.name()));
+    for &job in jobs {
+        let warm_up = peers.contains(&Peer::Kafka).then(|| job.warm_kafka());
+        let kafka = OptionFuture::from(warm_up).await.flatten();
+        // Peers take turns within each round, so that a busy spell on the machine hits all alike.
+        for (column, &peer) in (0..rounds).flat_map(|_| peers.iter().enumerate()) {
+            job.measure(Stage { peer, kafka: kafka.as_ref() }, &mut table, column).await;
         }
     }
     println!("{table}");
     Ok(())
+}
+
+impl Job {
+    async fn measure(self, stage: Stage<'_>, table: &mut Table, column: usize) {
+        match self {
+            Self::Start => {
+                let rows = ["process start to first reply, ms", "idle memory, MB"];
+                table.add(column, rows, start(stage.peer).await);
+            }
+            Self::LifeCycle => {
+                let row = "start, create a topic, commit, read, stop, ms";
+                table.add(column, [row], life_cycle(stage.peer).await);
+            }
+            Self::Bulk => {
+                let rows = ["broker CPU", "time"].map(|it| format!("a GB in and out: {it}, ms"));
+                table.add(column, rows, stage.play(bulk).await);
+            }
+            Self::OneProducer | Self::ManyProducers => {
+                let producers = if self == Self::OneProducer { 1 } else { 64 };
+                for protocol in [Protocol::V1, Protocol::V2] {
+                    let job = async |it: &_| transact(it, protocol, producers, TRANSACTING).await;
+                    let rows = ["broker CPU per transaction, µs", "transactions a second"];
+                    let rows = rows.map(|row| format!("{producers} × {protocol:?}: {row}"));
+                    table.add(column, rows, stage.play(job).await);
+                }
+            }
+            Self::Memory => {
+                for (records, size) in [(256, "256 KB"), (1, "1 KB")] {
+                    let row = format!("memory per stored byte, {size} batches");
+                    table.add(column, [row], footprint(stage.peer, records).await);
+                }
+            }
+        }
+    }
+
+    /// `None` if the job does not use a running Kafka, or there is none to be had.
+    async fn warm_kafka(self) -> Option<Running> {
+        if matches!(self, Self::Start | Self::LifeCycle | Self::Memory) {
+            return None;
+        }
+        let kafka = Peer::Kafka.start().ok()?;
+        // A failure here is repeated, and reported, by the job itself.
+        if self == Self::Bulk {
+            _ = bulk(&kafka).await;
+        } else {
+            for protocol in [Protocol::V1, Protocol::V2] {
+                _ = transact(&kafka, protocol, 16, KAFKA_WARM_UP).await;
+            }
+        }
+        Some(kafka)
+    }
 }
 
 /// Each job gets a new process, except that Kafka stays up to keep its compiled code.
@@ -70,15 +111,6 @@ pub(crate) fn new_name() -> String {
 
 fn ms_since(start: Instant) -> f64 {
     start.elapsed().as_secs_f64() * 1e3
-}
-
-async fn warm_kafka() -> Result<Running> {
-    let kafka = Peer::Kafka.start()?;
-    bulk(&kafka).await?;
-    for protocol in [Protocol::V1, Protocol::V2] {
-        transact(&kafka, protocol, 16, KAFKA_WARM_UP).await?;
-    }
-    Ok(kafka)
 }
 
 async fn start(peer: Peer) -> Result<[f64; 2]> {
@@ -131,7 +163,7 @@ async fn bulk(broker: &Running) -> Result<[f64; 2]> {
 }
 
 /// Gives the broker's CPU per transaction in microseconds, and the transactions a second.
-pub(crate) async fn transact(
+async fn transact(
     broker: &Running,
     protocol: Protocol,
     producers: usize,
@@ -160,7 +192,7 @@ pub(crate) async fn transact(
 
 /// How much the process grows for each byte of batches, with ktrial's history counted in.
 async fn footprint(peer: Peer, records: usize) -> Result<[f64; 1]> {
-    const STORED: usize = 100_000_000;
+    const STORED: usize = 32_000_000;
 
     if peer == Peer::Kafka {
         bail!("on disk");

@@ -13,8 +13,9 @@ mod writer;
 use std::io;
 
 use anyhow::Result;
-use clap::{Parser, Subcommand};
+use clap::{Parser, Subcommand, ValueEnum};
 
+use crate::brokers::Job;
 use crate::peer::Peer;
 
 /// Without a command, runs `brokers`, `clients` and `scale`.
@@ -34,6 +35,9 @@ enum Command {
         /// Leaves the other brokers out
         #[arg(long, value_delimiter = ',')]
         only: Vec<Peer>,
+        /// Leaves the other jobs out
+        #[arg(long, value_delimiter = ',')]
+        jobs: Vec<Job>,
     },
     /// Compares ktrial-client with librdkafka, against Apache Kafka
     Clients,
@@ -55,13 +59,12 @@ fn main() -> Result<()> {
     let runtime = || tokio::runtime::Builder::new_current_thread().enable_all().build();
     match command {
         None => runtime()?.block_on(async {
-            brokers::compare(&Peer::ALL, rounds).await?;
+            brokers::compare(Peer::value_variants(), Job::value_variants(), rounds).await?;
             clients::compare(rounds).await?;
             scale::measure(rounds).await
         }),
-        Some(Command::Brokers { only }) => {
-            let peers = if only.is_empty() { &Peer::ALL[..] } else { &only };
-            runtime()?.block_on(brokers::compare(peers, rounds))
+        Some(Command::Brokers { only, jobs }) => {
+            runtime()?.block_on(brokers::compare(or_all(&only), or_all(&jobs), rounds))
         }
         Some(Command::Clients) => runtime()?.block_on(clients::compare(rounds)),
         Some(Command::Scale) => runtime()?.block_on(scale::measure(rounds)),
@@ -69,6 +72,10 @@ fn main() -> Result<()> {
         Some(Command::HostKtrial) => host_ktrial(),
         Some(Command::HostBare) => runtime()?.block_on(bare::serve()),
     }
+}
+
+fn or_all<T: ValueEnum>(chosen: &[T]) -> &[T] {
+    if chosen.is_empty() { T::value_variants() } else { chosen }
 }
 
 /// Prints a cluster's address, and replaces it at each line of input, as the peers' hosts do.

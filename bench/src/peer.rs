@@ -43,9 +43,6 @@ pub(crate) fn peer_binary(name: &str) -> PathBuf {
 }
 
 impl Peer {
-    pub(crate) const ALL: [Self; 5] =
-        [Self::Ktrial, Self::Kafka, Self::Kfake, Self::Mock, Self::Bare];
-
     pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Ktrial => "ktrial",

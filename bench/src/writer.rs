@@ -14,7 +14,7 @@ use crate::session::{Session, text};
 
 const RECORD: [u8; 100] = [b'x'; 100];
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Protocol {
     /// AddPartitionsToTxn, Produce and EndTxn.
     V1,
