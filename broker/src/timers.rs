@@ -27,6 +27,14 @@ impl<K: Ord + Clone> Timers<K> {
         self.queue.insert((deadline, key));
     }
 
+    /// Leaves an earlier deadline alone. For a key whose deadline is put off far more often than it
+    /// falls due, it is cheaper to wake early and look again.
+    pub(crate) fn set_no_later_than(&mut self, key: &K, deadline: Millis) {
+        if self.deadline(key).is_none_or(|old| deadline < old) {
+            self.set(key.clone(), deadline);
+        }
+    }
+
     pub(crate) fn cancel<Q: Ord + ?Sized>(&mut self, key: &Q)
     where
         K: Borrow<Q>,

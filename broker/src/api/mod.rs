@@ -47,7 +47,7 @@ use ktrial_wire::{DecodeError, EncodeError, ErrorCode, Frame, messages as wire};
 pub(crate) use api_versions::unsupported_version;
 pub(crate) use fetch::{FetchReply, WaitingFetches};
 pub(crate) use groups::group_response;
-pub(crate) use produce::{Produce, Write};
+pub(crate) use produce::Produce;
 pub(crate) use serve::{Call, DecodeLimits, Subject};
 use serve::{Inbound, Outbound, Serve};
 

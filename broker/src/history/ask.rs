@@ -13,7 +13,7 @@ use ktrial_wire::{Attributes, Outcome};
 use super::event::{Ask, Commit, Read, SentOffset, Write, Written};
 use super::{Recorder, offsets_log};
 use crate::api::{FetchReply, Produce, Request, Response};
-use crate::log::Logs;
+use crate::log::{Inspected, Logs};
 use crate::types::{Producer, TopicPartition};
 
 const FIRST_PRODUCE_THAT_ADDS_PARTITIONS: i16 = 12;
@@ -88,24 +88,30 @@ impl Recorder {
         produce: &Produce,
         response: Option<&ProduceResponse>,
         logs: &Logs,
-    ) -> Vec<Write> {
+    ) -> Box<[Write]> {
         let topics = response.into_iter().flat_map(|response| &response.responses);
         let mut results = topics.flat_map(|topic| &topic.partition_responses);
         let mut just_stored = self.just_stored(produce.writes.len());
-        let write = |sent: &crate::api::Write| {
+        let mut writes = Vec::with_capacity(produce.writes.len());
+        for sent in &produce.writes {
             let acknowledged = results.next().filter(|result| result.error_code == 0);
-            let batch = &sent.batch.as_ref().ok()?.batch;
-            let partition = TopicPartition::new(sent.topic(logs), sent.partition);
+            let Ok(Inspected { batch, .. }) = &sent.batch else { continue };
+            let name = sent.topic(logs);
             let result = acknowledged.map_or(Written::No, |result| {
                 let offset = result.base_offset;
-                match just_stored.remove(&(partition.clone(), offset)) {
+                match just_stored.remove(&(name, sent.partition, offset)) {
                     Some(event) => Written::Stored { offset, event },
-                    None => Written::Repeat { offset, sent: batch.clone() },
+                    None => Written::Repeat { offset, sent: batch.clone().into() },
                 }
             });
-            Some(Write { partition, header: *batch.header(), result })
-        };
-        produce.writes.iter().filter_map(write).collect()
+            let topic = logs.topic(name).map_or_else(|_| name.into(), |known| known.name.clone());
+            writes.push(Write {
+                partition: TopicPartition { topic, index: sent.partition },
+                last_offset_delta: batch.header().last_offset_delta,
+                result,
+            });
+        }
+        writes.into()
     }
 }
 

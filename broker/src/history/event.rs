@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use ktrial_wire::{Batch, BatchHeader, ErrorCode, Outcome};
+use ktrial_wire::{Batch, ErrorCode, Outcome};
 
 use crate::fault::{ConnectionId, Operation};
 use crate::types::{Millis, Producer, Ticket, TopicPartition};
@@ -63,7 +63,7 @@ pub(crate) enum Ask {
         partitions: Vec<TopicPartition>,
     },
     Produce {
-        writes: Vec<Write>,
+        writes: Box<[Write]>,
         adds_partitions: bool,
     },
     Commit(Commit),
@@ -85,7 +85,7 @@ pub(crate) enum Ask {
 #[derive(Debug)]
 pub(crate) struct Write {
     pub(crate) partition: TopicPartition,
-    pub(crate) header: BatchHeader,
+    pub(crate) last_offset_delta: i32,
     pub(crate) result: Written,
 }
 
@@ -100,7 +100,7 @@ pub(crate) enum Written {
     /// Acknowledged at an offset that was taken before.
     Repeat {
         offset: i64,
-        sent: Batch,
+        sent: Box<Batch>,
     },
 }
 

@@ -67,8 +67,8 @@ fn ending(exchange: &Exchange) -> String {
     format!("{} ({fate})", error.unwrap_or_default())
 }
 
-fn write(Write { partition, header, result }: &Write) -> String {
-    let from = |first: i64| offsets(partition, first, first + i64::from(header.last_offset_delta));
+fn write(Write { partition, last_offset_delta, result }: &Write) -> String {
+    let from = |first: i64| offsets(partition, first, first + i64::from(*last_offset_delta));
     match result {
         Written::No => partition.to_string(),
         Written::Stored { offset, .. } => from(*offset),

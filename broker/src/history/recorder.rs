@@ -101,14 +101,13 @@ impl Recorder {
     }
 
     /// The number of each of the latest `limit` events that stored a batch, by its place in the log.
-    pub(super) fn just_stored(&self, limit: usize) -> BTreeMap<(TopicPartition, i64), u64> {
-        let stored = self.events.iter().rev().take(limit).map_while(|event| match &event.what {
-            What::Stored(partition, batch) => {
-                Some(((partition.clone(), batch.header().base_offset), event.number))
-            }
-            _ => None,
-        });
-        stored.collect()
+    pub(super) fn just_stored(&self, limit: usize) -> BTreeMap<(&str, i32, i64), u64> {
+        let mut places = BTreeMap::new();
+        for event in self.events.iter().rev().take(limit) {
+            let What::Stored(TopicPartition { topic, index }, batch) = &event.what else { break };
+            places.insert((&**topic, *index, batch.header().base_offset), event.number);
+        }
+        places
     }
 
     fn exchange(

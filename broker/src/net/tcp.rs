@@ -2,7 +2,7 @@
 
 use std::io;
 use std::net::TcpListener;
-use std::sync::{Arc, mpsc};
+use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
@@ -33,25 +33,13 @@ pub(crate) struct Server(JoinHandle<()>);
 impl Server {
     /// Serves broker 1 on the first listener, and so on.
     pub(crate) fn spawn(engine: Arc<Engine>, listeners: Vec<TcpListener>) -> Result<Self> {
-        // The runtime is built and dropped on its own thread, since the caller may be inside another.
-        let (report, started) = mpsc::channel();
-        let serve = move || match start_runtime(&engine, listeners) {
-            Ok(runtime) => {
-                _ = report.send(Ok(()));
-                runtime.block_on(engine.run_timers());
-            }
-            Err(error) => _ = report.send(Err(error)),
-        };
+        let runtime = start_runtime(&engine, listeners).map_err(Error::Spawn)?;
+        let serve = move || runtime.block_on(engine.run_timers());
         // The caller's subscriber, such as one test's, should also see the cluster's events.
         let subscriber = tracing::dispatcher::get_default(Clone::clone);
         let thread = thread::Builder::new()
             .name("ktrial".to_owned())
             .spawn(move || tracing::dispatcher::with_default(&subscriber, serve))
-            .map_err(Error::Spawn)?;
-        started
-            .recv()
-            .map_err(io::Error::other)
-            .and_then(|outcome| outcome)
             .map_err(Error::Spawn)?;
         Ok(Self(thread))
     }
@@ -62,11 +50,29 @@ impl Server {
     }
 }
 
-fn start_runtime(engine: &Arc<Engine>, listeners: Vec<TcpListener>) -> io::Result<Runtime> {
+/// Unlike a bare runtime, this may be dropped inside another, as it is if a start fails there.
+struct NestableRuntime(Option<Runtime>);
+
+impl NestableRuntime {
+    fn block_on(&self, future: impl Future<Output = ()>) {
+        if let Some(runtime) = &self.0 {
+            runtime.block_on(future);
+        }
+    }
+}
+
+impl Drop for NestableRuntime {
+    fn drop(&mut self) {
+        self.0.take().into_iter().for_each(Runtime::shutdown_background);
+    }
+}
+
+fn start_runtime(engine: &Arc<Engine>, listeners: Vec<TcpListener>) -> io::Result<NestableRuntime> {
     let runtime = runtime::Builder::new_current_thread().enable_io().enable_time().build()?;
+    let (handle, runtime) = (runtime.handle().clone(), NestableRuntime(Some(runtime)));
+    let _inside = handle.enter();
     for (broker, listener) in (1..).zip(listeners) {
-        let _inside = runtime.enter();
-        runtime.spawn(accept(engine.clone(), broker, tokio::net::TcpListener::from_std(listener)?));
+        handle.spawn(accept(engine.clone(), broker, tokio::net::TcpListener::from_std(listener)?));
     }
     Ok(runtime)
 }

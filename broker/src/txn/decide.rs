@@ -1,6 +1,6 @@
 //! The transaction state machine. Deciding changes nothing: it gives the next entry, to be logged.
 
-use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use ktrial_wire::{ErrorCode, Outcome};
 
@@ -18,7 +18,7 @@ impl Entry {
             producer: Producer { id: producer_id, epoch: 0 },
             timeout_ms,
             phase: Phase::Empty,
-            partitions: BTreeSet::new(),
+            partitions: Arc::default(),
             started_at: -1,
             updated_at: now,
             version: TxnVersion::V1,
@@ -90,7 +90,7 @@ impl Entry {
             return Ok(None);
         }
         let mut next = self.enter(Phase::Ongoing, now);
-        next.txn.partitions.extend(partitions.iter().cloned());
+        Arc::make_mut(&mut next.txn.partitions).extend(partitions.iter().cloned());
         next.txn.version = version;
         if !ongoing {
             next.txn.started_at = now;
@@ -173,7 +173,7 @@ impl Entry {
     /// Follows the last marker.
     pub(super) fn complete(&self, outcome: Outcome, now: Millis) -> Self {
         let mut next = self.enter(Phase::Complete(outcome), now);
-        next.txn.partitions.clear();
+        next.txn.partitions = Arc::default();
         next.txn.producer = self.next_producer();
         next.unlogged.next_id = None;
         next

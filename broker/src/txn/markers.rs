@@ -56,17 +56,17 @@ impl TxnCoordinator {
             coordinator_epoch: env.shard(InternalTopic::Transactions, id)?.leadership.epoch(),
             outcome,
         };
-        for partition in progress.unwritten.clone() {
-            if progress.allowance == Some(0) {
-                break;
+        for partition in entry.txn.partitions.iter() {
+            if progress.allowance == Some(0) || !progress.unwritten.contains(partition) {
+                continue;
             }
-            match env.logs.append_marker(&partition, &marker, env.now) {
+            match env.logs.append_marker(partition, &marker, env.now) {
                 Err(ErrorCode::NotLeaderOrFollower) => continue,
                 // A deleted topic needs no marker.
                 Ok(_) | Err(ErrorCode::UnknownTopicOrPartition) => {}
                 Err(error) => return Err(error),
             }
-            progress.unwritten.remove(&partition);
+            progress.unwritten.remove(partition);
             progress.allowance = progress.allowance.map(|allowance| allowance - 1);
         }
         if progress.unwritten.is_empty() && progress.allowance.is_none() {

@@ -23,7 +23,7 @@ use crate::types::{Millis, Producer, TopicPartition};
 #[derive(Debug, Default)]
 pub(crate) struct TxnCoordinator {
     entries: BTreeMap<Arc<str>, Entry>,
-    /// When each open transaction times out, and each idle id expires.
+    /// For each id, a time no later than its [`Txn::deadline`].
     deadlines: Timers<Arc<str>>,
     finishing: BTreeMap<Arc<str>, Progress>,
     /// Those of `finishing` that may be able to move on.
@@ -149,7 +149,10 @@ impl TxnCoordinator {
 
     pub(crate) fn fire_due(&mut self, env: &mut Env) {
         while let Some(id) = self.deadlines.pop_due(env.now) {
-            if self.abort_open(env, &id) == Ok(true) {
+            let deadline = self.get(&id).and_then(|txn| txn.deadline(&env.settings));
+            if let Some(later) = deadline.filter(|&deadline| deadline > env.now) {
+                self.deadlines.set(id, later);
+            } else if self.abort_open(env, &id) == Ok(true) {
                 tracing::info!(transactional_id = &*id, "a transaction timed out");
             } else if self.expire_idle(env, &id) == Ok(true) {
                 tracing::info!(transactional_id = &*id, "a transactional id expired");
@@ -208,22 +211,13 @@ impl TxnCoordinator {
             return;
         };
         let id = self.entries.get_key_value(id).map_or_else(|| id.into(), |(id, _)| id.clone());
-        let txn = &entry.txn;
-        match txn.phase {
-            Phase::Ongoing => {
-                self.deadlines
-                    .set(id.clone(), txn.started_at.saturating_add(txn.timeout_ms.into()));
-            }
-            Phase::Empty | Phase::Complete(_) => {
-                let lifetime = env.settings.transactional_id_expiration_ms;
-                self.deadlines.set(id.clone(), txn.updated_at.saturating_add(lifetime));
-            }
-            Phase::Prepare(_) => {
-                self.deadlines.cancel(&id);
-                let progress = Progress { unwritten: txn.partitions.clone(), allowance: None };
-                self.finishing.insert(id.clone(), progress);
-                self.unblocked.insert(id.clone());
-            }
+        if let Some(deadline) = entry.txn.deadline(&env.settings) {
+            self.deadlines.set_no_later_than(&id, deadline);
+        }
+        if let Phase::Prepare(_) = entry.txn.phase {
+            let unwritten = BTreeSet::clone(&entry.txn.partitions);
+            self.finishing.insert(id.clone(), Progress { unwritten, allowance: None });
+            self.unblocked.insert(id.clone());
         }
         self.entries.insert(id, entry);
     }

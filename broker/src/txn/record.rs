@@ -1,6 +1,6 @@
 //! The records of `__transaction_state`, in Kafka's format.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use bytes::{Bytes, BytesMut};
 use ktrial_wire::{DecodeError, FieldReader, FieldWriter};
@@ -12,7 +12,7 @@ const KEY_TYPE: i16 = 0;
 const CLIENT_VERSION_TAG: u64 = 2;
 
 pub(super) fn encode_key(transactional_id: &str) -> BytesMut {
-    let mut key = BytesMut::new();
+    let mut key = BytesMut::with_capacity(4 + transactional_id.len());
     FieldWriter::new(&mut key, false).i16(KEY_TYPE).string(transactional_id);
     key
 }
@@ -27,22 +27,18 @@ pub(super) fn decode_key(key: Bytes) -> Result<String, DecodeError> {
 
 /// The format is flexible on a cluster whose `transaction.version` is at least 1.
 pub(super) fn encode_value(txn: &Txn, flexible: bool) -> BytesMut {
-    let mut by_topic = BTreeMap::<_, Vec<_>>::new();
-    for partition in &txn.partitions {
-        by_topic.entry(&*partition.topic).or_default().push(partition.index);
-    }
+    let partitions: Vec<_> = txn.partitions.iter().collect();
+    let topics = || partitions.chunk_by(|one, next| one.topic == next.topic);
     let status = Phase::ALL.iter().position(|&phase| phase == txn.phase).unwrap_or_default();
 
-    let mut value = BytesMut::with_capacity(64);
+    let mut value = BytesMut::with_capacity(128);
     let mut out = FieldWriter::new(&mut value, flexible);
     out.i16(flexible.into()).i64(txn.producer.id).i16(txn.producer.epoch);
     out.i32(txn.timeout_ms).i8(status as i8);
-    match txn.phase {
-        Phase::Empty => out.length(None),
-        _ => out.array(by_topic, |out, (topic, indexes)| {
-            out.string(topic).array(indexes, |out, index| _ = out.i32(index)).end();
-        }),
-    };
+    out.length((txn.phase != Phase::Empty).then(|| topics().count()));
+    for topic in topics().filter(|_| txn.phase != Phase::Empty) {
+        out.string(&topic[0].topic).array(topic, |out, it| _ = out.i32(it.index)).end();
+    }
     let client_version = (txn.version == TxnVersion::V2)
         .then(|| FieldWriter::tagged(CLIENT_VERSION_TAG, |out| _ = out.i16(2)));
     out.i64(txn.updated_at).i64(txn.started_at).tagged_fields(&[client_version]);
@@ -75,5 +71,6 @@ pub(super) fn decode_value(value: Bytes) -> Result<Txn, DecodeError> {
         }
         Ok(())
     })?;
+    let partitions = partitions.into();
     Ok(Txn { producer, timeout_ms, phase, partitions, started_at, updated_at, version })
 }

@@ -1,9 +1,11 @@
 //! The state of one transactional id.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use ktrial_wire::Outcome;
 
+use crate::settings::Settings;
 use crate::types::{Millis, Producer, TopicPartition};
 
 /// The two transaction protocols. A request's version says which one it speaks.
@@ -53,11 +55,25 @@ pub(crate) struct Txn {
     pub(crate) producer: Producer,
     pub(crate) timeout_ms: i32,
     pub(crate) phase: Phase,
-    pub(crate) partitions: BTreeSet<TopicPartition>,
+    /// Shared, since each change of phase makes a new `Txn`.
+    pub(crate) partitions: Arc<BTreeSet<TopicPartition>>,
     /// When the latest transaction began, or -1.
     pub(crate) started_at: Millis,
     pub(crate) updated_at: Millis,
     pub(crate) version: TxnVersion,
+}
+
+impl Txn {
+    /// When an open transaction times out, or an idle id expires.
+    pub(super) fn deadline(&self, settings: &Settings) -> Option<Millis> {
+        match self.phase {
+            Phase::Ongoing => Some(self.started_at.saturating_add(self.timeout_ms.into())),
+            Phase::Empty | Phase::Complete(_) => {
+                Some(self.updated_at.saturating_add(settings.transactional_id_expiration_ms))
+            }
+            Phase::Prepare(_) => None,
+        }
+    }
 }
 
 /// What lets a coordinator recognise a retry. Kafka 4.1 does not log it, so a crash loses it.

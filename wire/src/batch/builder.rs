@@ -55,6 +55,7 @@ impl BatchBuilder {
             + strings.map(nullable_len).sum::<usize>();
 
         let out = &mut self.records;
+        out.reserve(signed_len(size as i64) + size);
         put_signed(out, size as i64);
         out.put_u8(0); // Records have an attributes byte, with no attributes defined.
         put_signed(out, timestamp_delta);

@@ -8,7 +8,8 @@ use ktrial_wire::messages::produce_response::{
 };
 use ktrial_wire::{Attributes, BatchHeader, ErrorCode};
 
-pub(crate) use request::{Produce, Write};
+pub(crate) use request::Produce;
+use request::Write;
 
 use super::serve::{Serve, find_topic, text};
 use super::{Call, Subject};

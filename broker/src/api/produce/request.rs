@@ -51,7 +51,8 @@ impl Inbound for Produce {
     fn read(body: Bytes, version: i16, limits: DecodeLimits) -> Result<Self, DecodeError> {
         let request_len = body.len();
         let request = ProduceRequest::read(body, version, limits)?;
-        let mut writes = Vec::new();
+        let count = request.topic_data.iter().map(|topic| topic.partition_data.len()).sum();
+        let mut writes = Vec::with_capacity(count);
         for topic in request.topic_data {
             for data in topic.partition_data {
                 let records = data.records.unwrap_or_default();
