@@ -63,9 +63,14 @@ impl Job {
                 }
             }
             Self::Memory => {
-                for (records, size) in [(256, "256 KB"), (1, "1 KB")] {
-                    let row = format!("memory per stored byte, {size} batches");
-                    table.add(column, [row], footprint(stage.peer, records).await);
+                let no_history = &["--set=ktrial.max.history.bytes=0"][..];
+                for (records, flags, case) in [
+                    (256, &[][..], "256 KB batches"),
+                    (1, &[], "1 KB batches"),
+                    (1, no_history, "1 KB batches, no history"),
+                ] {
+                    let row = format!("memory per stored byte, {case}");
+                    table.add(column, [row], footprint(stage.peer, flags, records).await);
                 }
             }
         }
@@ -190,14 +195,14 @@ async fn transact(
     Ok([(broker.cpu()? - cpu) * 1e6 / count, count / started.elapsed().as_secs_f64()])
 }
 
-/// How much the process grows for each byte of batches, with ktrial's history counted in.
-async fn footprint(peer: Peer, records: usize) -> Result<[f64; 1]> {
+/// How much the process grows for each byte of batches.
+async fn footprint(peer: Peer, flags: &[&str], records: usize) -> Result<[f64; 1]> {
     const STORED: usize = 32_000_000;
 
     if peer == Peer::Kafka {
         bail!("on disk");
     }
-    let (broker, batch) = (peer.start()?, plain_batch(records, 1000));
+    let (broker, batch) = (peer.start_with(flags)?, plain_batch(records, 1000));
     let mut session = broker.connect().await?;
     session.create_topic("orders", 1).await?;
     let idle = broker.memory()?;

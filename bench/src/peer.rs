@@ -57,7 +57,7 @@ impl Peer {
         self.start_with(&[])
     }
 
-    /// `flags` are for `ktrial serve`.
+    /// `flags` are for `ktrial serve`, and the other peers go without.
     pub(crate) fn start_with(self, flags: &[&str]) -> Result<Running> {
         let this = env::current_exe()?;
         match self {

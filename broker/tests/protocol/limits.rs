@@ -1,5 +1,7 @@
 //! Limits, and clients that misbehave.
 
+use std::time::Duration;
+
 use ktrial::{Cluster, NewRecord};
 use ktrial_wire::ErrorCode;
 use ktrial_wire::messages::{ApiVersionsRequest, DescribeGroupsRequest};
@@ -55,4 +57,18 @@ fn clients_that_stall_or_leave_delay_nobody() {
     assert_eq!(Connection::open(&cluster).produce("orders", 1, &batch(&["a"])), Ok(0));
     let served = cluster.state().requests[&ktrial::Api::Fetch];
     assert!(served < 50, "{served} fetches were answered to a client that reads nothing");
+}
+
+#[test]
+fn a_client_that_leaves_during_a_join_is_forgotten() {
+    let cluster = cluster();
+    let mut member = Member::join(&cluster);
+    let mut leaver = Connection::open(&cluster);
+    leaver.send(&join_request(), 3);
+    leaver.hang_up();
+
+    assert_eq!(cluster.state().connections, 1);
+    assert_eq!(member.heartbeat(), Err(ErrorCode::RebalanceInProgress));
+    cluster.advance_clock(Duration::from_millis(3 * SESSION_TIMEOUT_MS as u64));
+    assert_eq!(cluster.state().groups[0].members, []);
 }

@@ -104,8 +104,8 @@ async fn administer(client: &Client) -> Outcome {
     admin.list_topics().await?;
     admin.start_offsets(ORDERS).await?;
     let ends = admin.end_offsets(ORDERS, Isolation::ReadCommitted).await?;
-    admin.set_committed_offsets(GROUP, &ends).await?;
-    admin.committed_offsets(GROUP).await?;
+    admin.set_group_offsets(GROUP, &ends).await?;
+    admin.group_offsets(GROUP).await?;
     admin.list_groups().await?;
     for listed in admin.list_transactions().await? {
         admin.describe_transaction(&listed.transactional_id).await?;

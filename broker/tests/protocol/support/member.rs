@@ -28,6 +28,18 @@ pub(crate) struct Member {
     generation: i32,
 }
 
+pub(crate) fn join_request() -> JoinGroupRequest {
+    let subscription = Bytes::from_static(b"\0\0\0\0\0\x01\0\x06orders\xff\xff\xff\xff");
+    let range =
+        JoinGroupRequestProtocol::default().with_name(text("range")).with_metadata(subscription);
+    JoinGroupRequest::default()
+        .with_group_id(text(GROUP))
+        .with_session_timeout_ms(SESSION_TIMEOUT_MS)
+        .with_rebalance_timeout_ms(300_000)
+        .with_protocol_type(text("consumer"))
+        .with_protocols(vec![range])
+}
+
 impl Member {
     /// A consumer that assigns its own partitions, and so joins nothing.
     pub(crate) fn outsider(cluster: &Cluster) -> Self {
@@ -36,17 +48,7 @@ impl Member {
 
     pub(crate) fn join(cluster: &Cluster) -> Self {
         let mut connection = Connection::open(cluster).named("member");
-        let subscription = Bytes::from_static(b"\0\0\0\0\0\x01\0\x06orders\xff\xff\xff\xff");
-        let range = JoinGroupRequestProtocol::default()
-            .with_name(text("range"))
-            .with_metadata(subscription);
-        let join = JoinGroupRequest::default()
-            .with_group_id(text(GROUP))
-            .with_session_timeout_ms(SESSION_TIMEOUT_MS)
-            .with_rebalance_timeout_ms(300_000)
-            .with_protocol_type(text("consumer"))
-            .with_protocols(vec![range]);
-        let joined = connection.call(&join, 3);
+        let joined = connection.call(&join_request(), 3);
         checked(joined.error_code).unwrap();
         let sync = SyncGroupRequest::default()
             .with_group_id(text(GROUP))
