@@ -61,7 +61,7 @@ impl Run {
         }
         let caption = format!("the command {}", failure.as_deref().unwrap_or("succeeded"));
         let report = json!({"outcome": verdict.outcome, "failure": failure, "faults": state.faults, "verdict": verdict});
-        self.trial.write_reports(&report, || cluster.history().page(&verdict, &caption))?;
+        self.trial.write_reports(&report, || cluster.history().to_html(&verdict, &caption))?;
         print(&verdict)?;
 
         let asked_nothing = self.trial.promise.topics().is_none()

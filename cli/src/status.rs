@@ -3,7 +3,8 @@
 use std::process::ExitCode;
 use std::time::Duration;
 
-use ktrial::state::State;
+use serde::Deserialize;
+use serde_json::{Map, Value};
 
 use crate::control::DEFAULT_PORT;
 use crate::error::{Error, Result};
@@ -27,6 +28,14 @@ pub(crate) struct Status {
     json: bool,
 }
 
+/// The control API's answer.
+#[derive(Deserialize)]
+struct State {
+    text: String,
+    #[serde(flatten)]
+    fields: Map<String, Value>,
+}
+
 impl Status {
     pub(crate) fn execute(self) -> Result<ExitCode> {
         let state = self.fetch().map_err(|cause| Error::NoCluster {
@@ -34,8 +43,8 @@ impl Status {
             cause: cause.to_string(),
         })?;
         match self.json {
-            true => print(format_args!("{:#}", serde_json::json!(state)))?,
-            false => print(state.to_string().trim_end())?,
+            true => print(format_args!("{:#}", Value::Object(state.fields)))?,
+            false => print(state.text.trim_end())?,
         }
         Ok(ExitCode::SUCCESS)
     }

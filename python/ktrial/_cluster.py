@@ -1,5 +1,6 @@
 """A cluster. Its methods are named as the Rust library's are, and their arguments as in HTTP."""
 
+import dataclasses
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -41,9 +42,11 @@ class OpenTransaction:
         self.transactional_id = transactional_id
 
     def commit(self) -> None:
+        """Commits it. Fails if it has timed out."""
         self._server.call("POST", "transactions", self.transactional_id, "commit")
 
     def abort(self) -> None:
+        """Aborts it. Fails if it has timed out."""
         self._server.call("POST", "transactions", self.transactional_id, "abort")
 
 
@@ -67,6 +70,7 @@ class Cluster:
         self.control_url: str = self._server.control_url
 
     def stop(self) -> None:
+        """Ends its process, and with it its data."""
         self._server.stop()
 
     def __enter__(self) -> "Cluster":
@@ -96,12 +100,15 @@ class Cluster:
         self._write(topic, records, None)
 
     def write_committed(self, topic: str, records: Iterable[Writable]) -> None:
+        """Writes records in a transaction, and commits it."""
         self._write(topic, records, "committed")
 
     def write_aborted(self, topic: str, records: Iterable[Writable]) -> None:
+        """Writes records in a transaction, and aborts it."""
         self._write(topic, records, "aborted")
 
     def write_open(self, topic: str, records: Iterable[Writable]) -> OpenTransaction:
+        """Writes records in a transaction that holds back read-committed consumers."""
         return OpenTransaction(
             self._server, self._write(topic, records, "open")["transactional_id"]
         )
@@ -112,6 +119,7 @@ class Cluster:
         return [record_from_json(record) for record in records]
 
     def group_offsets(self, group: str) -> dict[tuple[str, int], int]:
+        """A group's committed offsets, by topic and partition."""
         offsets = self._server.call("GET", "groups", group, "offsets")["offsets"]
         return {(at["topic"], at["partition"]): at["offset"] for at in offsets}
 
@@ -150,7 +158,7 @@ class Cluster:
         """Judges what has happened so far."""
         given = self._server.call("GET", "verdict")
         self._has_unchecked_promise = False
-        return Verdict(**{name: given[name] for name in ("outcome", "findings", "doubts", "text")})
+        return Verdict(**{field.name: given[field.name] for field in dataclasses.fields(Verdict)})
 
     def state(self) -> dict[str, Any]:
         """The topics, groups, transactions and rules. Print its `"text"` to read it."""

@@ -35,6 +35,7 @@ class Verdict:
 
     outcome: Literal["held", "broken", "inconclusive"]
     findings: list[dict[str, Any]]
+    promises: list[dict[str, Any]]
     doubts: list[str]
     text: str = field(compare=False)
 

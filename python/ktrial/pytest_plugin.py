@@ -23,6 +23,8 @@ def kafka_cluster(request: pytest.FixtureRequest) -> Iterator[Cluster]:
     verdict, and the promise is not known to have held.
     """
     marker = request.node.get_closest_marker("kafka_cluster")
+    if marker and marker.args:
+        pytest.fail("the kafka_cluster marker takes only brokers=, topics= and settings=")
     with Cluster(**(marker.kwargs if marker else {})) as cluster:
         request.node.stash[_CLUSTER] = cluster
         yield cluster

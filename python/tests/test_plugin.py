@@ -24,6 +24,15 @@ def test_a_rule_that_never_fired_fails_the_test(pytester):
     result.stdout.fnmatch_lines(["*fault rule 1 never fired*hold*"])
 
 
+def test_a_marker_with_unnamed_arguments_is_refused(pytester):
+    pytester.makepyfile("import pytest\n@pytest.mark.kafka_cluster(3)\ndef test(kafka_cluster): ...")
+
+    result = pytester.runpytest_subprocess()
+
+    result.assert_outcomes(errors=1)
+    result.stdout.fnmatch_lines(["*takes only brokers=*"])
+
+
 def test_a_promise_is_checked_unless_the_test_asks_for_the_verdict(pytester):
     pytester.makepyfile(
         TOPICS

@@ -113,7 +113,7 @@ def test_a_flawed_worker_is_caught(
 
 def test_the_replay_command_runs_that_fault_alone(explore, command_of):
     worker = command_of("python/flawed_offsets_outside")
-    _, report = explore("--only=kill-after", "--only", "evict", EXACTLY_ONCE, "--", *worker)
+    _, report = explore("--only=kill_after", "--only", "evict", EXACTLY_ONCE, "--", *worker)
     [failure] = report["failures"]
     path = {"PATH": f"{Path(ktrial_binary()).parent}{os.pathsep}{os.environ['PATH']}"}
 
@@ -131,7 +131,7 @@ def test_setup_loads_the_input_and_keep_going_tries_every_fault(explore, command
     worker = command_of("python/flawed_offsets_outside")
 
     status, report = explore(
-        "--setup", load, "--keep-going", "--only=kill-after:EndTxn", EXACTLY_ONCE, "--", *worker
+        "--setup", load, "--keep-going", "--only=kill_after:EndTxn", EXACTLY_ONCE, "--", *worker
     )
 
     assert status == 1
@@ -143,7 +143,7 @@ def test_a_worker_that_changes_its_transactional_id_is_not_left_waiting(explore)
     source = (WORKERS / "python/exactly_once.py").read_text()
     worker = [sys.executable, "-c", source.replace('"billing-1"', "str(os.getpid())")]
 
-    status, report = explore("--only=kill-before:EndTxn:1", EXACTLY_ONCE, "--", *worker)
+    status, report = explore("--only=kill_before:EndTxn:1", EXACTLY_ONCE, "--", *worker)
 
     assert (status, report["runs"][0]["result"]) == (0, "held")
 

@@ -34,7 +34,7 @@ def write(server, topic, keys, transaction=None):
 
 def test_a_failure_shows_its_transactions_fault_and_records(page, tmp_path):
     worker = REPOSITORY / "examples/workers/python/flawed_offsets_outside.py"
-    flags = ["--records=orders:6", "--exactly-once=orders:invoices", "--only=kill-after:EndTxn:1"]
+    flags = ["--records=orders:6", "--exactly-once=orders:invoices", "--only=kill_after:EndTxn:1"]
     report = tmp_path / "report.html"
     command = [ktrial_binary(), "explore", *flags, "--html", report, "--", sys.executable, worker]
     assert subprocess.run(command, timeout=DEADLINE_S).returncode == 1

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use super::{Cluster, Until};
 use crate::fault::ActiveRule;
@@ -17,7 +17,7 @@ pub struct Fault {
 }
 
 /// A rule, and what it has done so far.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct FaultStatus {
     /// The rule's number. They count from 1.

@@ -8,7 +8,7 @@ mod recorder;
 use std::fmt;
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 pub(crate) use event::{Ask, Commit, Event, Exchange, Read, What, Write, Written};
 pub(crate) use narrate::verb;
@@ -32,7 +32,7 @@ pub struct History {
 }
 
 /// One thing that happened.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Step {
     /// Its place in the history, from 1.

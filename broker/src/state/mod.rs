@@ -20,12 +20,12 @@ mod obstacles;
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use crate::{Api, FaultStatus};
 
 /// A cluster at one moment. Every list is in the order of its names or numbers.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct State {
     /// The cluster's clock, in milliseconds since the Unix epoch.
@@ -49,7 +49,7 @@ pub struct State {
 }
 
 /// A broker.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Broker {
     /// Its number, from 1.
@@ -61,7 +61,7 @@ pub struct Broker {
 }
 
 /// A topic.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Topic {
     /// Its name.
@@ -71,7 +71,7 @@ pub struct Topic {
 }
 
 /// A partition's log.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Partition {
     /// Its number, from 0.
@@ -91,7 +91,7 @@ pub struct Partition {
 }
 
 /// The producer of something whose transaction has not ended.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Writer {
     /// Its producer id.
@@ -103,7 +103,7 @@ pub struct Writer {
 }
 
 /// A group.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Group {
     /// Its `group.id`.
@@ -125,7 +125,7 @@ pub struct Group {
 }
 
 /// A member of a group.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Member {
     /// Its member id.
@@ -141,7 +141,7 @@ pub struct Member {
 }
 
 /// Names a partition.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct PartitionId {
     /// The topic's name.
@@ -151,7 +151,7 @@ pub struct PartitionId {
 }
 
 /// How far a group has got in one partition.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Position {
     /// The topic's name.
@@ -168,7 +168,7 @@ pub struct Position {
 }
 
 /// An offset that counts only if its transaction commits.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct PendingOffset {
     /// The offset.
@@ -179,7 +179,7 @@ pub struct PendingOffset {
 }
 
 /// A transactional id, and its latest transaction.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Transaction {
     /// Its `transactional.id`.

@@ -1,11 +1,11 @@
 //! One thing that went wrong, or could have.
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use crate::history::Step;
 
 /// Something that the history shows, with its evidence.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Finding {
     /// What was found.
@@ -27,7 +27,7 @@ pub struct Finding {
 }
 
 /// The kinds of finding. Those up to [`BrokerFault`](Self::BrokerFault) are violations.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Kind {
@@ -68,7 +68,7 @@ pub enum Kind {
 }
 
 /// How bad a finding is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Severity {
@@ -79,7 +79,7 @@ pub enum Severity {
 }
 
 /// Where the cause of a finding lies.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Blame {
@@ -94,7 +94,7 @@ pub enum Blame {
 }
 
 /// Where a record is, and how to recognise it.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct RecordRef {
     /// The topic.

@@ -29,7 +29,7 @@ mod report;
 mod transactions;
 mod writes;
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 pub use finding::{Blame, Finding, Kind, RecordRef, Severity};
 
@@ -40,7 +40,7 @@ use ledger::Ledger;
 use report::Report;
 
 /// What the history shows, as of the moment it was asked for. Print it for a report.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Verdict {
     /// The conclusion.
@@ -54,7 +54,7 @@ pub struct Verdict {
 }
 
 /// The conclusion of a verdict.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Outcome {
     /// Every promise was kept, and every fault rule fired. There may be warnings.
@@ -66,7 +66,7 @@ pub enum Outcome {
 }
 
 /// A promise, and how many records it was checked on.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Tally {
     /// The promise, in words.

@@ -41,7 +41,7 @@ async fn page(cluster: State<Arc<Cluster>>) -> Html<String> {
     Html(
         cluster
             .history()
-            .page(&verdict, &format!("The cluster at {}", cluster.bootstrap_servers())),
+            .to_html(&verdict, &format!("The cluster at {}", cluster.bootstrap_servers())),
     )
 }
 

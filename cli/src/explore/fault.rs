@@ -15,15 +15,16 @@ pub(super) struct Step {
 
 /// In the order that they are tried, which puts first those that expose the commonest mistakes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
+#[value(rename_all = "snake_case")]
 pub(super) enum Kind {
     KillAfter,
     AbortableError,
     KillBefore,
     Timeout,
     Evict,
-    LoseResponse,
-    ErrorAfter,
-    LoseRequest,
+    DropResponse,
+    ErrorAfterApply,
+    DropRequest,
     RetriableError,
 }
 
@@ -41,8 +42,8 @@ impl Kind {
         match (self, api) {
             (Self::AbortableError, TxnOffsetCommit) => Some("UNKNOWN_MEMBER_ID"),
             // What Kafka answers when a write's replication is slow, and may yet succeed.
-            (Self::ErrorAfter, Produce) => Some("REQUEST_TIMED_OUT"),
-            (Self::ErrorAfter, OffsetCommit | TxnOffsetCommit | EndTxn) => {
+            (Self::ErrorAfterApply, Produce) => Some("REQUEST_TIMED_OUT"),
+            (Self::ErrorAfterApply, OffsetCommit | TxnOffsetCommit | EndTxn) => {
                 Some("COORDINATOR_NOT_AVAILABLE")
             }
             (Self::RetriableError, Produce | Fetch | ListOffsets) => Some("NOT_LEADER_OR_FOLLOWER"),
@@ -62,10 +63,10 @@ impl Fault {
     pub(super) fn rule(self) -> Rule {
         let Step { api, nth } = self.step;
         let rule = match (self.kind, self.kind.error_for(api)) {
-            (Kind::ErrorAfter, Some(error)) => Rule::error_after_apply(error),
+            (Kind::ErrorAfterApply, Some(error)) => Rule::error_after_apply(error),
             (_, Some(error)) => Rule::error(error),
-            (Kind::LoseRequest, _) => Rule::drop_request(),
-            (Kind::LoseResponse, _) => Rule::drop_response(),
+            (Kind::DropRequest, _) => Rule::drop_request(),
+            (Kind::DropResponse, _) => Rule::drop_response(),
             _ => Rule::hold(),
         };
         let rule = rule.api(api).nth(nth);
@@ -96,10 +97,10 @@ impl fmt::Display for Fault {
         match self.kind {
             Kind::KillBefore => write!(f, "killed before {step} was applied"),
             Kind::KillAfter => write!(f, "killed after {step} was applied"),
-            Kind::LoseRequest => write!(f, "{step} was lost"),
-            Kind::LoseResponse => write!(f, "{step} was applied, and its response lost"),
+            Kind::DropRequest => write!(f, "{step} was lost"),
+            Kind::DropResponse => write!(f, "{step} was applied, and its response lost"),
             Kind::RetriableError | Kind::AbortableError => write!(f, "{step} failed with {error}"),
-            Kind::ErrorAfter => write!(f, "{step} was applied, and answered with {error}"),
+            Kind::ErrorAfterApply => write!(f, "{step} was applied, and answered with {error}"),
             Kind::Timeout => write!(f, "the transaction timed out before {step}"),
             Kind::Evict => write!(f, "evicted from its group before {step}"),
         }
@@ -142,7 +143,7 @@ impl FromStr for Pattern {
                 ));
             };
             if repeated {
-                return Err("give each part at most once, as in kill-after:EndTxn:1".to_owned());
+                return Err("give each part at most once, as in kill_after:EndTxn:1".to_owned());
             }
         }
         Ok(pattern)

@@ -44,7 +44,7 @@ pub(crate) struct Explore {
     #[arg(long, value_name = "COMMAND")]
     setup: Option<OsString>,
 
-    /// Tries only these faults, such as kill-after, EndTxn or kill-after:EndTxn:1; may be repeated
+    /// Tries only these faults, such as kill_after, EndTxn or kill_after:EndTxn:1; may be repeated
     #[arg(long, value_name = "KIND:API:NTH")]
     only: Vec<Pattern>,
 
@@ -82,7 +82,7 @@ impl Explore {
             () = signals.next() => return Err(Error::Interrupted),
             report = self.explore() => report?,
         };
-        self.trial.write_reports(&report.json(), || report.page())?;
+        self.trial.write_reports(&report.json(), || report.to_html())?;
         print(&report)?;
         Ok(exit_code(report.outcome()))
     }

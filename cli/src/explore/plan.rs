@@ -33,15 +33,15 @@ fn applies(kind: Kind, api: Api) -> bool {
     match kind {
         // The number of these depends on timing alone.
         _ if matches!(api, ApiVersions | Metadata | Heartbeat | ConsumerGroupHeartbeat) => false,
-        Kind::KillBefore | Kind::LoseRequest => true,
+        Kind::KillBefore | Kind::DropRequest => true,
         // For a request that changes nothing, these are the same as the two above.
-        Kind::KillAfter | Kind::LoseResponse => !matches!(
+        Kind::KillAfter | Kind::DropResponse => !matches!(
             api,
             Fetch | FindCoordinator | ListOffsets | OffsetFetch | OffsetForLeaderEpoch
         ),
         Kind::Timeout => matches!(api, Produce | TxnOffsetCommit | EndTxn),
         Kind::Evict => settles(api),
-        Kind::AbortableError | Kind::ErrorAfter | Kind::RetriableError => {
+        Kind::AbortableError | Kind::ErrorAfterApply | Kind::RetriableError => {
             kind.error_for(api).is_some()
         }
     }

@@ -111,13 +111,13 @@ impl Report {
     }
 
     /// The timeline of the first failure, or else of the run without faults.
-    pub(super) fn page(&self) -> String {
+    pub(super) fn to_html(&self) -> String {
         let failure = self.runs(Ruling::Broken).chain(self.runs(Ruling::Inconclusive)).next();
         let (caption, attempt) = match failure {
             Some((fault, attempt)) => (format!("Fault: {fault}"), attempt),
             None => (format!("The run without faults. {}", self.summary()), &self.rehearsal),
         };
-        attempt.history.page(&attempt.verdict, &caption)
+        attempt.history.to_html(&attempt.verdict, &caption)
     }
 
     pub(super) fn json(&self) -> Value {

@@ -71,7 +71,7 @@ fn wrong_usage_is_explained() {
         (&["run", "--records=orders"], "as in orders:6"),
         (&["explore"], "make a promise"),
         (&["explore", PROMISE, "--by=colour"], "header:NAME"),
-        (&["explore", PROMISE, "--only=murder"], "kill-after"),
+        (&["explore", PROMISE, "--only=murder"], "kill_after"),
         (&["explore", PROMISE, "--timeout=0"], "above 0"),
     ] {
         assert_ends(trial(flags, "true"), 2, explanation);

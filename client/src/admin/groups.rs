@@ -62,13 +62,13 @@ impl Admin {
     }
 
     /// All the offsets that a group has committed. Those of open transactions do not count.
-    pub async fn committed_offsets(&self, group: &str) -> Result<Offsets, Error> {
+    pub async fn group_offsets(&self, group: &str) -> Result<Offsets, Error> {
         let group = group.into();
         self.cluster.retry(|| self.cluster.fetch_offsets(&group, None, false)).await
     }
 
     /// Commits offsets for a group, which must have no members.
-    pub async fn set_committed_offsets(&self, group: &str, offsets: &Offsets) -> Result<(), Error> {
+    pub async fn set_group_offsets(&self, group: &str, offsets: &Offsets) -> Result<(), Error> {
         let outsider = GroupMetadata::outsider(group);
         self.cluster.retry(|| self.cluster.commit_offsets(&outsider, offsets)).await
     }

@@ -19,25 +19,25 @@ use crate::{Error, Isolation, Offsets, TopicPartition};
 pub struct NewTopic {
     name: Arc<str>,
     partitions: i32,
-    replication_factor: i16,
+    replicas: i16,
     settings: BTreeMap<String, String>,
 }
 
 impl NewTopic {
     /// A topic with this many partitions, and otherwise the broker's defaults.
     pub fn new(name: impl Into<Arc<str>>, partitions: i32) -> Self {
-        Self { name: name.into(), partitions, replication_factor: -1, settings: BTreeMap::new() }
+        Self { name: name.into(), partitions, replicas: -1, settings: BTreeMap::new() }
     }
 
     /// How many brokers hold each partition.
-    pub fn replication_factor(mut self, replicas: i16) -> Self {
-        self.replication_factor = replicas;
+    pub fn replicas(mut self, replicas: i16) -> Self {
+        self.replicas = replicas;
         self
     }
 
     /// Sets one of Kafka's topic settings, such as `cleanup.policy`.
-    pub fn set(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
-        self.settings.insert(name.into(), value.into());
+    pub fn set(mut self, name: impl Into<String>, value: impl ToString) -> Self {
+        self.settings.insert(name.into(), value.to_string());
         self
     }
 }
@@ -56,7 +56,7 @@ impl Admin {
         let entry = CreatableTopic::default()
             .with_name(text(&topic.name))
             .with_num_partitions(topic.partitions)
-            .with_replication_factor(topic.replication_factor)
+            .with_replication_factor(topic.replicas)
             .with_configs(settings.collect());
         let request = CreateTopicsRequest::default().with_topics(vec![entry]);
         self.ask_controller(request.with_timeout_ms(self.timeout_ms())).await?;

@@ -28,10 +28,10 @@ async fn offsets_of_logs_and_of_groups_are_listed() {
     assert_eq!(admin.start_offsets(name).await, Ok(both(0, 0)));
     assert_eq!(admin.end_offsets(name, Isolation::ReadCommitted).await, Ok(both(0, 3)));
 
-    assert!(admin.committed_offsets(name).await.unwrap().is_empty());
+    assert!(admin.group_offsets(name).await.unwrap().is_empty());
     assert_eq!(admin.describe_group(name).await.unwrap_err().code().unwrap(), "GROUP_ID_NOT_FOUND");
-    admin.set_committed_offsets(name, &both(0, 2)).await.unwrap();
-    assert_eq!(admin.committed_offsets(name).await, Ok(both(0, 2)));
+    admin.set_group_offsets(name, &both(0, 2)).await.unwrap();
+    assert_eq!(admin.group_offsets(name).await, Ok(both(0, 2)));
     assert!(admin.list_groups().await.unwrap().contains(name));
     assert_eq!(admin.describe_group(name).await.unwrap().state, "Empty");
 }

@@ -50,7 +50,7 @@ async fn a_second_worker_joins_without_loss_or_repeats(protocol: GroupProtocol) 
                 written.set(written.get() + 5);
             }
             while committed[0].get() + committed[1].get() < written.get() {
-                stage.admin.committed_offsets(&stage.name).await.unwrap();
+                stage.admin.group_offsets(&stage.name).await.unwrap();
             }
         }
     };

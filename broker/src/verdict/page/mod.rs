@@ -15,7 +15,7 @@ use crate::types::TopicPartition;
 impl History {
     /// One web page with a timeline of the clients, transactions, faults, findings and logs. It
     /// needs no network. `caption` is shown above the verdict, as plain text.
-    pub fn page(&self, verdict: &Verdict, caption: &str) -> String {
+    pub fn to_html(&self, verdict: &Verdict, caption: &str) -> String {
         let ledger = Ledger::of(self);
         let steps = self.steps().map(|step| {
             let client = step.client.as_deref().map(printable);
