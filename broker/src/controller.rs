@@ -52,6 +52,8 @@ impl Env {
                 ("compression.type", codec),
                 // Kafka's are 100 MiB, and the active segment is never compacted.
                 ("segment.bytes", "1048576"),
+                // Kafka's day would keep a marker in memory for every transaction with offsets.
+                ("delete.retention.ms", "60000"),
             ] {
                 let set = overrides.set_for_topic(name, value);
                 set.map_err(|error| Refusal::new(ErrorCode::InvalidConfig, error.to_string()))?;

@@ -205,3 +205,20 @@ fn the_marker_with_a_producers_latest_epoch_stays_though_empty() {
 
     assert_eq!(layout(&cluster), ["3:0m", "4:1"]);
 }
+
+#[test]
+fn the_markers_of_superseded_offsets_do_not_pile_up() {
+    let cluster = shop().set("offsets.topic.num.partitions", 1).start().unwrap();
+    let (member, mut writer) = (Member::outsider(&cluster), Writer::start(&cluster, "t", V2));
+    for offset in 0..20 {
+        writer.send_offset(&member, offset).unwrap();
+        writer.end(Commit).unwrap();
+    }
+
+    cluster.clean_topic("__consumer_offsets").unwrap();
+    cluster.clean_topic("__consumer_offsets").unwrap();
+    cluster.advance_clock(Duration::from_secs(120));
+
+    let kept = batches(&Connection::open(&cluster).fetch("__consumer_offsets", 0, 0).unwrap());
+    assert_eq!(kept.len(), 2, "the last offset and its marker");
+}
