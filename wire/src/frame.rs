@@ -11,8 +11,8 @@ use crate::EncodeError;
 const SIZE_LEN: usize = 4;
 /// Frames up to this size are read through the connection's own buffer and copied out of it.
 const READ_BUFFER_LEN: usize = 8 * 1024;
-/// A larger frame gets this much on its word alone, and more as its bytes arrive.
-const FIRST_RESERVATION: usize = 2 * 1024 * 1024;
+/// What a stream's first larger frame gets on its word alone. It gets more as its bytes arrive.
+const FIRST_CREDIT: usize = 64 * 1024;
 /// Below this size, copying costs less than another slice in a vectored write.
 const SHARE_FROM_LEN: usize = 2 * 1024;
 
@@ -42,12 +42,15 @@ pub struct FrameReader<R> {
     buffer: BytesMut,
     /// A frame too large for `buffer`: its size, and its bytes so far.
     large: Option<(usize, Vec<u8>)>,
+    /// How much to reserve for such a frame. It grows with the frames that have really come, so
+    /// that a busy stream is spared regrowing each, and an empty claim costs little.
+    credit: usize,
 }
 
 impl<R: AsyncRead + Unpin> FrameReader<R> {
     /// Reads frames of at most `limit` bytes from `stream`.
     pub fn new(stream: R, limit: usize) -> Self {
-        Self { stream, limit, buffer: BytesMut::new(), large: None }
+        Self { stream, limit, buffer: BytesMut::new(), large: None, credit: FIRST_CREDIT }
     }
 
     /// The next frame without its size, or `None` once the stream has ended between frames.
@@ -62,7 +65,7 @@ impl<R: AsyncRead + Unpin> FrameReader<R> {
                     return Ok(Some(frame));
                 }
                 Some(size) if size > READ_BUFFER_LEN => {
-                    let mut frame = Vec::with_capacity(size.min(FIRST_RESERVATION));
+                    let mut frame = Vec::with_capacity(size.min(self.credit));
                     frame.extend_from_slice(&self.buffer[SIZE_LEN..]);
                     self.buffer.clear();
                     self.large = Some((size, frame));
@@ -115,7 +118,8 @@ impl<R: AsyncRead + Unpin> FrameReader<R> {
                 return Err(io::Error::from(io::ErrorKind::UnexpectedEof).into());
             }
         }
-        Ok(self.large.take().map(|(_, frame)| frame.into()))
+        let frame = self.large.take().map(|(_, frame)| Bytes::from(frame));
+        Ok(frame.inspect(|frame| self.credit = self.credit.max(frame.len().saturating_mul(2))))
     }
 }
 

@@ -113,6 +113,33 @@ fn attacks() -> Vec<(&'static str, Vec<u8>)> {
     ]
 }
 
+fn kilobytes(server: &Server, measure: &str) -> u64 {
+    let status = std::fs::read_to_string(format!("/proc/{}/status", server.process.id())).unwrap();
+    let size = status.lines().find_map(|line| line.strip_prefix(measure)).expect("it has died");
+    size.trim_end_matches("kB").trim().parse().unwrap()
+}
+
+/// Sends `bytes` behind an ApiVersions request, and waits for the answer to that.
+fn greet(server: &Server, bytes: &[u8]) -> TcpStream {
+    let mut client = TcpStream::connect(&server.bootstrap).unwrap();
+    client.write_all(&[&raw(18, 0, b""), bytes].concat()).unwrap();
+    client.read_exact(&mut [0; 8]).unwrap();
+    client
+}
+
+#[test]
+fn frames_that_never_arrive_reserve_little() {
+    let server = Server::start_after("ulimit -v 2097152", &[]);
+    greet(&server, b"");
+    let before = kilobytes(&server, "VmSize:");
+
+    let claim = (100_u32 << 20).to_be_bytes();
+    let stalled: Vec<_> = (0..500).map(|_| greet(&server, &claim)).collect();
+
+    let each = (kilobytes(&server, "VmSize:") - before) / stalled.len() as u64;
+    assert!(each < 300, "{each} kB for each connection");
+}
+
 #[test]
 fn the_broker_goes_on_serving_in_under_300_mb() {
     let server = Server::start_after("ulimit -v 2097152", &["--topic", "orders"]);
@@ -124,15 +151,11 @@ fn the_broker_goes_on_serving_in_under_300_mb() {
         _ = connection.write_all(&bytes).and_then(|()| connection.shutdown(Shutdown::Write));
         _ = connection.read_to_end(&mut Vec::new());
 
-        let status =
-            std::fs::read_to_string(format!("/proc/{}/status", server.process.id())).unwrap();
-        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).expect(name);
-        let peak_kb: u64 = peak.trim_end_matches("kB").trim().parse().unwrap();
+        let peak_kb = kilobytes(&server, "VmHWM:");
         println!("{:>4} MB after {name}", peak_kb / 1000);
         assert!(peak_kb < 300_000, "{name}");
     }
 
-    let mut client = TcpStream::connect(&server.bootstrap).unwrap();
-    client.write_all(&raw(18, 0, b"")).and_then(|()| client.read_exact(&mut [0; 8])).unwrap();
+    greet(&server, b"");
     assert_eq!(server.get("/topics/orders/records")["records"].as_array().unwrap().len(), 1);
 }
