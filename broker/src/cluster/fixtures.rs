@@ -8,7 +8,7 @@ use ktrial_wire::{Attributes, BatchBuilder, Header, Outcome, partition_for_key};
 use super::{Cluster, NewRecord, Record};
 use crate::core::Core;
 use crate::env::Env;
-use crate::log::{ALREADY_CHECKED, Inspected, InternalTopic, Topic};
+use crate::log::{DecompressionBudget, Inspected, InternalTopic, Topic};
 use crate::net::Engine;
 use crate::refusal::Refusal;
 use crate::txn::TxnVersion;
@@ -173,8 +173,8 @@ fn append(
                     *sequences.entry(partition.index).and_modify(|last| *last += 1).or_insert(0);
             }
         });
-        let stored = env.logs.produce(&partition, Inspected::of(batch, ALREADY_CHECKED), env.now);
-        stored.map_err(|rejection| rejection.refusal)?;
+        let batch = Inspected::of(batch, &mut DecompressionBudget::new(usize::MAX));
+        env.logs.produce(&partition, batch, env.now).map_err(|rejection| rejection.refusal)?;
     }
     Ok(())
 }

@@ -5,7 +5,8 @@
 
 use bytes::Bytes;
 use ktrial_wire::{
-    Attributes, Batch, BatchBuilder, BatchError, BatchHeader, Compression, ErrorCode, RecordView,
+    Attributes, Batch, BatchBuilder, BatchError, BatchHeader, Compression, ErrorCode, Header,
+    Payload, Record, RecordView,
 };
 
 use super::partition::ALREADY_CHECKED;
@@ -32,6 +33,27 @@ struct Contents {
     numbered_in_order: bool,
 }
 
+/// What is left of one request's right to have its batches decompressed.
+#[derive(Debug)]
+pub(crate) struct DecompressionBudget {
+    per_batch: usize,
+    left: usize,
+}
+
+impl DecompressionBudget {
+    /// Without a total, one request of many small bombs would keep the broker busy for an hour.
+    pub(crate) fn new(per_batch: usize) -> Self {
+        Self { per_batch, left: per_batch.saturating_mul(4) }
+    }
+
+    fn spend_on(&mut self, batch: &Batch) -> Result<Payload, BatchError> {
+        let limit = self.per_batch.min(self.left);
+        let payload = batch.payload(limit);
+        self.left = self.left.saturating_sub(payload.as_ref().map_or(limit, Payload::size));
+        payload
+    }
+}
+
 /// Why a batch was not stored.
 #[derive(Clone, Debug)]
 pub(crate) struct Rejection {
@@ -51,7 +73,7 @@ impl Inspected {
     pub(crate) fn new(
         mut bytes: Bytes,
         version: i16,
-        max_decompressed: usize,
+        budget: &mut DecompressionBudget,
     ) -> Result<Self, Refusal> {
         let batch = Batch::take(&mut bytes)?.ok_or_else(|| invalid("there is no whole batch"))?;
         let codec = batch.header().attributes.compression();
@@ -61,11 +83,11 @@ impl Inspected {
         if Batch::take(&mut bytes)?.is_some() {
             return Err(invalid("a partition takes one batch in each request"));
         }
-        Ok(Self::of(batch, max_decompressed))
+        Ok(Self::of(batch, budget))
     }
 
-    pub(crate) fn of(batch: Batch, max_decompressed: usize) -> Self {
-        Self { contents: inspect(&batch, max_decompressed), batch }
+    pub(crate) fn of(batch: Batch, budget: &mut DecompressionBudget) -> Self {
+        Self { contents: inspect(&batch, budget), batch }
     }
 
     /// The batch as a topic with `settings` stores it.
@@ -100,19 +122,25 @@ impl Inspected {
     }
 }
 
-fn inspect(batch: &Batch, max_decompressed: usize) -> Result<Contents, Refusal> {
+fn inspect(batch: &Batch, budget: &mut DecompressionBudget) -> Result<Contents, Refusal> {
     batch.verify()?;
-    batch.header().attributes.compression()?;
+    let codec = batch.header().attributes.compression()?;
     check_header(batch.header())?;
     let mut contents = Contents { timestamps: None, all_keyed: true, numbered_in_order: true };
-    for (record, position) in batch.payload(max_decompressed)?.iter().zip(0..) {
-        let RecordView { offset_delta, timestamp, key, .. } = record?;
+    let mut decoded_overhead = 0;
+    for (record, position) in budget.spend_on(batch)?.iter().zip(0..) {
+        let record @ RecordView { offset_delta, timestamp, key, .. } = record?;
+        decoded_overhead += size_of::<Record>() + record.headers().count() * size_of::<Header>();
         if timestamp != NO_TIMESTAMP {
             let (oldest, newest) = contents.timestamps.unwrap_or((timestamp, timestamp));
             contents.timestamps = Some((oldest.min(timestamp), newest.max(timestamp)));
         }
         contents.all_keyed &= key.is_some();
         contents.numbered_in_order &= offset_delta == position;
+    }
+    // Compaction and the verdict decode whole batches, and an empty record then takes 15 times more.
+    if codec != Compression::None && decoded_overhead > budget.per_batch {
+        return Err(BatchError::TooLarge(budget.per_batch).into());
     }
     Ok(contents)
 }

@@ -19,7 +19,7 @@ use ktrial_wire::{Batch, ErrorCode, Marker};
 use uuid::Uuid;
 
 use cleaning::Scans;
-pub(crate) use intake::{Inspected, Rejection};
+pub(crate) use intake::{DecompressionBudget, Inspected, Rejection};
 use leadership::Leadership;
 pub(crate) use leadership::NO_EPOCH;
 pub(crate) use partition::{ALREADY_CHECKED, Allowance, Excerpt, Located, Partition};

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use ktrial::{Cluster, NewRecord};
-use ktrial_wire::ErrorCode;
 use ktrial_wire::messages::{ApiVersionsRequest, DescribeGroupsRequest};
+use ktrial_wire::{Compression, ErrorCode};
 
 use crate::support::*;
 
@@ -26,6 +26,31 @@ fn a_full_cluster_refuses_new_records_and_keeps_the_old() {
 
     assert_eq!([send("a"), send("b")], [Ok(0), Err(ErrorCode::PolicyViolation)]);
     assert_eq!(committed(&cluster, "orders"), ["a"]);
+}
+
+#[test]
+fn one_request_cannot_have_batch_after_batch_decompressed() {
+    let cluster = shop().set("ktrial.max.decompressed.bytes", 100_000).start().unwrap();
+    let packed = compressed_batch(Compression::Zstd, &[&"x".repeat(45_000)]);
+    let mut request = produce_request("orders", 0, packed.to_bytes());
+    request.topic_data = vec![request.topic_data[0].clone(); 6];
+
+    let response = Connection::open(&cluster).call(&request, 11);
+
+    let results = response.responses[0].partition_responses.iter();
+    let results: Vec<_> = results.map(|result| checked(result.error_code)).collect();
+    assert_eq!(results, [[Ok(()); 4].as_slice(), &[Err(ErrorCode::MessageTooLarge); 2]].concat());
+}
+
+#[test]
+fn a_compressed_batch_cannot_hide_a_host_of_empty_records() {
+    let cluster = shop().set("ktrial.max.decompressed.bytes", 100_000).start().unwrap();
+    let send = |count| {
+        let packed = compressed_batch(Compression::Zstd, &vec![""; count]);
+        Connection::open(&cluster).produce("orders", 0, &packed)
+    };
+
+    assert_eq!([send(500), send(5000)], [Ok(0), Err(ErrorCode::MessageTooLarge)]);
 }
 
 #[test]

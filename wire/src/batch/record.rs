@@ -64,6 +64,11 @@ impl Payload {
         Self { header, bytes }
     }
 
+    /// How many bytes the records take.
+    pub fn size(&self) -> usize {
+        self.bytes.len()
+    }
+
     /// The records in order. The first error ends the iteration.
     pub fn iter(&self) -> impl Iterator<Item = Result<RecordView<'_>, BatchError>> {
         let mut rest = &self.bytes[..];

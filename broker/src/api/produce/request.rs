@@ -8,7 +8,7 @@ use uuid::Uuid;
 
 use super::is_transactional;
 use crate::api::serve::{DecodeLimits, Inbound, find_topic};
-use crate::log::{Inspected, Logs};
+use crate::log::{DecompressionBudget, Inspected, Logs};
 use crate::refusal::Refusal;
 
 #[derive(Clone, Debug)]
@@ -53,13 +53,14 @@ impl Inbound for Produce {
         let request = ProduceRequest::read(body, version, limits)?;
         let count = request.topic_data.iter().map(|topic| topic.partition_data.len()).sum();
         let mut writes = Vec::with_capacity(count);
+        let mut budget = DecompressionBudget::new(limits.decompressed_bytes);
         for topic in request.topic_data {
             for data in topic.partition_data {
                 let records = data.records.unwrap_or_default();
                 let first = Batch::take(&mut records.clone()).map_err(Refusal::from);
                 let transactional =
                     first.map(|first| first.is_some_and(|it| is_transactional(it.header())));
-                let mut batch = Inspected::new(records, version, limits.decompressed_bytes);
+                let mut batch = Inspected::new(records, version, &mut budget);
                 // A stored batch keeps its whole request alive, which must not be mostly waste.
                 if let Ok(Inspected { batch, .. }) = &mut batch
                     && batch.body().len() < request_len - request_len / 8
