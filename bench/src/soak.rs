@@ -6,18 +6,17 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use ktrial_client::{Client, GroupProtocol, Message, OffsetReset, Processor, Record, Step};
-use tokio::time::{interval, timeout};
+use tokio::time::{MissedTickBehavior, interval, timeout};
 
 use crate::peer::{Peer, Running};
 
-const FLAGS: [&str; 7] = [
+const FLAGS: [&str; 6] = [
     "--topic=orders:6",
     "--topic=invoices:6",
     "--set=log.retention.ms=20000",
     "--set=log.roll.ms=5000",
     "--set=log.retention.check.interval.ms=1000",
     "--set=group.consumer.heartbeat.interval.ms=200",
-    "--set=group.min.session.timeout.ms=1000",
 ];
 /// How much the peak of the last third may exceed that of the middle third.
 const TOLERANCE: f64 = 1.05;
@@ -60,17 +59,19 @@ async fn watch(broker: &Running, minutes: u32, counts: &Counts) -> Result<()> {
     Ok(())
 }
 
-/// Writes 4,000 records of a kilobyte a second.
+/// Writes 4 MB a second, in bursts. Each burst becomes about one transaction of each worker, so the
+/// live data does not depend on how fast the machine is.
 async fn feed(client: &Client) -> Result<Infallible> {
-    let producer = client.producer().linger(Duration::ZERO).connect().await?;
-    let mut ticks = interval(Duration::from_millis(1));
-    for number in (0..=u8::MAX).cycle() {
-        if number % 4 == 0 {
-            ticks.tick().await;
+    let producer = client.producer().connect().await?;
+    let mut bursts = interval(Duration::from_millis(10));
+    bursts.set_missed_tick_behavior(MissedTickBehavior::Skip);
+    loop {
+        bursts.tick().await;
+        for key in 0..40 {
+            producer.send(Record::to("orders").key(vec![key]).value(vec![key; 1000])).await?;
         }
-        producer.send(Record::to("orders").key(vec![number]).value(vec![number; 1000])).await?;
+        producer.flush().await?;
     }
-    anyhow::bail!("the numbers ran out")
 }
 
 /// A worker that leaves its group every `life` seconds, and joins it again.

@@ -25,7 +25,7 @@ def test_a_rule_that_never_fired_fails_the_test(pytester):
 
 
 def test_a_marker_with_unnamed_arguments_is_refused(pytester):
-    pytester.makepyfile("import pytest\n@pytest.mark.kafka_cluster(3)\ndef test(kafka_cluster): ...")
+    pytester.makepyfile(TOPICS + "@pytest.mark.kafka_cluster(3)\ndef test(kafka_cluster): ...")
 
     result = pytester.runpytest_subprocess()
 
