@@ -72,10 +72,7 @@ impl Burden {
                     let session = broker.connect().await?;
                     let mut writer =
                         Writer::start(session, (TOPIC, &new_name()), Protocol::V2).await?;
-                    for _ in 0..size / WRITERS {
-                        writer.transact(false).await?;
-                    }
-                    anyhow::Ok(())
+                    writer.repeat(false, size / WRITERS).await
                 });
                 try_join_all(writers).await?;
             }
@@ -92,18 +89,27 @@ impl Burden {
     }
 }
 
-/// The cost of a one-record transaction, and of a read-committed fetch of one batch.
+/// The cost of a one-record transaction, and of a read-committed fetch of one batch. Many clients
+/// keep the broker awake, since the cost of waking it would drown the rest.
 async fn probe(broker: &Running) -> Result<[f64; 2]> {
-    const TIMES: u32 = 5000;
+    const CLIENTS: u32 = 32;
+    const TIMES: u32 = 500;
 
-    let mut writer = Writer::start(broker.connect().await?, (TOPIC, "probe"), Protocol::V2).await?;
+    let mut writers = Vec::new();
+    for client in 0..CLIENTS {
+        let (session, id) = (broker.connect().await?, format!("probe-{client}"));
+        writers.push(Writer::start(session, (TOPIC, &id), Protocol::V2).await?);
+    }
     let before = broker.cpu()?;
-    for _ in 0..TIMES {
-        writer.transact(true).await?;
-    }
+    try_join_all(writers.iter_mut().map(|writer| writer.repeat(true, TIMES as usize))).await?;
     let between = broker.cpu()?;
-    for offset in 0..TIMES {
-        writer.session.fetch(&fetch_request(TOPIC, 0, offset.into(), 1)).await?;
-    }
-    Ok([between - before, broker.cpu()? - between].map(|cpu| cpu * 1e6 / f64::from(TIMES)))
+    let readers = writers.iter_mut().map(async |writer| {
+        for offset in 0..TIMES {
+            writer.session.fetch(&fetch_request(TOPIC, 0, offset.into(), 1)).await?;
+        }
+        anyhow::Ok(())
+    });
+    try_join_all(readers).await?;
+    let costs = [between - before, broker.cpu()? - between];
+    Ok(costs.map(|cpu| cpu * 1e6 / f64::from(CLIENTS * TIMES)))
 }

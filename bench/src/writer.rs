@@ -115,6 +115,13 @@ impl Writer {
         Ok(())
     }
 
+    pub(crate) async fn repeat(&mut self, commit: bool, times: usize) -> Result<()> {
+        for _ in 0..times {
+            self.transact(commit).await?;
+        }
+        Ok(())
+    }
+
     async fn add_partition(&mut self) -> Result<()> {
         let topic = AddPartitionsToTxnTopic::default()
             .with_name(self.topic.clone())
