@@ -130,7 +130,10 @@ fn inspect(batch: &Batch, budget: &mut DecompressionBudget) -> Result<Contents, 
     let mut decoded_overhead = 0;
     for (record, position) in budget.spend_on(batch)?.iter().zip(0..) {
         let record @ RecordView { offset_delta, timestamp, key, .. } = record?;
-        decoded_overhead += size_of::<Record>() + record.headers().count() * size_of::<Header>();
+        if codec != Compression::None {
+            decoded_overhead +=
+                size_of::<Record>() + record.headers().count() * size_of::<Header>();
+        }
         if timestamp != NO_TIMESTAMP {
             let (oldest, newest) = contents.timestamps.unwrap_or((timestamp, timestamp));
             contents.timestamps = Some((oldest.min(timestamp), newest.max(timestamp)));
@@ -139,7 +142,7 @@ fn inspect(batch: &Batch, budget: &mut DecompressionBudget) -> Result<Contents, 
         contents.numbered_in_order &= offset_delta == position;
     }
     // Compaction and the verdict decode whole batches, and an empty record then takes 15 times more.
-    if codec != Compression::None && decoded_overhead > budget.per_batch {
+    if decoded_overhead > budget.per_batch {
         return Err(BatchError::TooLarge(budget.per_batch).into());
     }
     Ok(contents)

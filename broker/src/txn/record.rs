@@ -28,16 +28,20 @@ pub(super) fn decode_key(key: Bytes) -> Result<String, DecodeError> {
 /// The format is flexible on a cluster whose `transaction.version` is at least 1.
 pub(super) fn encode_value(txn: &Txn, flexible: bool) -> BytesMut {
     let partitions: Vec<_> = txn.partitions.iter().collect();
-    let topics = || partitions.chunk_by(|one, next| one.topic == next.topic);
+    let topics = partitions.chunk_by(|one, next| one.topic == next.topic);
     let status = Phase::ALL.iter().position(|&phase| phase == txn.phase).unwrap_or_default();
 
     let mut value = BytesMut::with_capacity(128);
     let mut out = FieldWriter::new(&mut value, flexible);
     out.i16(flexible.into()).i64(txn.producer.id).i16(txn.producer.epoch);
     out.i32(txn.timeout_ms).i8(status as i8);
-    out.length((txn.phase != Phase::Empty).then(|| topics().count()));
-    for topic in topics().filter(|_| txn.phase != Phase::Empty) {
-        out.string(&topic[0].topic).array(topic, |out, it| _ = out.i32(it.index)).end();
+    if txn.phase == Phase::Empty {
+        out.length(None);
+    } else {
+        out.length(Some(topics.clone().count()));
+        for topic in topics {
+            out.string(&topic[0].topic).array(topic, |out, it| _ = out.i32(it.index)).end();
+        }
     }
     let client_version = (txn.version == TxnVersion::V2)
         .then(|| FieldWriter::tagged(CLIENT_VERSION_TAG, |out| _ = out.i16(2)));
