@@ -107,8 +107,8 @@ impl Error {
     }
 }
 
-impl From<crate::refusal::Refusal> for Error {
-    fn from(refusal: crate::refusal::Refusal) -> Self {
+impl From<crate::core::refusal::Refusal> for Error {
+    fn from(refusal: crate::core::refusal::Refusal) -> Self {
         let name = ktrial_wire::error_name(refusal.error);
         Self::refused(match refusal.message {
             Some(message) => format!("{message} ({name})"),

@@ -17,37 +17,21 @@
 //! # Ok::<(), ktrial::Error>(())
 //! ```
 
-mod api;
-mod brokers;
 mod cluster;
-mod controller;
 mod core;
-mod env;
+mod engine;
 mod error;
 mod fault;
-mod fields;
-mod group;
 mod history;
-mod ids;
-mod log;
 mod net;
-mod promise;
-mod refusal;
-mod settings;
-pub mod state;
-mod store;
-mod suggest;
 mod text;
-mod timers;
-mod txn;
-mod types;
 pub mod verdict;
 
-pub use api::Api;
-pub use cluster::{
-    Builder, Cluster, Fault, FaultStatus, NewRecord, OpenTransaction, Record, Topic, Until,
+pub use crate::cluster::{
+    Builder, Cluster, Fault, FaultStatus, NewRecord, OpenTransaction, Record, Topic, Until, state,
 };
-pub use error::{Error, Result};
-pub use fault::Rule;
-pub use net::Network;
-pub use promise::{Identity, Promise};
+pub use crate::core::api::Api;
+pub use crate::error::{Error, Result};
+pub use crate::fault::Rule;
+pub use crate::net::Network;
+pub use crate::verdict::promise::{Identity, Promise};

@@ -5,16 +5,17 @@ use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
 use super::{Cluster, Topic};
-use crate::brokers::Brokers;
 use crate::core::Core;
-use crate::env::Env;
-use crate::fault::Gate;
-use crate::ids::Ids;
-use crate::log::Logs;
-use crate::net::{self, Clock, Engine, Server};
-use crate::settings::Settings;
-use crate::store::Store;
-use crate::types::Millis;
+use crate::core::brokers::Brokers;
+use crate::core::env::Env;
+use crate::core::ids::Ids;
+use crate::core::log::Logs;
+use crate::core::settings::Settings;
+use crate::core::types::Millis;
+use crate::engine::Gate;
+use crate::engine::store::Store;
+use crate::engine::{Clock, Engine};
+use crate::net::{self, Server};
 use crate::{Error, Result};
 
 const MAX_BROKERS: u16 = 100;

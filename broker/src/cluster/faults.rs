@@ -5,8 +5,8 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use super::{Cluster, Until};
+use crate::engine::Engine;
 use crate::fault::ActiveRule;
-use crate::net::Engine;
 use crate::{Result, Rule};
 
 /// A rule that is in force. Dropping the handle leaves it so.

@@ -7,12 +7,12 @@ use ktrial_wire::{Attributes, BatchBuilder, Header, Outcome, partition_for_key};
 
 use super::{Cluster, NewRecord, Record};
 use crate::core::Core;
-use crate::env::Env;
-use crate::log::{DecompressionBudget, Inspected, InternalTopic, Topic};
-use crate::net::Engine;
-use crate::refusal::Refusal;
-use crate::txn::TxnVersion;
-use crate::types::{Producer, TopicPartition};
+use crate::core::env::Env;
+use crate::core::log::{DecompressionBudget, Inspected, InternalTopic, Topic};
+use crate::core::refusal::Refusal;
+use crate::core::txn::TxnVersion;
+use crate::core::types::{Producer, TopicPartition};
+use crate::engine::Engine;
 use crate::{Error, Result};
 
 /// A fixture's transaction that has not ended. If dropped, it stays open until it times out, after

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use super::Cluster;
 use crate::core::Core;
+use crate::core::log::Partition;
 use crate::fault::Operation;
-use crate::log::Partition;
 use crate::{Error, Result};
 
 impl Cluster {

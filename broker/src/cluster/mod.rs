@@ -6,6 +6,7 @@ mod fixtures;
 mod groups;
 mod operations;
 mod record;
+pub mod state;
 mod topic;
 mod verdict;
 mod wait;
@@ -22,8 +23,9 @@ pub use record::{NewRecord, Record};
 pub use topic::Topic;
 pub use wait::Until;
 
-use crate::net::{Engine, Server};
-use crate::state::State;
+use crate::cluster::state::State;
+use crate::engine::Engine;
+use crate::net::Server;
 use crate::{Network, Result};
 
 /// A running Kafka cluster. Dropping it closes its connections and frees its ports.

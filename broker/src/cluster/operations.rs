@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use super::Cluster;
 use crate::Result;
+use crate::core::log::InternalTopic;
+use crate::core::types::TopicPartition;
+use crate::engine::Clock;
 use crate::fault::Operation;
-use crate::log::InternalTopic;
-use crate::net::Clock;
-use crate::types::TopicPartition;
 
 impl Cluster {
     /// Moves the cluster's clock forward, running each timer that falls due at its own time.

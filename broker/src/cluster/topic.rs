@@ -1,9 +1,9 @@
 //! Describing a topic.
 
-use crate::controller::DEFAULT;
-use crate::env::Env;
-use crate::log::InternalTopic;
-use crate::settings::Overrides;
+use crate::core::controller::DEFAULT;
+use crate::core::env::Env;
+use crate::core::log::InternalTopic;
+use crate::core::settings::Overrides;
 use crate::{Error, Result};
 
 /// A topic to create.

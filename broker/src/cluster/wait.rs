@@ -8,9 +8,9 @@ use std::time::Duration;
 use tokio::sync::oneshot;
 
 use super::{Cluster, groups};
-use crate::fault::Gate;
-use crate::fields::Fields;
-use crate::txn::Phase;
+use crate::core::txn::Phase;
+use crate::engine::Gate;
+use crate::text::fields::Fields;
 use crate::{Error, Result};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);

@@ -2,11 +2,11 @@
 
 use ktrial_wire::ErrorCode;
 
-use super::Gate;
 use crate::core::Core;
+use crate::core::log::InternalTopic;
+use crate::core::types::{BrokerId, Millis, TopicPartition};
+use crate::engine::Gate;
 use crate::history::What;
-use crate::log::InternalTopic;
-use crate::types::{BrokerId, Millis, TopicPartition};
 use crate::{Error, Result};
 
 /// Something done to the cluster from outside. [`Cluster`](crate::Cluster) documents each.

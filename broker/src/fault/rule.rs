@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use ktrial_wire::{ErrorCode, error_by_name, error_name, known_errors};
 
-use crate::api::{Api, Call, Subject};
-use crate::suggest::nearest;
+use crate::core::api::{Api, Call, Subject};
+use crate::text::suggest::nearest;
 use crate::{Error, Result};
 
 /// A failure to inject, and the requests that it strikes.
@@ -24,16 +24,16 @@ use crate::{Error, Result};
 #[must_use = "a rule does nothing until it is passed to `Cluster::add_fault`"]
 pub struct Rule {
     pub(crate) action: Action<String>,
-    pub(super) api: Option<Api>,
-    pub(super) client_id: Option<String>,
-    pub(super) transactional_id: Option<String>,
-    pub(super) group: Option<String>,
-    pub(super) topic: Option<String>,
-    pub(super) partition: Option<i32>,
-    pub(super) broker: Option<i32>,
-    pub(super) nonempty: bool,
-    pub(super) nth: u64,
-    pub(super) times: u64,
+    pub(crate) api: Option<Api>,
+    pub(crate) client_id: Option<String>,
+    pub(crate) transactional_id: Option<String>,
+    pub(crate) group: Option<String>,
+    pub(crate) topic: Option<String>,
+    pub(crate) partition: Option<i32>,
+    pub(crate) broker: Option<i32>,
+    pub(crate) nonempty: bool,
+    pub(crate) nth: u64,
+    pub(crate) times: u64,
 }
 
 /// `E` is an error's name until the rule is checked, and the error from then on.
@@ -50,7 +50,7 @@ pub(crate) enum Action<E = ErrorCode> {
 
 impl<E> Action<E> {
     /// Whether it keeps the request from the broker, for now or for good.
-    pub(super) fn intercepts(&self) -> bool {
+    pub(crate) fn intercepts(&self) -> bool {
         matches!(self, Self::Error(_) | Self::DropRequest | Self::Delay { .. } | Self::Hold)
     }
 
@@ -68,7 +68,7 @@ impl<E> Action<E> {
 }
 
 impl Rule {
-    pub(super) fn new(action: Action<String>) -> Self {
+    pub(crate) fn new(action: Action<String>) -> Self {
         Self {
             api: matches!(action, Action::HoldMarkers { .. }).then_some(Api::EndTxn),
             action,
@@ -176,7 +176,7 @@ impl Rule {
     }
 
     /// Refuses a rule that could never fire, and resolves its error's name.
-    pub(super) fn check(&self) -> Result<Action> {
+    pub(crate) fn check(&self) -> Result<Action> {
         let wrong_api =
             |field, api: Api| Error::field(field, format!("this works only with api {api}"));
         for (field, count) in [("nth", self.nth), ("times", self.times)] {
@@ -204,7 +204,7 @@ impl Rule {
         })
     }
 
-    pub(super) fn matches(&self, api: Api, call: &Call, subject: &Subject<'_>) -> bool {
+    pub(crate) fn matches(&self, api: Api, call: &Call, subject: &Subject<'_>) -> bool {
         let among = |wanted: &Option<String>, names: &[&str]| {
             wanted.as_deref().is_none_or(|name| names.contains(&name))
         };
@@ -220,7 +220,7 @@ impl Rule {
                     .any(|&(topic, index)| self.matches_partition(topic, index)))
     }
 
-    pub(super) fn matches_partition(&self, topic: &str, index: Option<i32>) -> bool {
+    pub(crate) fn matches_partition(&self, topic: &str, index: Option<i32>) -> bool {
         self.topic.as_deref().is_none_or(|wanted| wanted == topic)
             && self.partition.is_none_or(|wanted| Some(wanted) == index)
     }

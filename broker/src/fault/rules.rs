@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::rule::{Action, Rule};
-use crate::api::{Call, Request};
-use crate::log::Logs;
-use crate::types::Ticket;
+use crate::core::api::{Call, Request};
+use crate::core::log::Logs;
+use crate::core::types::Ticket;
 use crate::{Error, Result};
 
 #[derive(Debug, Default)]
@@ -20,14 +20,14 @@ pub(crate) struct ActiveRule {
     pub(crate) id: u64,
     pub(crate) rule: Rule,
     pub(crate) hits: u64,
-    pub(super) action: Action,
-    pub(super) holding: Vec<Held>,
+    pub(crate) action: Action,
+    pub(crate) holding: Vec<Held>,
     matches: u64,
 }
 
 /// What a rule keeps until it is released.
 #[derive(Debug)]
-pub(super) enum Held {
+pub(crate) enum Held {
     Request(Ticket),
     /// Those of a transactional id.
     Markers(Arc<str>),
@@ -40,7 +40,7 @@ impl ActiveRule {
 }
 
 impl Rules {
-    pub(super) fn add(&mut self, rule: Rule) -> Result<u64> {
+    pub(crate) fn add(&mut self, rule: Rule) -> Result<u64> {
         let action = rule.check()?;
         self.last_id += 1;
         let id = self.last_id;
@@ -57,24 +57,24 @@ impl Rules {
         self.active.get(&id).ok_or_else(|| Error::not_found("fault rule", id))
     }
 
-    pub(super) fn take_held(&mut self, id: u64) -> Result<Vec<Held>> {
+    pub(crate) fn take_held(&mut self, id: u64) -> Result<Vec<Held>> {
         let active = self.active.get_mut(&id).ok_or_else(|| Error::not_found("fault rule", id))?;
         Ok(std::mem::take(&mut active.holding))
     }
 
-    pub(super) fn remove(&mut self, id: u64) {
+    pub(crate) fn remove(&mut self, id: u64) {
         self.active.remove(&id);
     }
 
     /// Ids are not used again, so that an old handle cannot reach a new rule.
-    pub(super) fn clear(&mut self) {
+    pub(crate) fn clear(&mut self) {
         self.active.clear();
     }
 
     /// Counts a request against each rule that it matches, and gives the oldest that is due. Any
     /// other that is due fires on its next match. `nonempty` picks the rules for fetches that have
     /// found something; the others see a request when it arrives.
-    pub(super) fn fire(
+    pub(crate) fn fire(
         &mut self,
         call: &Call,
         request: &Request,

@@ -7,8 +7,8 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 
 use super::rule::{Action, Rule};
-use crate::api::Api;
-use crate::fields::Fields;
+use crate::core::api::Api;
+use crate::text::fields::Fields;
 use crate::{Error, Result};
 
 const FIELDS: &[&str] = &[

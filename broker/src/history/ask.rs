@@ -12,9 +12,9 @@ use ktrial_wire::{Attributes, Outcome};
 
 use super::event::{Ask, Commit, Read, SentOffset, Write, Written};
 use super::{Recorder, offsets_log};
-use crate::api::{FetchReply, Produce, Request, Response};
-use crate::log::{Inspected, Logs};
-use crate::types::{Producer, TopicPartition};
+use crate::core::api::{FetchReply, Produce, Request, Response};
+use crate::core::log::{Inspected, Logs};
+use crate::core::types::{Producer, TopicPartition};
 
 const FIRST_PRODUCE_THAT_ADDS_PARTITIONS: i16 = 12;
 

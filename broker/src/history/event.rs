@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use ktrial_wire::{Batch, ErrorCode, Outcome};
 
-use crate::fault::{ConnectionId, Operation};
-use crate::types::{Millis, Producer, Ticket, TopicPartition};
+use crate::core::types::{Millis, Producer, Ticket, TopicPartition};
+use crate::engine::ConnectionId;
+use crate::fault::Operation;
 use crate::{Api, Rule};
 
 #[derive(Debug)]

@@ -15,9 +15,9 @@ pub(crate) use narrate::verb;
 pub(crate) use recorder::{Arrival, Recorder};
 
 use crate::Api;
-use crate::log::InternalTopic;
+use crate::core::log::InternalTopic;
+use crate::core::types::{Millis, TopicPartition};
 use crate::text::printable;
-use crate::types::{Millis, TopicPartition};
 
 /// The latest requests, stored batches, faults and operations. Print it to read them.
 ///

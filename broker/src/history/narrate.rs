@@ -3,10 +3,10 @@
 use ktrial_wire::{Batch, Marker, Outcome, error_name};
 
 use super::event::{Ask, Commit, Exchange, What, Write, Written};
+use crate::core::log::InternalTopic;
+use crate::core::types::{Producer, TopicPartition};
 use crate::fault::{Action, Operation};
-use crate::log::InternalTopic;
 use crate::text::{counted, listed};
-use crate::types::{Producer, TopicPartition};
 
 pub(super) fn narrate(what: &What) -> String {
     match what {

@@ -7,11 +7,11 @@ use ktrial_wire::Attributes;
 
 use super::History;
 use super::event::{Answer, Ask, Event, Exchange, What, Written};
-use crate::api::{Call, Request, Response};
-use crate::env::Env;
-use crate::fault::ConnectionId;
-use crate::log::{InternalTopic, LogEvent};
-use crate::types::{Millis, TopicPartition};
+use crate::core::api::{Call, Request, Response};
+use crate::core::env::Env;
+use crate::core::log::{InternalTopic, LogEvent};
+use crate::core::types::{Millis, TopicPartition};
+use crate::engine::ConnectionId;
 use crate::{Api, Rule};
 
 #[derive(Debug)]

@@ -8,10 +8,10 @@ use ktrial_wire::{DecodeError, EncodeError, FrameError, FrameReader, decode_requ
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::sync::mpsc;
 
-use super::Engine;
-use crate::api::{Api, Response, unsupported_version};
-use crate::fault::{ConnectionId, Delivery};
-use crate::types::BrokerId;
+use crate::core::api::{Api, Response, unsupported_version};
+use crate::core::types::BrokerId;
+use crate::engine::Engine;
+use crate::engine::{ConnectionId, Delivery};
 
 /// Why the broker gave up on a connection.
 #[derive(Debug, thiserror::Error)]

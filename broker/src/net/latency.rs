@@ -11,7 +11,7 @@ use std::time::Duration;
 use tokio::io::{AsyncBufRead, AsyncRead, BufReader, ReadBuf};
 use tokio::time::{Instant, Sleep, sleep};
 
-use crate::ids::Ids;
+use crate::core::ids::Ids;
 
 const LONGEST_MS: u64 = 3;
 

@@ -7,10 +7,10 @@ use std::time::SystemTime;
 use ktrial_wire::Simulation;
 use tokio::io::{AsyncRead, AsyncWrite, DuplexStream, ReadHalf};
 
-use super::Engine;
 use super::connection::Connection;
 use super::latency::Latent;
-use crate::brokers::Broker;
+use crate::core::brokers::Broker;
+use crate::engine::Engine;
 
 /// About what a socket buffers.
 const STREAM_CAPACITY: usize = 256 * 1024;

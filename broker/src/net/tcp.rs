@@ -8,9 +8,9 @@ use std::time::Duration;
 
 use tokio::runtime::{self, Runtime};
 
-use super::Engine;
 use super::connection::Connection;
-use crate::types::BrokerId;
+use crate::core::types::BrokerId;
+use crate::engine::Engine;
 use crate::{Error, Result};
 
 /// How long to leave a listener alone when the process is out of descriptors.

@@ -8,10 +8,10 @@ use super::cause::Causes;
 use super::ledger::{Entry, Fate, Ledger, Offset};
 use super::report::{Case, Report};
 use super::{Kind, Promise, RecordRef, Tally};
+use crate::core::types::TopicPartition;
 use crate::history::{Ask, History};
-use crate::promise::Expected;
 use crate::text::{counted, preview};
-use crate::types::TopicPartition;
+use crate::verdict::promise::Expected;
 
 /// One record, under a promise's identity.
 #[derive(Clone, Copy)]

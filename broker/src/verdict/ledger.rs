@@ -7,9 +7,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use ktrial_wire::{Batch, ErrorCode, Marker, Outcome, Record};
 
+use crate::core::log::{ALREADY_CHECKED, InternalTopic};
+use crate::core::types::{Producer, Ticket, TopicPartition};
 use crate::history::{Ask, Commit, Event, Exchange, History, What, Written, offsets_log};
-use crate::log::{ALREADY_CHECKED, InternalTopic};
-use crate::types::{Producer, Ticket, TopicPartition};
 
 /// An index into [`Ledger::transactions`].
 pub(super) type TxnIndex = usize;

@@ -25,6 +25,7 @@ mod display;
 mod finding;
 mod ledger;
 mod page;
+pub(crate) mod promise;
 mod report;
 mod transactions;
 mod writes;

@@ -7,8 +7,8 @@ use ktrial_wire::{ErrorCode, Outcome};
 use super::ledger::{Ledger, Request, Transaction};
 use super::report::{Case, Report, records_of};
 use super::{Blame, Kind, RecordRef, advice};
+use crate::core::types::Producer;
 use crate::history::{Ask, Event, History, verb};
-use crate::types::Producer;
 
 pub(super) fn check<'a>(history: &'a History, ledger: &Ledger<'a>, report: &mut Report<'a>) {
     for transaction in &ledger.transactions {

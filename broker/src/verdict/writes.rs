@@ -8,8 +8,8 @@ use ktrial_wire::{Batch, Record};
 use super::ledger::{Entry, Fate, Ledger, Request};
 use super::report::{Case, Report, records_of};
 use super::{Blame, Kind, RecordRef, advice};
+use crate::core::log::ALREADY_CHECKED;
 use crate::history::{Ask, Event, Write, Written};
-use crate::log::ALREADY_CHECKED;
 use crate::text::preview;
 
 pub(super) fn check<'a>(ledger: &Ledger<'a>, report: &mut Report<'a>) {

@@ -7,10 +7,10 @@ use serde_json::{Value, json};
 
 use super::Verdict;
 use super::ledger::{Entry, Fate, Ledger};
+use crate::core::log::InternalTopic;
+use crate::core::types::TopicPartition;
 use crate::history::{History, What, verb};
-use crate::log::InternalTopic;
 use crate::text::{preview, printable};
-use crate::types::TopicPartition;
 
 impl History {
     /// One web page with a timeline of the clients, transactions, faults, findings and logs. It

@@ -1,0 +1,139 @@
+//! Taking the snapshot.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{
+    Broker, Group, Member, Partition, PartitionId, PendingOffset, Position, State, Topic,
+    Transaction, Writer,
+};
+use crate::FaultStatus;
+use crate::core::Core;
+use crate::core::log::{self, InternalTopic};
+use crate::core::txn::{Phase, Txn};
+use crate::core::types::TopicPartition;
+use crate::core::{brokers, group};
+use crate::engine::Gate;
+
+impl State {
+    pub(crate) fn of(gate: &Gate) -> Self {
+        let core = &gate.core;
+        let ids_by_producer = core.txns.iter().map(|(id, txn)| (txn.producer.id, id)).collect();
+        let camera = Camera { core, ids_by_producer };
+        let topics = core.env.logs.topics();
+        let topics = topics.filter(|topic| InternalTopic::named(&topic.name).is_none());
+        Self {
+            now_ms: core.env.now,
+            brokers: core.env.brokers.all().iter().map(broker).collect(),
+            topics: topics.map(|topic| camera.topic(topic)).collect(),
+            groups: core.groups.iter().filter_map(|(id, group)| camera.group(id, group)).collect(),
+            transactions: core.txns.iter().filter_map(|(id, txn)| camera.txn(id, txn)).collect(),
+            faults: gate.rules.iter().map(FaultStatus::of).collect(),
+            cut_off: gate.cut_off.iter().cloned().collect(),
+            connections: gate.connections(),
+            requests: gate.arrivals.clone(),
+        }
+    }
+}
+
+struct Camera<'a> {
+    core: &'a Core,
+    ids_by_producer: BTreeMap<i64, &'a str>,
+}
+
+impl Camera<'_> {
+    fn topic(&self, topic: &log::Topic) -> Topic {
+        let partition = |log: &log::Partition| Partition {
+            partition: log.id.index,
+            leader: log.leadership.leader(),
+            leader_epoch: log.leadership.epoch(),
+            start_offset: log.start_offset(),
+            stable_offset: log.stable_offset(),
+            end_offset: log.end_offset(),
+            held_by: log.producers.oldest_open().map(|(_, id)| self.writer(id, &log.id)),
+        };
+        Topic {
+            name: topic.name.to_string(),
+            partitions: topic.partitions.iter().map(partition).collect(),
+        }
+    }
+
+    fn writer(&self, producer_id: i64, written: &TopicPartition) -> Writer {
+        let id = self.ids_by_producer.get(&producer_id);
+        let unmarked = id.and_then(|id| self.core.txns.unmarked_partitions(id));
+        Writer {
+            producer_id,
+            transactional_id: id.map(|id| id.to_string()),
+            hanging: unmarked.is_none_or(|partitions| !partitions.contains(written)),
+        }
+    }
+
+    fn group(&self, id: &str, group: &group::Group) -> Option<Group> {
+        let (env, membership) = (&self.core.env, group.membership());
+        let shard = env.shard(InternalTopic::Offsets, id).ok()?;
+        let member = |view: group::MemberView<'_>| Member {
+            id: view.id.to_owned(),
+            instance_id: view.instance_id.map(str::to_owned),
+            client_id: view.client.id.clone(),
+            session_left_ms: group.session_end(view.id).map(|end| end.saturating_sub(env.now)),
+            partitions: view.partitions.iter().map(partition_id).collect(),
+        };
+        let mut topics: BTreeSet<_> = group.offsets().partitions().map(|id| &*id.topic).collect();
+        topics.extend(membership.subscribed_topics().unwrap_or_default());
+        let topics = topics.into_iter().filter_map(|name| env.logs.topic(name).ok());
+        let logs = topics.flat_map(|topic| &topic.partitions);
+        Some(Group {
+            id: id.to_owned(),
+            coordinator: shard.leadership.leader()?,
+            protocol: membership.kind().to_owned(),
+            state: membership.state().to_owned(),
+            generation: membership.generation(),
+            members: membership.members(&env.logs).into_iter().map(member).collect(),
+            awaited: membership.awaited().into_iter().map(str::to_owned).collect(),
+            offsets: logs.map(|log| self.position(group, &shard.id, log)).collect(),
+        })
+    }
+
+    fn position(
+        &self,
+        group: &group::Group,
+        shard: &TopicPartition,
+        log: &log::Partition,
+    ) -> Position {
+        let committed = group.offsets().get(&log.id).map(|offset| offset.offset);
+        let pending = group.offsets().pending_for(&log.id).map(|(producer_id, offset)| {
+            PendingOffset { offset: offset.offset, writer: self.writer(producer_id, shard) }
+        });
+        Position {
+            topic: log.id.topic.to_string(),
+            partition: log.id.index,
+            committed,
+            pending: pending.collect(),
+            lag: log.count_deliverable(committed.unwrap_or(0)),
+        }
+    }
+
+    fn txn(&self, id: &str, txn: &Txn) -> Option<Transaction> {
+        let env = &self.core.env;
+        let open = matches!(txn.phase, Phase::Ongoing | Phase::Prepare(_));
+        let since = if open && txn.started_at >= 0 { txn.started_at } else { txn.updated_at };
+        Some(Transaction {
+            transactional_id: id.to_owned(),
+            coordinator: env.coordinator(InternalTopic::Transactions, id).ok()?,
+            state: txn.phase.name().to_owned(),
+            open,
+            producer_id: txn.producer.id,
+            epoch: txn.producer.epoch,
+            age_ms: env.now.saturating_sub(since),
+            timeout_ms: txn.timeout_ms,
+            partitions: self.core.txns.unmarked_partitions(id)?.iter().map(partition_id).collect(),
+        })
+    }
+}
+
+fn broker(broker: &brokers::Broker) -> Broker {
+    Broker { id: broker.id, address: broker.address(), running: broker.running }
+}
+
+fn partition_id(id: &TopicPartition) -> PartitionId {
+    PartitionId { topic: id.topic.to_string(), partition: id.index }
+}

@@ -1,0 +1,129 @@
+//! AlterConfigs and IncrementalAlterConfigs. Only a topic's settings can change.
+
+use ktrial_wire::messages::{
+    AlterConfigsRequest, AlterConfigsResponse, IncrementalAlterConfigsRequest,
+    IncrementalAlterConfigsResponse, alter_configs_response, incremental_alter_configs_response,
+};
+use ktrial_wire::{ErrorCode, StrBytes};
+
+use super::describe_configs::TOPIC;
+use super::serve::{Serve, mentions};
+use super::{Call, Subject};
+use crate::core::Core;
+use crate::core::env::Env;
+use crate::core::log::Logs;
+use crate::core::refusal::Refusal;
+use crate::core::settings::Overrides;
+
+const SET: i8 = 0;
+const DELETE: i8 = 1;
+const APPEND: i8 = 2;
+const SUBTRACT: i8 = 3;
+
+/// A setting's name, an operation, and a value.
+type Change<'a> = (&'a str, i8, Option<&'a StrBytes>);
+
+/// The two requests have one shape and no common type. Only the incremental one keeps what a topic has.
+macro_rules! serve {
+    ($request:ty => $response:ident in $module:ident, keep: $keep:literal, $operation:expr) => {
+        impl Serve for $request {
+            type Response = $response;
+
+            fn serve(&self, call: &Call, core: &mut Core) -> Option<$response> {
+                let mentions =
+                    mentions(self.resources.iter().map(|it| (it.resource_type, &it.resource_name)));
+                let mut response = self.refuse(call.version, ErrorCode::InvalidRequest);
+                for (resource, result) in self.resources.iter().zip(&mut response.responses) {
+                    let target = (resource.resource_type, &resource.resource_name);
+                    let changes = resource.configs.iter();
+                    let changes: Vec<_> = changes
+                        .map(|it| (it.name.as_str(), $operation(it), it.value.as_ref()))
+                        .collect();
+                    let outcome = match mentions[&target] {
+                        1 => alter(&mut core.env, target, &changes, $keep, self.validate_only),
+                        _ => Err(invalid("the resource is named twice")),
+                    };
+                    result.error_code = outcome.as_ref().err().map_or(0, |it| it.error.code());
+                    result.error_message = outcome.err().and_then(|it| it.message).map(Into::into);
+                }
+                Some(response)
+            }
+
+            fn refuse(&self, _: i16, error: ErrorCode) -> $response {
+                let results = self.resources.iter().map(|resource| {
+                    $module::AlterConfigsResourceResponse::default()
+                        .with_resource_type(resource.resource_type)
+                        .with_resource_name(resource.resource_name.clone())
+                        .with_error_code(error.code())
+                });
+                $response::default().with_responses(results.collect())
+            }
+
+            fn error_codes(response: &$response) -> impl Iterator<Item = i16> {
+                response.responses.iter().map(|result| result.error_code)
+            }
+
+            fn subject<'a>(&'a self, _: &'a Logs) -> Subject<'a> {
+                let topics = self.resources.iter().filter(|it| it.resource_type == TOPIC);
+                topics.fold(Subject::default(), |subject, it| subject.with_topic(&it.resource_name))
+            }
+        }
+    };
+}
+
+serve!(AlterConfigsRequest => AlterConfigsResponse in alter_configs_response, keep: false, |_| SET);
+serve!(
+    IncrementalAlterConfigsRequest => IncrementalAlterConfigsResponse in incremental_alter_configs_response,
+    keep: true,
+    |change: &ktrial_wire::messages::incremental_alter_configs_request::AlterableConfig| change.config_operation
+);
+
+fn alter(
+    env: &mut Env,
+    (kind, name): (i8, &StrBytes),
+    changes: &[Change<'_>],
+    keep: bool,
+    validate_only: bool,
+) -> Result<(), Refusal> {
+    if mentions(changes.iter().map(|(setting, ..)| setting)).len() < changes.len() {
+        return Err(invalid("a setting is named twice"));
+    }
+    if changes.iter().any(|&(_, operation, value)| value.is_none() && operation != DELETE) {
+        return Err(invalid("a setting has no value"));
+    }
+    if kind != TOPIC {
+        return Err(invalid("only a topic's settings can change while ktrial runs"));
+    }
+    let topic = env.logs.topic(name);
+    let mut overrides =
+        topic.ok().filter(|_| keep).map(|it| it.overrides.clone()).unwrap_or_default();
+    changes.iter().try_for_each(|&change| apply(env, &mut overrides, change))?;
+    topic?;
+    if !validate_only {
+        let settings = env.settings.for_topic(&overrides);
+        env.logs.reconfigure(name, (overrides, settings), env.now);
+    }
+    Ok(())
+}
+
+fn apply(
+    env: &Env,
+    overrides: &mut Overrides,
+    (name, operation, value): Change<'_>,
+) -> Result<(), Refusal> {
+    let value = value.map_or("", |value| value.as_str());
+    let applied = match operation {
+        SET => overrides.set_for_topic(name, value),
+        DELETE => {
+            overrides.unset(name);
+            Ok(())
+        }
+        APPEND | SUBTRACT => overrides.edit_list(&env.settings, name, value, operation == APPEND),
+        _ => return Err(invalid("there is no such operation")),
+    };
+    applied.map_err(|error| Refusal::new(ErrorCode::InvalidConfig, error.to_string()))
+}
+
+fn invalid(message: &str) -> Refusal {
+    Refusal::new(ErrorCode::InvalidRequest, message)
+}

@@ -1,0 +1,138 @@
+//! CreateTopics.
+
+use std::collections::BTreeMap;
+
+use ktrial_wire::ErrorCode;
+use ktrial_wire::messages::create_topics_request::CreatableTopic;
+use ktrial_wire::messages::create_topics_response::{CreatableTopicConfigs, CreatableTopicResult};
+use ktrial_wire::messages::{CreateTopicsRequest, CreateTopicsResponse};
+
+use super::serve::{Serve, mentions, text};
+use super::{Call, Subject};
+use crate::core::Core;
+use crate::core::controller::{DEFAULT, Placement};
+use crate::core::env::Env;
+use crate::core::log::Logs;
+use crate::core::refusal::Refusal;
+use crate::core::settings::Overrides;
+
+/// The most that Kafka's controller creates in one request.
+const MAX_PARTITIONS_PER_REQUEST: i64 = 10_000;
+const METADATA_LOG: &str = "__cluster_metadata";
+
+impl Serve for CreateTopicsRequest {
+    type Response = CreateTopicsResponse;
+
+    fn serve(&self, call: &Call, core: &mut Core) -> Option<CreateTopicsResponse> {
+        let env = &mut core.env;
+        let size = |topic: &CreatableTopic| match (topic.assignments.len(), topic.num_partitions) {
+            (0, -1) => env.settings.num_partitions.into(),
+            (0, partitions) => partitions.max(0).into(),
+            (assigned, _) => assigned as i64,
+        };
+        let mut mentions = mentions(self.topics.iter().map(|topic| &topic.name));
+        let distinct = self.topics.iter().filter(|topic| mentions[&topic.name] == 1);
+        if distinct.map(size).sum::<i64>() > MAX_PARTITIONS_PER_REQUEST {
+            return Some(self.refuse(call.version, ErrorCode::PolicyViolation));
+        }
+        let results = self.topics.iter().filter_map(|topic| {
+            let created = match mentions.remove(&topic.name)? {
+                _ if topic.name.as_str() == METADATA_LOG => Err(invalid("that name is reserved")),
+                1 => create(env, topic, self.validate_only),
+                _ => Err(invalid("the request names this topic more than once")),
+            };
+            Some(created.unwrap_or_else(failed).with_name(topic.name.clone()))
+        });
+        Some(CreateTopicsResponse::default().with_topics(results.collect()))
+    }
+
+    fn refuse(&self, _: i16, error: ErrorCode) -> CreateTopicsResponse {
+        let results =
+            self.topics.iter().map(|topic| failed(error.into()).with_name(topic.name.clone()));
+        CreateTopicsResponse::default().with_topics(results.collect())
+    }
+
+    fn error_codes(response: &CreateTopicsResponse) -> impl Iterator<Item = i16> {
+        response.topics.iter().map(|topic| topic.error_code)
+    }
+
+    fn subject<'a>(&'a self, _: &'a Logs) -> Subject<'a> {
+        self.topics
+            .iter()
+            .fold(Subject::default(), |subject, topic| subject.with_topic(&topic.name))
+    }
+}
+
+fn create(
+    env: &mut Env,
+    topic: &CreatableTopic,
+    validate_only: bool,
+) -> Result<CreatableTopicResult, Refusal> {
+    env.check_new_topic_name(&topic.name)?;
+    let overrides = overrides(topic)?;
+    let placement = match topic.assignments.is_empty() {
+        true => env.place(topic.num_partitions, topic.replication_factor)?,
+        false => chosen_placement(env, topic)?,
+    };
+    let configs = env.settings.describe_topic(&overrides).into_iter().map(|setting| {
+        CreatableTopicConfigs::default()
+            .with_name(text(setting.name))
+            .with_value(Some(
+                overrides.get(setting.name).map_or(setting.value, str::to_owned).into(),
+            ))
+            .with_config_source(setting.source as i8)
+    });
+    let result = CreatableTopicResult::default()
+        .with_error_message(None)
+        .with_num_partitions(placement.len() as i32)
+        .with_replication_factor(placement.first().map_or(0, Vec::len) as i16)
+        .with_configs(Some(configs.collect()));
+    Ok(result.with_topic_id(match validate_only {
+        true => env.ids.uuid(),
+        false => env.insert_topic(&topic.name, placement, overrides),
+    }))
+}
+
+fn overrides(topic: &CreatableTopic) -> Result<Overrides, Refusal> {
+    let mut overrides = Overrides::default();
+    // Of two values for one setting, only the last is checked.
+    let last: BTreeMap<_, _> = topic.configs.iter().map(|it| (&it.name, &it.value)).collect();
+    for config in &topic.configs {
+        let set = match config.value.as_ref().and(last[&config.name].as_ref()) {
+            Some(value) => {
+                overrides.set_for_topic(&config.name, value).map_err(|error| error.to_string())
+            }
+            None => Err(format!("{} has no value", config.name)),
+        };
+        set.map_err(|message| Refusal::new(ErrorCode::InvalidConfig, message))?;
+    }
+    Ok(overrides)
+}
+
+fn chosen_placement(env: &Env, topic: &CreatableTopic) -> Result<Placement, Refusal> {
+    if topic.replication_factor != DEFAULT || topic.num_partitions != i32::from(DEFAULT) {
+        return Err(invalid("with an assignment, the partition and replica counts must be -1"));
+    }
+    let mut assignments: Vec<_> = topic.assignments.iter().collect();
+    assignments.sort_by_key(|assignment| assignment.partition_index);
+    if !assignments.iter().zip(0..).all(|(assignment, index)| assignment.partition_index == index) {
+        let message = "the partitions must be numbered from 0, without gaps or repeats";
+        return Err(Refusal::new(ErrorCode::InvalidReplicaAssignment, message));
+    }
+    let placement = assignments
+        .iter()
+        .map(|chosen| chosen.broker_ids.iter().map(|id| id.0).collect())
+        .collect();
+    env.check_placement(&placement)?;
+    Ok(placement)
+}
+
+fn invalid(message: &str) -> Refusal {
+    Refusal::new(ErrorCode::InvalidRequest, message)
+}
+
+fn failed(refusal: Refusal) -> CreatableTopicResult {
+    CreatableTopicResult::default()
+        .with_error_code(refusal.error.code())
+        .with_error_message(refusal.message.map(Into::into))
+}

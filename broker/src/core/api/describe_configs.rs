@@ -1,0 +1,100 @@
+//! DescribeConfigs, for topics and brokers.
+
+use ktrial_wire::ErrorCode;
+use ktrial_wire::messages::describe_configs_request::DescribeConfigsResource;
+use ktrial_wire::messages::describe_configs_response::{
+    DescribeConfigsResourceResult, DescribeConfigsResult, DescribeConfigsSynonym,
+};
+use ktrial_wire::messages::{DescribeConfigsRequest, DescribeConfigsResponse};
+
+use super::serve::{Serve, text};
+use super::{Call, Subject};
+use crate::core::Core;
+use crate::core::env::Env;
+use crate::core::log::{Logs, check_topic_name};
+use crate::core::refusal::Refusal;
+use crate::core::settings::Described;
+
+pub(super) const TOPIC: i8 = 2;
+pub(super) const BROKER: i8 = 4;
+
+impl Serve for DescribeConfigsRequest {
+    type Response = DescribeConfigsResponse;
+
+    fn serve(&self, call: &Call, core: &mut Core) -> Option<DescribeConfigsResponse> {
+        Some(answer(self, |resource| describe(&core.env, call, resource)))
+    }
+
+    fn refuse(&self, _: i16, error: ErrorCode) -> DescribeConfigsResponse {
+        answer(self, |_| Err(error.into()))
+    }
+
+    fn error_codes(response: &DescribeConfigsResponse) -> impl Iterator<Item = i16> {
+        response.results.iter().map(|result| result.error_code)
+    }
+
+    fn subject<'a>(&'a self, _: &'a Logs) -> Subject<'a> {
+        let topics = self.resources.iter().filter(|resource| resource.resource_type == TOPIC);
+        topics.fold(Subject::default(), |subject, topic| subject.with_topic(&topic.resource_name))
+    }
+}
+
+fn describe(
+    env: &Env,
+    call: &Call,
+    resource: &DescribeConfigsResource,
+) -> Result<Vec<Described>, Refusal> {
+    match (resource.resource_type, resource.resource_name.as_str()) {
+        (TOPIC, name) => {
+            check_topic_name(name)?;
+            Ok(env.settings.describe_topic(&env.logs.topic(name)?.overrides))
+        }
+        (BROKER, "") => Ok(env.settings.describe_cluster_wide()),
+        (BROKER, id) if id.parse() == Ok(call.broker) => Ok(env.settings.describe_broker()),
+        _ => Err(Refusal::new(ErrorCode::InvalidRequest, "ask for a topic, or for this broker")),
+    }
+}
+
+fn answer(
+    request: &DescribeConfigsRequest,
+    describe: impl Fn(&DescribeConfigsResource) -> Result<Vec<Described>, Refusal>,
+) -> DescribeConfigsResponse {
+    let results = request.resources.iter().map(|resource| {
+        let result = DescribeConfigsResult::default()
+            .with_resource_type(resource.resource_type)
+            .with_resource_name(resource.resource_name.clone());
+        let keys = resource.configuration_keys.as_deref().unwrap_or_default();
+        match describe(resource) {
+            Ok(mut settings) => {
+                settings.retain(|setting| {
+                    keys.is_empty() || keys.iter().any(|key| **key == *setting.name)
+                });
+                let entry = |setting| {
+                    entry(setting, request.include_synonyms)
+                        .with_read_only(resource.resource_type == BROKER)
+                };
+                result.with_configs(settings.iter().map(entry).collect())
+            }
+            Err(Refusal { error, message }) => {
+                result.with_error_code(error.code()).with_error_message(message.map(Into::into))
+            }
+        }
+    });
+    DescribeConfigsResponse::default().with_results(results.collect())
+}
+
+fn entry(setting: &Described, with_synonyms: bool) -> DescribeConfigsResourceResult {
+    let synonyms = setting.origins.iter().filter(|_| with_synonyms).map(|(name, value, source)| {
+        DescribeConfigsSynonym::default()
+            .with_name(text(name))
+            .with_value(Some(text(value)))
+            .with_source(*source as i8)
+    });
+    DescribeConfigsResourceResult::default()
+        .with_name(text(setting.name))
+        .with_value(Some(text(&setting.value)))
+        .with_config_source(setting.source as i8)
+        .with_config_type(setting.type_code)
+        .with_synonyms(synonyms.collect())
+        .with_documentation(None)
+}

@@ -1,0 +1,79 @@
+//! DescribeGroups, which knows only classic groups. Any other is "Dead".
+
+use ktrial_wire::ErrorCode;
+use ktrial_wire::messages::describe_groups_response::{DescribedGroup, DescribedGroupMember};
+use ktrial_wire::messages::{DescribeGroupsRequest, DescribeGroupsResponse};
+
+use super::groups::GROUP_OPERATIONS;
+use super::serve::{Serve, text};
+use super::{Call, Subject};
+use crate::core::Core;
+use crate::core::group::{Classic, Group, Membership};
+use crate::core::log::Logs;
+
+const FIRST_VERSION_WITH_NOT_FOUND: i16 = 6;
+
+impl Serve for DescribeGroupsRequest {
+    type Response = DescribeGroupsResponse;
+
+    fn serve(&self, call: &Call, core: &mut Core) -> Option<DescribeGroupsResponse> {
+        let dead = || DescribedGroup::default().with_group_state("Dead".into());
+        Some(answer(self, |id| {
+            Ok(match core.groups.find(&core.env, call.broker, id)?.map(Group::membership) {
+                Some(Membership::Classic(group)) => describe(group),
+                _ if call.version < FIRST_VERSION_WITH_NOT_FOUND => dead(),
+                _ => dead()
+                    .with_error_code(ErrorCode::GroupIdNotFound.code())
+                    .with_error_message(Some("there is no classic group with this id".into())),
+            })
+        }))
+    }
+
+    fn refuse(&self, _: i16, error: ErrorCode) -> DescribeGroupsResponse {
+        answer(self, |_| Err(error))
+    }
+
+    fn error_codes(response: &DescribeGroupsResponse) -> impl Iterator<Item = i16> {
+        response.groups.iter().map(|group| group.error_code)
+    }
+
+    fn subject<'a>(&'a self, _: &'a Logs) -> Subject<'a> {
+        self.groups.iter().fold(Subject::default(), |subject, id| subject.with_group(id))
+    }
+}
+
+/// Only a stable group shows its protocol and its members' metadata.
+fn describe(group: &Classic) -> DescribedGroup {
+    let protocol = group.protocol().filter(|_| group.is_stable());
+    let members = group.seats().map(|(id, seat)| {
+        let enrolment = &seat.enrolment;
+        let metadata = protocol.and_then(|name| enrolment.protocols.metadata(name));
+        DescribedGroupMember::default()
+            .with_member_id(text(id))
+            .with_group_instance_id(enrolment.instance_id.as_deref().map(text))
+            .with_client_id(text(&enrolment.client.id))
+            .with_client_host(text(&enrolment.client.host))
+            .with_member_metadata(metadata.cloned().unwrap_or_default())
+            .with_member_assignment(seat.assignment.clone())
+    });
+    DescribedGroup::default()
+        .with_group_state(group.state().into())
+        .with_protocol_type(text(group.protocol_type()))
+        .with_protocol_data(text(protocol.unwrap_or_default()))
+        .with_members(members.collect())
+}
+
+fn answer(
+    request: &DescribeGroupsRequest,
+    describe: impl Fn(&str) -> Result<DescribedGroup, ErrorCode>,
+) -> DescribeGroupsResponse {
+    let groups = request.groups.iter().map(|id| {
+        let mut group = describe(id)
+            .unwrap_or_else(|error| DescribedGroup::default().with_error_code(error.code()));
+        if request.include_authorized_operations && group.error_code == 0 {
+            group.authorized_operations = GROUP_OPERATIONS;
+        }
+        group.with_group_id(id.clone())
+    });
+    DescribeGroupsResponse::default().with_groups(groups.collect())
+}

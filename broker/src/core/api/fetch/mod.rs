@@ -1,0 +1,88 @@
+//! Fetch. No fetch session is ever granted, which the protocol allows, so every fetch is full.
+
+mod plan;
+mod reply;
+mod waiting;
+
+use std::iter::once;
+
+use ktrial_wire::ErrorCode;
+use ktrial_wire::messages::FetchRequest;
+
+use plan::Plan;
+pub(crate) use reply::FetchReply;
+use reply::{Fetched, FetchedTopic};
+pub(crate) use waiting::WaitingFetches;
+
+use super::serve::{Serve, find_topic};
+use super::{Call, Subject};
+use crate::core::Core;
+use crate::core::log::Logs;
+use crate::core::types::Isolation;
+
+/// The session epochs of a full fetch: one that wants no session, and one that asks for a new one.
+const FULL_FETCH_EPOCHS: [i32; 2] = [-1, 0];
+
+impl Serve for FetchRequest {
+    type Response = FetchReply;
+
+    fn serve(&self, call: &Call, core: &mut Core) -> Option<FetchReply> {
+        if !FULL_FETCH_EPOCHS.contains(&self.session_epoch) {
+            return Some(FetchReply {
+                error: Some(ErrorCode::FetchSessionIdNotFound),
+                ..FetchReply::default()
+            });
+        }
+        let Some(isolation) = Isolation::from_level(self.isolation_level) else {
+            return Some(self.refuse(call.version, ErrorCode::UnknownServerError));
+        };
+        let plan = Plan::new(self, call, isolation, &core.env);
+        if self.max_wait_ms <= 0 || plan.is_ready(&core.env) {
+            return Some(plan.read(&core.env));
+        }
+        core.fetches.park(call.ticket, plan, core.env.now.saturating_add(self.max_wait_ms.into()));
+        None
+    }
+
+    /// Only errors about the session go at the top: a client drops a response that has one there.
+    fn refuse(&self, _: i16, error: ErrorCode) -> FetchReply {
+        use ErrorCode::{
+            FetchSessionIdNotFound, FetchSessionTopicIdError, InvalidFetchSessionEpoch,
+        };
+
+        let topics = self.topics.iter().map(|topic| FetchedTopic {
+            name: topic.topic.as_str().into(),
+            id: topic.topic_id,
+            partitions: topic
+                .partitions
+                .iter()
+                .map(|wanted| Fetched::failed(wanted.partition, error))
+                .collect(),
+        });
+        let about_session = matches!(
+            error,
+            FetchSessionIdNotFound | InvalidFetchSessionEpoch | FetchSessionTopicIdError
+        );
+        FetchReply {
+            error: about_session.then_some(error),
+            topics: topics.collect(),
+            new_leaders: Vec::new(),
+        }
+    }
+
+    fn error_codes(reply: &FetchReply) -> impl Iterator<Item = i16> {
+        let partitions = reply.topics.iter().flat_map(|topic| &topic.partitions);
+        once(reply.error)
+            .chain(partitions.map(|fetched| fetched.error))
+            .flatten()
+            .map(|error| error.code())
+    }
+
+    fn subject<'a>(&'a self, logs: &'a Logs) -> Subject<'a> {
+        self.topics.iter().fold(Subject::default(), |subject, topic| {
+            let known = find_topic(logs, &topic.topic, topic.topic_id);
+            let name = known.map_or(topic.topic.as_str(), |known| &known.name);
+            subject.with_partitions(name, topic.partitions.iter().map(|wanted| wanted.partition))
+        })
+    }
+}

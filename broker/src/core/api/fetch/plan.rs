@@ -1,0 +1,197 @@
+//! What a fetch wants, whether there is enough of it yet, and reading it.
+
+use std::sync::Arc;
+
+use ktrial_wire::ErrorCode;
+use ktrial_wire::messages::FetchRequest;
+use uuid::Uuid;
+
+use super::reply::{FetchReply, Fetched, FetchedTopic};
+use crate::core::api::Call;
+use crate::core::api::serve::find_topic;
+use crate::core::env::Env;
+use crate::core::log::{Allowance, NO_EPOCH, Partition, Topic};
+use crate::core::types::{BrokerId, Isolation, TopicPartition};
+
+const FIRST_VERSION_WITH_TOPIC_IDS: i16 = 13;
+const FIRST_VERSION_WITH_LEADER_HINTS: i16 = 16;
+
+#[derive(Debug)]
+pub(super) struct Plan {
+    broker: BrokerId,
+    version: i16,
+    isolation: Isolation,
+    min_bytes: usize,
+    max_bytes: usize,
+    topics: Vec<WantedTopic>,
+}
+
+#[derive(Debug)]
+struct WantedTopic {
+    name: Arc<str>,
+    id: Uuid,
+    partitions: Vec<Wanted>,
+}
+
+#[derive(Debug)]
+struct Wanted {
+    index: i32,
+    offset: i64,
+    max_bytes: usize,
+    leader_epoch: i32,
+    last_fetched_epoch: i32,
+}
+
+impl Plan {
+    pub(super) fn new(
+        request: &FetchRequest,
+        call: &Call,
+        isolation: Isolation,
+        env: &Env,
+    ) -> Self {
+        let size = |bytes: i32| usize::try_from(bytes).unwrap_or(0);
+        let topics = request.topics.iter().map(|topic| {
+            let known = find_topic(&env.logs, &topic.topic, topic.topic_id);
+            let partitions = topic.partitions.iter().map(|wanted| Wanted {
+                index: wanted.partition,
+                offset: wanted.fetch_offset,
+                max_bytes: size(wanted.partition_max_bytes),
+                leader_epoch: wanted.current_leader_epoch,
+                last_fetched_epoch: wanted.last_fetched_epoch,
+            });
+            WantedTopic {
+                name: known
+                    .map_or_else(|_| topic.topic.as_str().into(), |known| known.name.clone()),
+                id: topic.topic_id,
+                partitions: partitions.collect(),
+            }
+        });
+        let max_bytes = size(request.max_bytes.min(env.settings.fetch_max_bytes));
+        Self {
+            broker: call.broker,
+            version: call.version,
+            isolation,
+            min_bytes: size(request.min_bytes).min(max_bytes),
+            max_bytes,
+            topics: topics.collect(),
+        }
+    }
+
+    pub(super) fn partitions(&self) -> impl Iterator<Item = TopicPartition> {
+        self.topics.iter().flat_map(|topic| {
+            topic
+                .partitions
+                .iter()
+                .map(|wanted| TopicPartition { topic: topic.name.clone(), index: wanted.index })
+        })
+    }
+
+    /// Whether there are enough bytes, or there is something that the client should hear at once.
+    /// A partition that does not exist is no reason to hurry, unless none does.
+    pub(super) fn is_ready(&self, env: &Env) -> bool {
+        let mut available = None;
+        for topic in &self.topics {
+            let Ok(known) = self.find(env, topic) else { continue };
+            for wanted in &topic.partitions {
+                let Ok(partition) = known.partition(wanted.index) else { continue };
+                let readable = partition.start_offset()..=partition.visible_end(self.isolation);
+                if self.check(partition, wanted) != Ok(None) || !readable.contains(&wanted.offset) {
+                    return true;
+                }
+                let bytes = partition.readable_bytes(wanted.offset, self.isolation);
+                *available.get_or_insert(0) += bytes.min(wanted.max_bytes.max(1));
+            }
+        }
+        available.is_none_or(|available| available >= self.min_bytes)
+    }
+
+    pub(super) fn read(&self, env: &Env) -> FetchReply {
+        let mut reply = FetchReply::default();
+        let mut charged = 0;
+        let mut batches_left = env.settings.max_fetch_batches;
+        for topic in &self.topics {
+            let known = self.find(env, topic);
+            let read = |wanted: &Wanted| {
+                let partition = match known.and_then(|known| known.partition(wanted.index)) {
+                    Ok(found) => found,
+                    Err(error) => return Fetched::unknown(wanted.index, error),
+                };
+                let allowance = Allowance {
+                    bytes: wanted.max_bytes.min(self.max_bytes.saturating_sub(charged)),
+                    batches: batches_left,
+                    at_least_one: charged == 0,
+                };
+                let fetched = self.read_partition(partition, wanted, allowance);
+                charged += fetched.excerpt.charged_bytes;
+                batches_left -= fetched.excerpt.batches.len();
+                fetched
+            };
+            let partitions = topic.partitions.iter().map(read).collect();
+            reply.topics.push(FetchedTopic { name: topic.name.clone(), id: topic.id, partitions });
+        }
+        let fetched = || reply.topics.iter().flat_map(|topic| &topic.partitions);
+        let is_hinted =
+            |id| fetched().any(|fetched| fetched.leader.is_some_and(|(leader, _)| leader == id));
+        reply.new_leaders =
+            env.brokers.running().filter(|broker| is_hinted(broker.id)).cloned().collect();
+        reply
+    }
+
+    fn find<'a>(&self, env: &'a Env, topic: &WantedTopic) -> Result<&'a Topic, ErrorCode> {
+        match self.version {
+            FIRST_VERSION_WITH_TOPIC_IDS.. => env.logs.topic_by_id(topic.id),
+            _ => env.logs.topic(&topic.name),
+        }
+    }
+
+    /// Checks both epochs. Gives the epoch and offset at which the client's log diverges, if it does.
+    fn check(
+        &self,
+        partition: &Partition,
+        wanted: &Wanted,
+    ) -> Result<Option<(i32, i64)>, ErrorCode> {
+        partition.leadership.check(self.broker, wanted.leader_epoch)?;
+        if wanted.last_fetched_epoch <= NO_EPOCH {
+            return Ok(None);
+        }
+        let end = partition.end_of_epoch(wanted.last_fetched_epoch);
+        let end = end.filter(|_| wanted.offset >= partition.start_offset());
+        let (epoch, end_offset) = end.ok_or(ErrorCode::OffsetOutOfRange)?;
+        Ok((epoch < wanted.last_fetched_epoch || end_offset < wanted.offset)
+            .then_some((epoch, end_offset)))
+    }
+
+    fn read_partition(
+        &self,
+        partition: &Partition,
+        wanted: &Wanted,
+        allowance: Allowance,
+    ) -> Fetched {
+        let read = || {
+            let diverging = self.check(partition, wanted)?;
+            let excerpt = match diverging {
+                Some(_) => Default::default(),
+                None => partition.read(wanted.offset, self.isolation, allowance)?,
+            };
+            Ok(Fetched {
+                index: wanted.index,
+                error: None,
+                start_offset: partition.start_offset(),
+                stable_offset: partition.stable_offset(),
+                end_offset: partition.end_offset(),
+                excerpt,
+                diverging,
+                leader: None,
+            })
+        };
+        read().unwrap_or_else(|error| {
+            let moved =
+                matches!(error, ErrorCode::NotLeaderOrFollower | ErrorCode::FencedLeaderEpoch);
+            let leader = partition.leadership.leader();
+            let leader =
+                leader.filter(|_| moved && self.version >= FIRST_VERSION_WITH_LEADER_HINTS);
+            let leader = leader.map(|leader| (leader, partition.leadership.epoch()));
+            Fetched { leader, ..Fetched::failed(wanted.index, error) }
+        })
+    }
+}

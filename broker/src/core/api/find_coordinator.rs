@@ -1,0 +1,79 @@
+//! FindCoordinator: the broker that serves a group or a transactional id.
+
+use std::iter::once;
+
+use ktrial_wire::messages::find_coordinator_response::Coordinator;
+use ktrial_wire::messages::{FindCoordinatorRequest, FindCoordinatorResponse};
+use ktrial_wire::{ErrorCode, StrBytes};
+
+use super::serve::{Serve, code_of, text};
+use super::{Call, Subject};
+use crate::core::Core;
+use crate::core::brokers::Broker;
+use crate::core::log::{InternalTopic, Logs};
+
+const GROUP: i8 = 0;
+const TRANSACTION: i8 = 1;
+const FIRST_BATCHED_VERSION: i16 = 4;
+
+impl Serve for FindCoordinatorRequest {
+    type Response = FindCoordinatorResponse;
+
+    fn serve(&self, call: &Call, core: &mut Core) -> Option<FindCoordinatorResponse> {
+        let topic = match self.key_type {
+            GROUP => InternalTopic::Offsets,
+            TRANSACTION => InternalTopic::Transactions,
+            _ => return Some(self.refuse(call.version, ErrorCode::InvalidRequest)),
+        };
+        Some(answer(self, call.version, |key| {
+            let coordinator = core.env.coordinator(topic, key)?;
+            core.env.brokers.get(coordinator).ok_or(ErrorCode::CoordinatorNotAvailable)
+        }))
+    }
+
+    fn refuse(&self, version: i16, error: ErrorCode) -> FindCoordinatorResponse {
+        answer(self, version, |_| Err(error))
+    }
+
+    fn error_codes(response: &FindCoordinatorResponse) -> impl Iterator<Item = i16> {
+        once(response.error_code).chain(response.coordinators.iter().map(|found| found.error_code))
+    }
+
+    fn subject<'a>(&'a self, _: &'a Logs) -> Subject<'a> {
+        let keys = once(&self.key).chain(&self.coordinator_keys).map(StrBytes::as_str);
+        let add = if self.key_type == GROUP {
+            Subject::with_group
+        } else {
+            Subject::with_transactional_id
+        };
+        keys.filter(|key| !key.is_empty()).fold(Subject::default(), add)
+    }
+}
+
+fn answer<'a>(
+    request: &FindCoordinatorRequest,
+    version: i16,
+    find: impl Fn(&str) -> Result<&'a Broker, ErrorCode>,
+) -> FindCoordinatorResponse {
+    let describe = |key: &StrBytes| {
+        let found = find(key);
+        let (id, host, port) =
+            found.map_or((-1, "", -1), |broker| (broker.id, &broker.host, broker.port.into()));
+        Coordinator::default()
+            .with_key(key.clone())
+            .with_error_code(code_of(&found))
+            .with_node_id(id.into())
+            .with_host(text(host))
+            .with_port(port)
+    };
+    let response = FindCoordinatorResponse::default();
+    if version >= FIRST_BATCHED_VERSION {
+        return response.with_coordinators(request.coordinator_keys.iter().map(describe).collect());
+    }
+    let found = describe(&request.key);
+    response
+        .with_error_code(found.error_code)
+        .with_node_id(found.node_id)
+        .with_host(found.host)
+        .with_port(found.port)
+}

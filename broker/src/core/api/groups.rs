@@ -1,0 +1,132 @@
+//! What the files of the group requests share.
+
+use std::collections::BTreeMap;
+
+use ktrial_wire::messages::TopicName;
+use ktrial_wire::{ErrorCode, StrBytes};
+
+use super::serve::{code_of, text};
+use super::{Call, Response, join_group, sync_group};
+use crate::core::Core;
+use crate::core::env::Env;
+use crate::core::group::{Claim, Client, Offset, Parked, Reply, Turn};
+use crate::core::log::Logs;
+use crate::core::types::{Ticket, TopicPartition};
+
+/// READ, DELETE, DESCRIBE, DESCRIBE_CONFIGS and ALTER_CONFIGS, as bits: all that a group allows.
+pub(super) const GROUP_OPERATIONS: i32 = 1 << 3 | 1 << 6 | 1 << 8 | 1 << 10 | 1 << 11;
+
+/// The answer to a JoinGroup or SyncGroup.
+pub(crate) fn group_response(reply: Reply) -> (Ticket, Response) {
+    match reply {
+        Reply::Join(request, joined) => {
+            (request.ticket, join_group::response(request.version, joined).into())
+        }
+        Reply::Sync(request, synced) => (request.ticket, sync_group::response(synced).into()),
+    }
+}
+
+/// Most requests need a group id, but for old clients' sake a few take an empty one.
+pub(super) fn check_group_id(id: &str) -> Result<(), ErrorCode> {
+    if id.is_empty() { Err(ErrorCode::InvalidGroupId) } else { Ok(()) }
+}
+
+/// Works on a group whose id must not be empty.
+pub(super) fn with_group<T>(
+    core: &mut Core,
+    call: &Call,
+    id: &str,
+    work: impl FnOnce(&mut Turn<'_>) -> Result<T, ErrorCode>,
+) -> Result<T, ErrorCode> {
+    check_group_id(id)?;
+    core.groups.serve(&mut core.env, call.broker, id, work)
+}
+
+pub(super) fn claim<'a>(
+    member_id: &'a str,
+    instance_id: &'a Option<StrBytes>,
+    generation: i32,
+) -> Claim<'a> {
+    Claim { member_id, instance_id: instance_id.as_deref(), generation }
+}
+
+pub(super) fn parked(call: &Call) -> Parked {
+    Parked { ticket: call.ticket, version: call.version }
+}
+
+pub(super) fn client(call: &Call) -> Client {
+    Client { id: call.client_id.to_string(), host: call.client_host.to_string() }
+}
+
+pub(super) fn new_offset(
+    env: &Env,
+    offset: i64,
+    leader_epoch: i32,
+    metadata: &Option<StrBytes>,
+) -> Offset {
+    let metadata = metadata.as_deref().unwrap_or_default().to_owned();
+    Offset { offset, leader_epoch, metadata, committed_at: env.now, expires_at: None }
+}
+
+/// How each partition of a request fared.
+#[derive(Default)]
+pub(super) struct Outcomes(Vec<(TopicPartition, Result<(), ErrorCode>)>);
+
+impl Outcomes {
+    pub(super) fn all_failed(
+        partitions: impl Iterator<Item = TopicPartition>,
+        error: ErrorCode,
+    ) -> Self {
+        Self(partitions.map(|partition| (partition, Err(error))).collect())
+    }
+
+    /// Passes a partition that exists, and refuses one that does not.
+    pub(super) fn screen(&mut self, logs: &Logs, partition: &TopicPartition) -> bool {
+        logs.partition(partition).map_err(|error| self.push(partition.clone(), Err(error))).is_ok()
+    }
+
+    pub(super) fn push(&mut self, partition: TopicPartition, outcome: Result<(), ErrorCode>) {
+        self.0.push((partition, outcome));
+    }
+
+    /// Each topic's partitions and error codes, in the order in which they were settled.
+    pub(super) fn by_topic(self) -> impl Iterator<Item = (TopicName, Vec<(i32, i16)>)> {
+        let mut places = BTreeMap::new();
+        let mut topics = Vec::<(TopicName, Vec<_>)>::new();
+        for (TopicPartition { topic, index }, outcome) in self.0 {
+            let place = *places.entry(topic).or_insert_with_key(|topic| {
+                topics.push((text(topic), Vec::new()));
+                topics.len() - 1
+            });
+            topics[place].1.push((index, code_of(&outcome)));
+        }
+        topics.into_iter()
+    }
+}
+
+/// Has `store` commit those offsets that can be. It is not called if none of the partitions exists.
+pub(super) fn commit_offsets(
+    core: &mut Core,
+    mut offsets: Vec<(TopicPartition, Offset)>,
+    store: impl FnOnce(&mut Core, Vec<(TopicPartition, Offset)>) -> Result<(), ErrorCode>,
+) -> Outcomes {
+    let mut outcomes = Outcomes::default();
+    offsets.retain(|(partition, _)| outcomes.screen(&core.env.logs, partition));
+    if offsets.is_empty() {
+        return outcomes;
+    }
+    // Despite the setting's name, Kafka measures the metadata as a Java string.
+    let limit = core.env.settings.offset_metadata_max_bytes;
+    let fits = |offset: &Offset| offset.metadata.encode_utf16().count() <= limit;
+    let checked: Vec<_> =
+        offsets.iter().map(|(partition, offset)| (partition.clone(), fits(offset))).collect();
+    offsets.retain(|(_, offset)| fits(offset));
+    let stored = store(core, offsets);
+    for (partition, fits) in checked {
+        outcomes.push(
+            partition,
+            stored.and(fits.then_some(()).ok_or(ErrorCode::OffsetMetadataTooLarge)),
+        );
+    }
+    outcomes
+}

@@ -1,0 +1,46 @@
+//! ListGroups. Each broker lists the groups that it coordinates.
+
+use std::collections::BTreeSet;
+use std::iter::once;
+
+use ktrial_wire::ErrorCode;
+use ktrial_wire::messages::list_groups_response::ListedGroup;
+use ktrial_wire::messages::{ListGroupsRequest, ListGroupsResponse};
+
+use super::Call;
+use super::serve::{Serve, text};
+use crate::core::Core;
+use crate::core::log::InternalTopic;
+
+impl Serve for ListGroupsRequest {
+    type Response = ListGroupsResponse;
+
+    fn serve(&self, call: &Call, core: &mut Core) -> Option<ListGroupsResponse> {
+        let states: BTreeSet<_> =
+            self.states_filter.iter().map(|state| state.trim().to_lowercase()).collect();
+        let kinds: BTreeSet<_> = self.types_filter.iter().map(|kind| kind.to_lowercase()).collect();
+        let passes = |filter: &BTreeSet<_>, name: &str| {
+            filter.is_empty() || filter.contains(&name.to_lowercase())
+        };
+        let groups = core.groups.iter().filter_map(|(id, group)| {
+            core.env.check_coordinator(InternalTopic::Offsets, id, call.broker).ok()?;
+            let group = group.membership();
+            (passes(&states, group.state()) && passes(&kinds, group.kind())).then(|| {
+                ListedGroup::default()
+                    .with_group_id(text(id))
+                    .with_protocol_type(text(group.protocol_type()))
+                    .with_group_state(group.state().into())
+                    .with_group_type(group.kind().into())
+            })
+        });
+        Some(ListGroupsResponse::default().with_groups(groups.collect()))
+    }
+
+    fn refuse(&self, _: i16, error: ErrorCode) -> ListGroupsResponse {
+        ListGroupsResponse::default().with_error_code(error.code())
+    }
+
+    fn error_codes(response: &ListGroupsResponse) -> impl Iterator<Item = i16> {
+        once(response.error_code)
+    }
+}

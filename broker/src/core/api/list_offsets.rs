@@ -1,0 +1,121 @@
+//! ListOffsets: the ends of a partition, and offsets by timestamp.
+
+use std::collections::BTreeSet;
+
+use ktrial_wire::ErrorCode;
+use ktrial_wire::messages::list_offsets_request::ListOffsetsPartition;
+use ktrial_wire::messages::list_offsets_response::{
+    ListOffsetsPartitionResponse, ListOffsetsTopicResponse,
+};
+use ktrial_wire::messages::{ListOffsetsRequest, ListOffsetsResponse};
+
+use super::serve::{Serve, code_of, led_partition};
+use super::{Call, Subject};
+use crate::core::Core;
+use crate::core::log::{Located, Logs, Partition};
+use crate::core::types::Isolation;
+
+const LATEST: i64 = -1;
+const EARLIEST: i64 = -2;
+const MAX_TIMESTAMP: i64 = -3;
+const EARLIEST_LOCAL: i64 = -4;
+const LATEST_TIERED: i64 = -5;
+
+const CONSUMER_REPLICA_ID: i32 = -1;
+
+impl Serve for ListOffsetsRequest {
+    type Response = ListOffsetsResponse;
+
+    fn serve(&self, call: &Call, core: &mut Core) -> Option<ListOffsetsResponse> {
+        let isolation = match Isolation::from_level(self.isolation_level) {
+            None => return Some(self.refuse(call.version, ErrorCode::UnknownServerError)),
+            Some(isolation) if self.replica_id == CONSUMER_REPLICA_ID => isolation,
+            Some(_) => Isolation::Uncommitted,
+        };
+        let (mut seen, mut repeated) = (BTreeSet::new(), BTreeSet::new());
+        for topic in &self.topics {
+            let named =
+                topic.partitions.iter().map(|wanted| (topic.name.as_str(), wanted.partition_index));
+            repeated.extend(named.filter(|partition| !seen.insert(*partition)));
+        }
+        Some(answer(self, call.version, |topic, wanted| {
+            if repeated.contains(&(topic, wanted.partition_index)) {
+                return Err(ErrorCode::InvalidRequest);
+            }
+            let first_version = match wanted.timestamp {
+                EARLIEST.. => 1,
+                MAX_TIMESTAMP => 7,
+                EARLIEST_LOCAL => 8,
+                LATEST_TIERED => 9,
+                _ => i16::MAX,
+            };
+            if call.version < first_version {
+                return Err(ErrorCode::UnsupportedVersion);
+            }
+            let partition = (topic, wanted.partition_index);
+            let partition = led_partition(&core.env, call, partition, wanted.current_leader_epoch)?;
+            Ok(locate(partition, wanted.timestamp, isolation))
+        }))
+    }
+
+    fn refuse(&self, version: i16, error: ErrorCode) -> ListOffsetsResponse {
+        answer(self, version, |_, _| Err(error))
+    }
+
+    fn error_codes(response: &ListOffsetsResponse) -> impl Iterator<Item = i16> {
+        response.topics.iter().flat_map(|topic| &topic.partitions).map(|result| result.error_code)
+    }
+
+    fn subject<'a>(&'a self, _: &'a Logs) -> Subject<'a> {
+        self.topics.iter().fold(Subject::default(), |subject, topic| {
+            subject.with_partitions(
+                &topic.name,
+                topic.partitions.iter().map(|wanted| wanted.partition_index),
+            )
+        })
+    }
+}
+
+fn locate(partition: &Partition, timestamp: i64, isolation: Isolation) -> Option<Located> {
+    let end = partition.visible_end(isolation);
+    let edge = |offset, leader_epoch| Some(Located { offset, timestamp: -1, leader_epoch });
+    match timestamp {
+        LATEST => edge(end, partition.leadership.epoch()),
+        EARLIEST | EARLIEST_LOCAL => {
+            edge(partition.start_offset(), partition.leadership.epoch_at(partition.start_offset()))
+        }
+        LATEST_TIERED => None,
+        MAX_TIMESTAMP => partition.locate_newest().filter(|found| found.offset < end),
+        _ => partition.locate(timestamp).filter(|found| found.offset < end),
+    }
+}
+
+fn answer(
+    request: &ListOffsetsRequest,
+    version: i16,
+    find: impl Fn(&str, &ListOffsetsPartition) -> Result<Option<Located>, ErrorCode>,
+) -> ListOffsetsResponse {
+    let mut answered = BTreeSet::new();
+    let topics = request.topics.iter().map(|topic| {
+        let partitions = topic
+            .partitions
+            .iter()
+            .filter(|it| answered.insert((&topic.name, it.partition_index)))
+            .map(|wanted| {
+                let found = find(&topic.name, wanted);
+                let result = ListOffsetsPartitionResponse::default()
+                    .with_partition_index(wanted.partition_index)
+                    .with_error_code(code_of(&found));
+                let Ok(Some(found)) = found else { return result };
+                let leader_epoch = if version >= 4 { found.leader_epoch } else { -1 };
+                result
+                    .with_offset(found.offset)
+                    .with_timestamp(found.timestamp)
+                    .with_leader_epoch(leader_epoch)
+            });
+        ListOffsetsTopicResponse::default()
+            .with_name(topic.name.clone())
+            .with_partitions(partitions.collect())
+    });
+    ListOffsetsResponse::default().with_topics(topics.collect())
+}

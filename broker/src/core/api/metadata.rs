@@ -1,0 +1,161 @@
+//! Metadata: the brokers, and who leads each partition.
+
+use std::collections::BTreeSet;
+use std::iter::once;
+
+use ktrial_wire::ErrorCode;
+use ktrial_wire::messages::metadata_request::MetadataRequestTopic;
+use ktrial_wire::messages::metadata_response::{
+    MetadataResponseBroker, MetadataResponsePartition, MetadataResponseTopic,
+};
+use ktrial_wire::messages::{MetadataRequest, MetadataResponse};
+
+use super::serve::{Serve, text};
+use super::{Call, Subject};
+use crate::core::Core;
+use crate::core::controller::DEFAULT;
+use crate::core::env::Env;
+use crate::core::log::{InternalTopic, Logs, Partition, Topic, check_topic_name};
+use crate::core::settings::Overrides;
+
+pub(super) const CLUSTER_ID: &str = "ktrial-emulated-kafkaA";
+/// Everyone may do everything. These are the bits of every operation on each kind of resource.
+pub(super) const TOPIC_OPERATIONS: i32 = 0b1101_1111_1000;
+pub(super) const CLUSTER_OPERATIONS: i32 = 0b1_1111_1010_0000;
+
+impl Serve for MetadataRequest {
+    type Response = MetadataResponse;
+
+    fn serve(&self, call: &Call, core: &mut Core) -> Option<MetadataResponse> {
+        let env = &mut core.env;
+        let uses_id =
+            |topic: &MetadataRequestTopic| topic.name.is_none() || !topic.topic_id.is_nil();
+        let mut topics = match self.topics.as_deref() {
+            Some(wanted) if call.version < 12 && wanted.iter().any(uses_id) => {
+                return Some(self.refuse(call.version, ErrorCode::InvalidRequest));
+            }
+            Some(wanted) if wanted.iter().any(|topic| !topic.topic_id.is_nil()) => {
+                by_id(env, wanted)
+            }
+            Some(wanted) if !wanted.is_empty() || call.version > 0 => {
+                by_name(env, wanted, self.allow_auto_topic_creation)
+            }
+            _ => env.logs.topics().map(|topic| describe(env, topic)).collect(),
+        };
+        if self.include_topic_authorized_operations {
+            for topic in topics.iter_mut().filter(|topic| topic.name.is_some()) {
+                topic.topic_authorized_operations = TOPIC_OPERATIONS;
+            }
+        }
+        let brokers = env.brokers.running().map(|broker| {
+            MetadataResponseBroker::default()
+                .with_node_id(broker.id.into())
+                .with_host(text(&broker.host))
+                .with_port(broker.port.into())
+        });
+        let mut response = MetadataResponse::default()
+            .with_brokers(brokers.collect())
+            .with_cluster_id(Some(text(CLUSTER_ID)))
+            .with_controller_id(call.broker.into())
+            .with_topics(topics);
+        if self.include_cluster_authorized_operations {
+            response.cluster_authorized_operations = CLUSTER_OPERATIONS;
+        }
+        Some(response)
+    }
+
+    fn refuse(&self, _: i16, error: ErrorCode) -> MetadataResponse {
+        let topics = self.topics.iter().flatten().map(|topic| {
+            failed(error)
+                .with_name(Some(topic.name.clone().unwrap_or_default()))
+                .with_topic_id(topic.topic_id)
+        });
+        MetadataResponse::default().with_error_code(error.code()).with_topics(topics.collect())
+    }
+
+    fn error_codes(response: &MetadataResponse) -> impl Iterator<Item = i16> {
+        once(response.error_code).chain(response.topics.iter().map(|topic| topic.error_code))
+    }
+
+    fn subject<'a>(&'a self, logs: &'a Logs) -> Subject<'a> {
+        let names = self.topics.iter().flatten().filter_map(|topic| {
+            match logs.topic_by_id(topic.topic_id) {
+                Ok(known) => Some(&*known.name),
+                Err(_) => topic.name.as_ref().map(|name| name.as_str()),
+            }
+        });
+        names.fold(Subject::default(), Subject::with_topic)
+    }
+}
+
+/// One id makes Kafka ignore all the names.
+fn by_id(env: &Env, wanted: &[MetadataRequestTopic]) -> Vec<MetadataResponseTopic> {
+    let ids: BTreeSet<_> =
+        wanted.iter().map(|topic| topic.topic_id).filter(|id| !id.is_nil()).collect();
+    let lookup = |id| match env.logs.topic_by_id(id) {
+        Ok(topic) => describe(env, topic),
+        Err(error) => failed(error).with_name(None).with_topic_id(id),
+    };
+    ids.into_iter().map(lookup).collect()
+}
+
+fn by_name(
+    env: &mut Env,
+    wanted: &[MetadataRequestTopic],
+    may_create: bool,
+) -> Vec<MetadataResponseTopic> {
+    let mut seen = BTreeSet::new();
+    let names =
+        wanted.iter().filter_map(|topic| topic.name.as_ref()).filter(|name| seen.insert(*name));
+    let lookup = |name: &ktrial_wire::messages::TopicName| {
+        if let Ok(topic) = env.logs.topic(name) {
+            return describe(env, topic);
+        }
+        // Kafka creates a topic in the background, so the request that causes it never sees it.
+        let error = check_topic_name(name)
+            .err()
+            .map_or(ErrorCode::UnknownTopicOrPartition, |bad| bad.error);
+        if may_create
+            && env.settings.auto_create_topics
+            && let Err(refusal) =
+                env.create_topic(name, DEFAULT.into(), DEFAULT, Overrides::default())
+        {
+            tracing::warn!(reason = refusal.message, "a topic was not created automatically");
+        }
+        failed(error).with_name(Some(name.clone()))
+    };
+    names.map(lookup).collect()
+}
+
+fn failed(error: ErrorCode) -> MetadataResponseTopic {
+    MetadataResponseTopic::default().with_error_code(error.code())
+}
+
+fn describe(env: &Env, topic: &Topic) -> MetadataResponseTopic {
+    MetadataResponseTopic::default()
+        .with_name(Some(text(&topic.name)))
+        .with_topic_id(topic.id)
+        .with_is_internal(InternalTopic::named(&topic.name).is_some())
+        .with_partitions(
+            topic.partitions.iter().map(|partition| describe_partition(env, partition)).collect(),
+        )
+}
+
+pub(super) fn describe_partition(env: &Env, partition: &Partition) -> MetadataResponsePartition {
+    let leadership = &partition.leadership;
+    let replicas = leadership.replicas().iter().copied();
+    MetadataResponsePartition::default()
+        .with_error_code(if leadership.leader().is_some() {
+            0
+        } else {
+            ErrorCode::LeaderNotAvailable.code()
+        })
+        .with_partition_index(partition.id.index)
+        .with_leader_id(leadership.leader().unwrap_or(-1).into())
+        .with_leader_epoch(leadership.epoch())
+        .with_replica_nodes(replicas.clone().map(Into::into).collect())
+        .with_isr_nodes(leadership.in_sync(&env.brokers).map(Into::into).collect())
+        .with_offline_replicas(
+            replicas.filter(|&id| !env.brokers.is_running(id)).map(Into::into).collect(),
+        )
+}

@@ -1,0 +1,219 @@
+//! One file for each request: wire types in, calls to the core, wire types out.
+
+mod add_offsets_to_txn;
+mod add_partitions_to_txn;
+mod alter_configs;
+mod api_versions;
+mod consumer_group_describe;
+mod consumer_group_heartbeat;
+mod create_partitions;
+mod create_topics;
+mod delete_groups;
+mod delete_records;
+mod delete_topics;
+mod describe_cluster;
+mod describe_configs;
+mod describe_groups;
+mod describe_producers;
+mod describe_topic_partitions;
+mod describe_transactions;
+mod end_txn;
+mod fetch;
+mod find_coordinator;
+mod groups;
+mod heartbeat;
+mod init_producer_id;
+mod join_group;
+mod leave_group;
+mod limits;
+mod list_groups;
+mod list_offsets;
+mod list_transactions;
+mod metadata;
+mod offset_commit;
+mod offset_delete;
+mod offset_fetch;
+mod offset_for_leader_epoch;
+mod produce;
+mod serve;
+mod sync_group;
+mod txn_offset_commit;
+mod write_txn_markers;
+
+use bytes::Bytes;
+use ktrial_wire::protocol::VersionRange;
+use ktrial_wire::{DecodeError, EncodeError, ErrorCode, Frame, messages as wire};
+
+pub(crate) use api_versions::unsupported_version;
+pub(crate) use fetch::{FetchReply, WaitingFetches};
+pub(crate) use groups::group_response;
+pub(crate) use produce::Produce;
+pub(crate) use serve::{Call, DecodeLimits, Subject};
+use serve::{Inbound, Outbound, Serve};
+
+use crate::core::Core;
+use crate::core::log::Logs;
+
+/// Declares the requests that are served, and so also those that are advertised.
+macro_rules! served {
+    ($($api:ident: $request:ty => $response:ty,)*) => {
+        /// A Kafka request that ktrial serves.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[derive(serde::Serialize, serde::Deserialize)]
+        #[non_exhaustive]
+        pub enum Api {
+            $(
+                #[doc = concat!("The ", stringify!($api), " request.")]
+                $api,
+            )*
+        }
+
+        impl Api {
+            pub(crate) const ALL: &[Self] = &[$(Self::$api),*];
+
+            /// The name that Kafka's protocol guide gives the request, such as `EndTxn`.
+            pub fn name(self) -> &'static str {
+                match self {
+                    $(Self::$api => stringify!($api),)*
+                }
+            }
+
+            pub(crate) fn key(self) -> wire::ApiKey {
+                match self {
+                    $(Self::$api => wire::ApiKey::$api,)*
+                }
+            }
+
+            pub(crate) fn versions(self) -> VersionRange {
+                match self {
+                    $(Self::$api => <$request as Inbound>::VERSIONS,)*
+                }
+            }
+
+            pub(crate) fn decode(
+                self,
+                body: Bytes,
+                version: i16,
+                limits: DecodeLimits,
+            ) -> Result<Request, DecodeError> {
+                match self {
+                    $(Self::$api => Inbound::read(body, version, limits).map(Request::$api),)*
+                }
+            }
+        }
+
+        #[derive(Clone, Debug)]
+        pub(crate) enum Request {
+            $($api($request),)*
+        }
+
+        impl Request {
+            pub(crate) fn api(&self) -> Api {
+                match self {
+                    $(Self::$api(_) => Api::$api,)*
+                }
+            }
+
+            /// See [`Serve::serve`].
+            pub(crate) fn serve(&self, call: &Call, core: &mut Core) -> Option<Response> {
+                match self {
+                    $(Self::$api(request) => request.serve(call, core).map(Response::$api),)*
+                }
+            }
+
+            /// See [`Serve::refuse`].
+            pub(crate) fn refuse(&self, version: i16, error: ErrorCode) -> Response {
+                match self {
+                    $(Self::$api(request) => Response::$api(request.refuse(version, error)),)*
+                }
+            }
+
+            /// See [`Serve::subject`].
+            pub(crate) fn subject<'a>(&'a self, logs: &'a Logs) -> Subject<'a> {
+                match self {
+                    $(Self::$api(request) => request.subject(logs),)*
+                }
+            }
+        }
+
+        #[derive(Clone, Debug)]
+        pub(crate) enum Response {
+            $($api($response),)*
+        }
+
+        impl Response {
+            /// The first error anywhere in the response.
+            pub(crate) fn error(&self) -> Option<ErrorCode> {
+                match self {
+                    $(Self::$api(response) => {
+                        <$request>::error_codes(response).find_map(ErrorCode::try_from_code)
+                    })*
+                }
+            }
+
+            pub(crate) fn encode(&self, version: i16, correlation_id: i32) -> Result<Frame, EncodeError> {
+                match self {
+                    $(Self::$api(response) => response.write(version, correlation_id),)*
+                }
+            }
+        }
+
+        $(impl From<$response> for Response {
+            fn from(response: $response) -> Self {
+                Self::$api(response)
+            }
+        })*
+    };
+}
+
+served! {
+    Produce: Produce => wire::ProduceResponse,
+    Fetch: wire::FetchRequest => FetchReply,
+    ListOffsets: wire::ListOffsetsRequest => wire::ListOffsetsResponse,
+    Metadata: wire::MetadataRequest => wire::MetadataResponse,
+    OffsetCommit: wire::OffsetCommitRequest => wire::OffsetCommitResponse,
+    OffsetFetch: wire::OffsetFetchRequest => wire::OffsetFetchResponse,
+    FindCoordinator: wire::FindCoordinatorRequest => wire::FindCoordinatorResponse,
+    JoinGroup: wire::JoinGroupRequest => wire::JoinGroupResponse,
+    Heartbeat: wire::HeartbeatRequest => wire::HeartbeatResponse,
+    LeaveGroup: wire::LeaveGroupRequest => wire::LeaveGroupResponse,
+    SyncGroup: wire::SyncGroupRequest => wire::SyncGroupResponse,
+    DescribeGroups: wire::DescribeGroupsRequest => wire::DescribeGroupsResponse,
+    ListGroups: wire::ListGroupsRequest => wire::ListGroupsResponse,
+    ApiVersions: wire::ApiVersionsRequest => wire::ApiVersionsResponse,
+    CreateTopics: wire::CreateTopicsRequest => wire::CreateTopicsResponse,
+    DeleteTopics: wire::DeleteTopicsRequest => wire::DeleteTopicsResponse,
+    DeleteRecords: wire::DeleteRecordsRequest => wire::DeleteRecordsResponse,
+    InitProducerId: wire::InitProducerIdRequest => wire::InitProducerIdResponse,
+    OffsetForLeaderEpoch: wire::OffsetForLeaderEpochRequest => wire::OffsetForLeaderEpochResponse,
+    AddPartitionsToTxn: wire::AddPartitionsToTxnRequest => wire::AddPartitionsToTxnResponse,
+    AddOffsetsToTxn: wire::AddOffsetsToTxnRequest => wire::AddOffsetsToTxnResponse,
+    EndTxn: wire::EndTxnRequest => wire::EndTxnResponse,
+    WriteTxnMarkers: wire::WriteTxnMarkersRequest => wire::WriteTxnMarkersResponse,
+    TxnOffsetCommit: wire::TxnOffsetCommitRequest => wire::TxnOffsetCommitResponse,
+    DescribeConfigs: wire::DescribeConfigsRequest => wire::DescribeConfigsResponse,
+    AlterConfigs: wire::AlterConfigsRequest => wire::AlterConfigsResponse,
+    CreatePartitions: wire::CreatePartitionsRequest => wire::CreatePartitionsResponse,
+    DeleteGroups: wire::DeleteGroupsRequest => wire::DeleteGroupsResponse,
+    IncrementalAlterConfigs: wire::IncrementalAlterConfigsRequest => wire::IncrementalAlterConfigsResponse,
+    OffsetDelete: wire::OffsetDeleteRequest => wire::OffsetDeleteResponse,
+    DescribeCluster: wire::DescribeClusterRequest => wire::DescribeClusterResponse,
+    DescribeProducers: wire::DescribeProducersRequest => wire::DescribeProducersResponse,
+    DescribeTransactions: wire::DescribeTransactionsRequest => wire::DescribeTransactionsResponse,
+    ListTransactions: wire::ListTransactionsRequest => wire::ListTransactionsResponse,
+    ConsumerGroupHeartbeat: wire::ConsumerGroupHeartbeatRequest => wire::ConsumerGroupHeartbeatResponse,
+    ConsumerGroupDescribe: wire::ConsumerGroupDescribeRequest => wire::ConsumerGroupDescribeResponse,
+    DescribeTopicPartitions: wire::DescribeTopicPartitionsRequest => wire::DescribeTopicPartitionsResponse,
+}
+
+impl Api {
+    pub(crate) fn with_key(key: wire::ApiKey) -> Option<Self> {
+        Self::ALL.iter().copied().find(|api| api.key() == key)
+    }
+}
+
+impl std::fmt::Display for Api {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.pad(self.name())
+    }
+}

@@ -1,0 +1,268 @@
+//! Produce: verifying or adding partitions for a transaction, then appending.
+
+mod request;
+
+use ktrial_wire::messages::ProduceResponse;
+use ktrial_wire::messages::produce_response::{
+    BatchIndexAndErrorMessage, NodeEndpoint, PartitionProduceResponse, TopicProduceResponse,
+};
+use ktrial_wire::{Attributes, BatchHeader, ErrorCode};
+
+pub(crate) use request::Produce;
+use request::Write;
+
+use super::serve::{Serve, find_topic, text};
+use super::{Call, Subject};
+use crate::core::env::Env;
+use crate::core::log::{Inspected, InternalTopic, Logs, NO_EPOCH, Rejection};
+use crate::core::refusal::Refusal;
+use crate::core::types::{Producer, TopicPartition};
+use crate::core::{Core, Dialect};
+
+const FIRST_VERSION_WITH_LEADER_HINTS: i16 = 10;
+const FIRST_VERSION_WITH_TXN_V2: i16 = 12;
+const FIRST_VERSION_WITH_TOPIC_IDS: i16 = 13;
+const ACKS_ALL: i16 = -1;
+
+/// A write that nothing has been found wrong with so far, or its refusal.
+type Pending<'a> = Result<(TopicPartition, &'a Inspected), Refusal>;
+
+impl Serve for Produce {
+    type Response = ProduceResponse;
+
+    fn serve(&self, call: &Call, core: &mut Core) -> Option<ProduceResponse> {
+        // Kafka first looks for a transactional batch, and gives up on one that it cannot frame.
+        for write in &self.writes {
+            let error = match &write.transactional {
+                Err(Refusal { error: error @ ErrorCode::CorruptMessage, .. }) => *error,
+                Ok(true) if self.transactional_id.is_some() => break,
+                Ok(true) => ErrorCode::TransactionalIdAuthorizationFailed,
+                _ => continue,
+            };
+            return Some(self.refuse(call.version, error));
+        }
+        let mut pending: Vec<_> =
+            self.writes.iter().map(|write| resolve(&core.env, call, write)).collect();
+        if let Err(error) = self.enlist(call, core, &mut pending) {
+            return Some(self.refuse(call.version, error));
+        }
+        let mut response = ProduceResponse::default();
+        for (write, pending) in self.writes.iter().zip(pending) {
+            let mut result = match pending {
+                Ok((partition, batch)) => self.append(call, &mut core.env, &partition, batch),
+                Err(refusal) => failed(refusal.into()),
+            };
+            if result.error_code == ErrorCode::NotLeaderOrFollower.code()
+                && call.version >= FIRST_VERSION_WITH_LEADER_HINTS
+            {
+                hint_at_leader(&core.env, write, &mut result, &mut response.node_endpoints);
+            }
+            push(&mut response, write, result);
+        }
+        Some(response)
+    }
+
+    fn refuse(&self, _: i16, error: ErrorCode) -> ProduceResponse {
+        let mut response = ProduceResponse::default();
+        self.refuse_in(&mut response, error);
+        response
+    }
+
+    fn error_codes(response: &ProduceResponse) -> impl Iterator<Item = i16> {
+        response
+            .responses
+            .iter()
+            .flat_map(|topic| &topic.partition_responses)
+            .map(|result| result.error_code)
+    }
+
+    fn subject<'a>(&'a self, logs: &'a Logs) -> Subject<'a> {
+        Subject {
+            transactional_ids: self.transactional_id.iter().map(|id| id.as_str()).collect(),
+            partitions: self
+                .writes
+                .iter()
+                .map(|write| (write.topic(logs), Some(write.partition)))
+                .collect(),
+            ..Subject::default()
+        }
+    }
+}
+
+impl Produce {
+    /// Makes every write of this request fail in `response`, in place of any result it has there.
+    pub(crate) fn refuse_in(&self, response: &mut ProduceResponse, error: ErrorCode) {
+        let answered = !response.responses.is_empty();
+        for write in &self.writes {
+            for topic in
+                response.responses.iter_mut().filter(|topic| answered && is_topic_of(write, topic))
+            {
+                topic.partition_responses.retain(|result| result.index != write.partition);
+            }
+            push(response, write, failed(error.into()));
+        }
+    }
+
+    /// Refuses those of the transactional writes that the coordinator does not clear.
+    fn enlist(
+        &self,
+        call: &Call,
+        core: &mut Core,
+        pending: &mut [Pending<'_>],
+    ) -> Result<(), ErrorCode> {
+        let Some(id) = &self.transactional_id else { return Ok(()) };
+        let (mut writer, mut positions, mut writes) = (None, Vec::new(), Vec::new());
+        for (position, write) in pending.iter().enumerate() {
+            let Ok((partition, sent)) = write else { continue };
+            let header = sent.batch.header();
+            let Some(producer) = Producer::of(header).filter(|_| is_transactional(header)) else {
+                continue;
+            };
+            if *writer.get_or_insert(producer) != producer {
+                return Err(ErrorCode::InvalidProducerIdMapping);
+            }
+            positions.push(position);
+            writes.push((partition.clone(), header.base_sequence));
+        }
+        let Some(producer) = writer else { return Ok(()) };
+        let dialect = Dialect::of(call.version, FIRST_VERSION_WITH_TXN_V2);
+        for (position, cleared) in
+            positions.into_iter().zip(core.enlist((id, producer), &writes, dialect))
+        {
+            if let Err(refusal) = cleared {
+                pending[position] = Err(as_produce_error(refusal, dialect));
+            }
+        }
+        Ok(())
+    }
+
+    fn append(
+        &self,
+        call: &Call,
+        env: &mut Env,
+        id: &TopicPartition,
+        batch: &Inspected,
+    ) -> PartitionProduceResponse {
+        if !(ACKS_ALL..=1).contains(&self.acks) {
+            return failed(ErrorCode::InvalidRequiredAcks.into());
+        }
+        // Kafka lets this one client id write to the internal topics.
+        if InternalTopic::named(&id.topic).is_some() && &*call.client_id != "__admin_client" {
+            let message = format!("only the broker writes to {}", id.topic);
+            return failed(Refusal::new(ErrorCode::InvalidTopicException, message).into());
+        }
+        let stored = self
+            .check_replicas(env, id)
+            .and_then(|()| env.logs.produce(id, batch.clone(), env.now));
+        let start_offset = env.logs.partition(id).map_or(-1, |partition| partition.start_offset());
+        match stored {
+            Ok(stored) => PartitionProduceResponse::default()
+                .with_base_offset(stored.base_offset)
+                .with_log_append_time_ms(stored.append_time.unwrap_or(-1))
+                .with_log_start_offset(start_offset),
+            Err(rejection) => {
+                let Refusal { error, message } = &rejection.refusal;
+                tracing::warn!(partition = %id, %error, reason = message, "a batch was refused");
+                let unreadable = matches!(
+                    error,
+                    ErrorCode::MessageTooLarge
+                        | ErrorCode::RecordListTooLarge
+                        | ErrorCode::CorruptMessage
+                );
+                failed(rejection).with_log_start_offset(if unreadable { -1 } else { start_offset })
+            }
+        }
+    }
+
+    fn check_replicas(&self, env: &Env, id: &TopicPartition) -> Result<(), Rejection> {
+        let topic = env.logs.topic(&id.topic)?;
+        let leadership = &topic.partition(id.index)?.leadership;
+        let needed = topic.settings.min_in_sync_replicas.min(leadership.replicas().len());
+        if self.acks == ACKS_ALL && leadership.in_sync(&env.brokers).count() < needed {
+            return Err(ErrorCode::NotEnoughReplicas.into());
+        }
+        Ok(())
+    }
+}
+
+fn is_transactional(batch: &BatchHeader) -> bool {
+    batch.attributes.has(Attributes::TRANSACTIONAL)
+}
+
+fn resolve<'a>(env: &Env, call: &Call, write: &'a Write) -> Pending<'a> {
+    let topic = match call.version {
+        FIRST_VERSION_WITH_TOPIC_IDS.. => env.logs.topic_by_id(write.topic_id)?,
+        _ => env.logs.topic(&write.topic_name)?,
+    };
+    let partition = topic.partition(write.partition)?;
+    let batch = write.batch.as_ref().map_err(|Refusal { error, message }| {
+        tracing::warn!(partition = %partition.id, %error, reason = message, "a batch was unreadable");
+        *error
+    })?;
+    partition.leadership.check(call.broker, NO_EPOCH)?;
+    Ok((partition.id.clone(), batch))
+}
+
+/// Producers do not expect a coordinator's errors from Produce, so they get one that they retry.
+fn as_produce_error(refusal: Refusal, dialect: Dialect) -> Refusal {
+    match refusal.error {
+        ErrorCode::ConcurrentTransactions if dialect == Dialect::V2 => refusal,
+        error @ (ErrorCode::ConcurrentTransactions | ErrorCode::CoordinatorNotAvailable) => {
+            let message = format!(
+                "the transaction cannot be verified yet: {}",
+                ktrial_wire::error_name(error)
+            );
+            Refusal::new(ErrorCode::NotEnoughReplicas, message)
+        }
+        _ => refusal,
+    }
+}
+
+fn hint_at_leader(
+    env: &Env,
+    write: &Write,
+    result: &mut PartitionProduceResponse,
+    endpoints: &mut Vec<NodeEndpoint>,
+) {
+    let topic = find_topic(&env.logs, &write.topic_name, write.topic_id);
+    let Ok(partition) = topic.and_then(|topic| topic.partition(write.partition)) else { return };
+    let Some(leader) = partition.leadership.leader().and_then(|id| env.brokers.get(id)) else {
+        return;
+    };
+    result.current_leader.leader_id = leader.id.into();
+    result.current_leader.leader_epoch = partition.leadership.epoch();
+    if endpoints.iter().all(|endpoint| endpoint.node_id != leader.id) {
+        let endpoint = NodeEndpoint::default().with_node_id(leader.id.into());
+        endpoints.push(endpoint.with_host(text(&leader.host)).with_port(leader.port.into()));
+    }
+}
+
+fn failed(Rejection { refusal, records }: Rejection) -> PartitionProduceResponse {
+    let records = records.into_iter().map(|(index, fault)| {
+        BatchIndexAndErrorMessage::default()
+            .with_batch_index(index)
+            .with_batch_index_error_message(Some(fault.into()))
+    });
+    PartitionProduceResponse::default()
+        .with_error_code(refusal.error.code())
+        .with_error_message(refusal.message.map(Into::into))
+        .with_record_errors(records.collect())
+        .with_base_offset(-1)
+}
+
+fn is_topic_of(write: &Write, topic: &TopicProduceResponse) -> bool {
+    topic.name == write.topic_name && topic.topic_id == write.topic_id
+}
+
+fn push(response: &mut ProduceResponse, write: &Write, result: PartitionProduceResponse) {
+    let result = result.with_index(write.partition);
+    match response.responses.last_mut().filter(|topic| is_topic_of(write, topic)) {
+        Some(topic) => topic.partition_responses.push(result),
+        None => response.responses.push(
+            TopicProduceResponse::default()
+                .with_name(write.topic_name.clone())
+                .with_topic_id(write.topic_id)
+                .with_partition_responses(vec![result]),
+        ),
+    }
+}

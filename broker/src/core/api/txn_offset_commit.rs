@@ -1,0 +1,109 @@
+//! TxnOffsetCommit. From version 5 it adds the group to the transaction itself.
+
+use std::sync::Arc;
+
+use ktrial_wire::ErrorCode;
+use ktrial_wire::messages::txn_offset_commit_request::TxnOffsetCommitRequestPartition;
+use ktrial_wire::messages::txn_offset_commit_response::{
+    TxnOffsetCommitResponsePartition, TxnOffsetCommitResponseTopic,
+};
+use ktrial_wire::messages::{TxnOffsetCommitRequest, TxnOffsetCommitResponse};
+
+use super::groups::{Outcomes, check_group_id, claim, commit_offsets, new_offset, with_group};
+use super::serve::Serve;
+use super::{Call, Subject};
+use crate::core::log::{InternalTopic, Logs};
+use crate::core::types::{Producer, TopicPartition};
+use crate::core::{Core, Dialect};
+
+const FIRST_VERSION_WITH_TXN_V2: i16 = 5;
+const NO_SEQUENCE: i32 = -1;
+
+impl Serve for TxnOffsetCommitRequest {
+    type Response = TxnOffsetCommitResponse;
+
+    fn serve(&self, call: &Call, core: &mut Core) -> Option<TxnOffsetCommitResponse> {
+        let claim = claim(&self.member_id, &self.group_instance_id, self.generation_id);
+        let producer = Producer { id: self.producer_id.0, epoch: self.producer_epoch };
+        let offsets = partitions(self).map(|(id, sent)| {
+            (
+                id,
+                new_offset(
+                    &core.env,
+                    sent.committed_offset,
+                    sent.committed_leader_epoch,
+                    &sent.committed_metadata,
+                ),
+            )
+        });
+        let offsets = offsets.collect();
+        Some(response(commit_offsets(core, offsets, |core, offsets| {
+            enlist(core, call, &self.group_id, (&self.transactional_id, producer))?;
+            with_group(core, call, &self.group_id, |group| {
+                group.commit_in(producer, claim, offsets)
+            })
+        })))
+    }
+
+    fn refuse(&self, _: i16, error: ErrorCode) -> TxnOffsetCommitResponse {
+        response(Outcomes::all_failed(partitions(self).map(|(id, _)| id), error))
+    }
+
+    fn error_codes(response: &TxnOffsetCommitResponse) -> impl Iterator<Item = i16> {
+        response
+            .topics
+            .iter()
+            .flat_map(|topic| &topic.partitions)
+            .map(|partition| partition.error_code)
+    }
+
+    fn subject<'a>(&'a self, _: &'a Logs) -> Subject<'a> {
+        let ids = Subject::default().with_transactional_id(&self.transactional_id);
+        self.topics.iter().fold(ids.with_group(&self.group_id), |subject, topic| {
+            subject.with_partitions(
+                &topic.name,
+                topic.partitions.iter().map(|one| one.partition_index),
+            )
+        })
+    }
+}
+
+/// Clears the write to the group's partition of the log with the transaction's coordinator.
+fn enlist(
+    core: &mut Core,
+    call: &Call,
+    group: &str,
+    writer: (&str, Producer),
+) -> Result<(), ErrorCode> {
+    check_group_id(group)?;
+    let shard = core.env.shard(InternalTopic::Offsets, group)?.id.clone();
+    core.env.check_coordinator(InternalTopic::Offsets, group, call.broker)?;
+    let dialect = Dialect::of(call.version, FIRST_VERSION_WITH_TXN_V2);
+    let outcomes = core.enlist(writer, &[(shard, NO_SEQUENCE)], dialect);
+    outcomes.into_iter().try_for_each(|outcome| outcome.map_err(|refusal| refusal.error))
+}
+
+fn response(outcomes: Outcomes) -> TxnOffsetCommitResponse {
+    let partition = |(index, error_code)| {
+        TxnOffsetCommitResponsePartition::default()
+            .with_partition_index(index)
+            .with_error_code(error_code)
+    };
+    let topics = outcomes.by_topic().map(|(name, partitions)| {
+        TxnOffsetCommitResponseTopic::default()
+            .with_name(name)
+            .with_partitions(partitions.into_iter().map(partition).collect())
+    });
+    TxnOffsetCommitResponse::default().with_topics(topics.collect())
+}
+
+fn partitions(
+    request: &TxnOffsetCommitRequest,
+) -> impl Iterator<Item = (TopicPartition, &TxnOffsetCommitRequestPartition)> {
+    request.topics.iter().flat_map(|topic| {
+        let name: Arc<str> = topic.name.as_str().into();
+        topic.partitions.iter().map(move |one| {
+            (TopicPartition { topic: name.clone(), index: one.partition_index }, one)
+        })
+    })
+}

@@ -1,0 +1,166 @@
+//! The two ways in which the coordinator shares out partitions.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+
+use uuid::Uuid;
+
+use super::{ConsumerGroup, Partitions};
+use crate::core::group::java_bucket;
+use crate::core::log::Logs;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Assignor {
+    /// Evens out the members' loads, and moves few partitions to do so.
+    Uniform,
+    /// Cuts each topic into runs, so that topics of one size are assigned alike.
+    Range,
+}
+
+struct Share<'a> {
+    id: &'a str,
+    instance_id: Option<&'a str>,
+    topics: BTreeSet<Uuid>,
+    partitions: Partitions,
+}
+
+/// The number of partitions of each subscribed topic.
+type Sizes = BTreeMap<Uuid, i32>;
+
+impl Assignor {
+    pub(crate) fn named(name: &str) -> Option<Self> {
+        [Self::Uniform, Self::Range].into_iter().find(|assignor| assignor.name() == name)
+    }
+
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Uniform => "uniform",
+            Self::Range => "range",
+        }
+    }
+
+    /// Gives each member's new target.
+    pub(super) fn assign<'a>(
+        self,
+        group: &'a ConsumerGroup,
+        logs: &Logs,
+    ) -> Vec<(&'a str, Partitions)> {
+        let mut sizes = Sizes::new();
+        let mut shares = Vec::new();
+        for (id, profile) in &group.profiles {
+            let topics = group.topics_of(profile).filter_map(|name| logs.topic(name).ok());
+            let own: Sizes =
+                topics.map(|topic| (topic.id, topic.partitions.len() as i32)).collect();
+            let (instance_id, topics) =
+                (profile.instance_id.as_deref(), own.keys().copied().collect());
+            shares.push(Share { id, instance_id, topics, partitions: Partitions::new() });
+            sizes.extend(own);
+        }
+        shares.sort_by_key(|share| java_bucket(share.id));
+        match self {
+            Self::Range => cut_ranges(&mut shares, &sizes),
+            Self::Uniform => {
+                let unowned = keep_targets(&mut shares, &sizes, group);
+                match shares.iter().all(|share| share.topics.len() == sizes.len()) {
+                    true => fill_quotas(&mut shares, unowned),
+                    false => level(&mut shares, &sizes, unowned),
+                }
+            }
+        }
+        shares.into_iter().map(|share| (share.id, share.partitions)).collect()
+    }
+}
+
+/// Static members come first, by instance id, so that a restart leaves their ranges in place.
+fn cut_ranges(shares: &mut [Share<'_>], sizes: &Sizes) {
+    shares.sort_by_key(|share| (share.instance_id.is_none(), share.instance_id, share.id));
+    for (&topic, &size) in sizes {
+        let readers: Vec<_> =
+            shares.iter_mut().filter(|share| share.topics.contains(&topic)).collect();
+        let (count, mut indexes) = (readers.len(), 0..size);
+        for (rank, share) in readers.into_iter().enumerate() {
+            let length = indexes.len().div_ceil(count - rank);
+            share.partitions.extend(indexes.by_ref().take(length).map(|index| (topic, index)));
+        }
+    }
+}
+
+/// Gives each member what it can still use of its old target, and returns the other partitions.
+fn keep_targets(
+    shares: &mut [Share<'_>],
+    sizes: &Sizes,
+    group: &ConsumerGroup,
+) -> Vec<(Uuid, i32)> {
+    let all = sizes.iter().flat_map(|(&topic, &size)| (0..size).map(move |index| (topic, index)));
+    let mut unowned: Partitions = all.collect();
+    for share in shares {
+        let usable =
+            group.target(share.id).iter().filter(|(topic, _)| share.topics.contains(topic));
+        share.partitions = usable.filter_map(|partition| unowned.take(partition)).collect();
+    }
+    unowned.into_iter().collect()
+}
+
+/// Balances members that all read the same topics. Where the partitions do not divide evenly, the
+/// odd ones stay with members that have enough already, and otherwise go to the last members.
+fn fill_quotas(shares: &mut [Share<'_>], mut unowned: Vec<(Uuid, i32)>) {
+    let total = unowned.len() + shares.iter().map(|share| share.partitions.len()).sum::<usize>();
+    let count = shares.len();
+    let Some(base) = total.checked_div(count) else { return };
+    let mut odd = total % count;
+    let mut quotas = Vec::new();
+    for (rank, share) in shares.iter_mut().enumerate() {
+        let takes_odd = odd > 0 && (share.partitions.len() > base || count - rank <= odd);
+        odd -= usize::from(takes_odd);
+        let quota = base + usize::from(takes_odd);
+        if let Some(first_surplus) = share.partitions.iter().nth(quota).copied() {
+            unowned.extend(share.partitions.split_off(&first_surplus));
+        }
+        quotas.push(quota);
+    }
+    let mut unowned = unowned.into_iter();
+    for (share, quota) in shares.iter_mut().zip(quotas) {
+        let shortfall = quota - share.partitions.len();
+        share.partitions.extend(unowned.by_ref().take(shortfall));
+    }
+}
+
+/// Balances members that read different topics, until no one move would make them more even.
+fn level(shares: &mut [Share<'_>], sizes: &Sizes, mut unowned: Vec<(Uuid, i32)>) {
+    let readers_of =
+        |topic| (0..shares.len()).filter(|&rank| shares[rank].topics.contains(topic)).collect();
+    let readers: BTreeMap<Uuid, Vec<usize>> =
+        sizes.keys().map(|topic| (*topic, readers_of(topic))).collect();
+    let lightest = |shares: &[Share<'_>], topic| {
+        readers.get(&topic)?.iter().copied().min_by_key(|&rank| shares[rank].partitions.len())
+    };
+    // Partitions with few possible owners go first, which leaves the rest to even things out.
+    unowned.sort_by_key(|(topic, _)| readers.get(topic).map(Vec::len));
+    for partition in unowned {
+        if let Some(rank) = lightest(shares, partition.0) {
+            shares[rank].partitions.insert(partition);
+        }
+    }
+    // Each move lowers the sum of the squares of the loads, so this ends.
+    let next_move = |shares: &[Share<'_>], topic| {
+        let to = lightest(shares, topic)?;
+        let last_of_topic =
+            |rank: usize| shares[rank].partitions.range((topic, 0)..=(topic, i32::MAX)).next_back();
+        let owners =
+            readers.get(&topic)?.iter().filter_map(|&rank| Some((rank, *last_of_topic(rank)?)));
+        let (from, partition) =
+            owners.min_by_key(|&(rank, _)| Reverse(shares[rank].partitions.len()))?;
+        (shares[from].partitions.len() > shares[to].partitions.len() + 1)
+            .then_some((partition, from, to))
+    };
+    let mut moved = true;
+    while std::mem::take(&mut moved) {
+        for &topic in sizes.keys() {
+            while let Some((partition, from, to)) = next_move(shares, topic) {
+                shares[from].partitions.remove(&partition);
+                shares[to].partitions.insert(partition);
+                moved = true;
+            }
+        }
+    }
+}

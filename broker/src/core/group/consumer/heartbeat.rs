@@ -1,0 +1,257 @@
+//! ConsumerGroupHeartbeat, by which members join, follow their targets and leave.
+
+use std::collections::BTreeSet;
+
+use ktrial_wire::ErrorCode;
+
+use super::{ConsumerGroup, Epoch, Holding, Owned, Partitions, Profile, Progress, pattern};
+use crate::core::group::logged::Entry;
+use crate::core::group::member::{Claim, Client};
+use crate::core::group::turn::{Duty, Timer, Turn};
+use crate::core::refusal::Refusal;
+
+/// A heartbeat. What is `None` has not changed since the last one.
+#[derive(Debug)]
+pub(crate) struct Heartbeat<'a> {
+    pub(crate) claim: Claim<'a>,
+    pub(crate) client: Client,
+    pub(crate) rack: Option<&'a str>,
+    pub(crate) rebalance_timeout_ms: Option<i32>,
+    pub(crate) topics: Option<BTreeSet<String>>,
+    pub(crate) pattern: Option<&'a str>,
+    pub(crate) assignor: Option<&'a str>,
+    pub(crate) owned: Option<Owned>,
+}
+
+impl Heartbeat<'_> {
+    /// The epoch with which a member joins.
+    pub(crate) const JOIN: i32 = 0;
+    /// The epoch with which it leaves.
+    pub(crate) const LEAVE: i32 = -1;
+    /// The epoch with which a static member leaves its partitions to its successor.
+    pub(crate) const STEP_AWAY: i32 = -2;
+
+    fn update(&self, old: &Profile) -> Profile {
+        let newest =
+            |new: Option<&str>, old: &Option<String>| new.or(old.as_deref()).map(str::to_owned);
+        Profile {
+            instance_id: newest(self.claim.instance_id, &old.instance_id),
+            rack: newest(self.rack, &old.rack),
+            client: self.client.clone(),
+            topics: self.topics.as_ref().unwrap_or(&old.topics).clone(),
+            pattern: self.pattern.unwrap_or(&old.pattern).to_owned(),
+            rebalance_timeout_ms: self.rebalance_timeout_ms.unwrap_or(old.rebalance_timeout_ms),
+            assignor: newest(self.assignor, &old.assignor),
+            legacy: None,
+        }
+    }
+
+    /// A member says everything when it starts and after an error, and is then told everything.
+    fn is_complete(&self) -> bool {
+        let subscribes = self.topics.is_some() || self.pattern.is_some();
+        subscribes && self.rebalance_timeout_ms.is_some() && self.owned.is_some()
+    }
+}
+
+impl ConsumerGroup {
+    /// Checks a heartbeat, and gives the id of the static member that its sender replaces.
+    fn admit(&self, beat: &Heartbeat<'_>, max_size: usize) -> Result<Option<String>, Refusal> {
+        let Claim { member_id: id, instance_id, generation: epoch } = beat.claim;
+        self.check_room_for(id, max_size)?;
+        let joins = epoch == Heartbeat::JOIN;
+        let predecessor = self.holder_of(instance_id.filter(|_| joins));
+        if let Some((old_id, Profile { legacy: None, .. })) = predecessor
+            && self.holding(old_id).epoch != Heartbeat::STEP_AWAY
+        {
+            let message = format!("member {old_id} has this instance id, and has not left");
+            return Err(Refusal::new(ErrorCode::UnreleasedInstanceId, message));
+        }
+        if !joins {
+            self.identify(beat.claim)?;
+        }
+        let holding = self.holding(id);
+        if !(joins && instance_id.is_some() || holding.recognises(epoch, beat.owned.as_ref())) {
+            let message = format!(
+                "the member's epoch is {}, not {epoch}; give up all partitions and join again",
+                holding.epoch
+            );
+            return Err(Refusal::new(ErrorCode::FencedMemberEpoch, message));
+        }
+        if let Some(pattern) = beat.pattern.filter(|pattern| !self.matches.contains_key(*pattern)) {
+            pattern::compile(pattern)?;
+        }
+        Ok(predecessor.map(|(old_id, _)| old_id.clone()))
+    }
+}
+
+impl Turn<'_> {
+    /// Gives the member's epoch, and its partitions if it needs to be told them.
+    pub(crate) fn consumer_heartbeat(
+        &mut self,
+        beat: &Heartbeat<'_>,
+    ) -> Result<(i32, Option<Partitions>), Refusal> {
+        let Claim { member_id: id, generation: epoch, .. } = beat.claim;
+        let converted = match self.is_consumer_group() {
+            true => None,
+            false if epoch == Heartbeat::JOIN => Some(self.plan_upgrade()?),
+            false => {
+                let message = format!("there is no consumer group called {}", self.effects.id);
+                return Err(Refusal::new(ErrorCode::GroupIdNotFound, message));
+            }
+        };
+        if epoch < 0 {
+            self.consumer_leave(beat.claim)?;
+            return Ok((epoch, None));
+        }
+        let max_size = self.effects.env.settings.consumer_group_max_size;
+        let predecessor = converted.as_ref().unwrap_or(self.consumer()).admit(beat, max_size)?;
+        if let Some(converted) = converted {
+            self.upgrade(converted);
+        }
+        if let Some(old_id) = &predecessor {
+            self.succeed(old_id, id);
+        }
+        let profile = beat.update(self.consumer().profiles.get(id).unwrap_or(&Profile::default()));
+        let rematch = self.is_rematch_due(&profile.pattern);
+        self.update_profile(id, profile);
+        self.update_targets(predecessor.filter(|old| old != id).map(|_| id));
+        let moved = self.reconcile(id, beat.owned.as_ref());
+        self.effects.extend_session(id, self.effects.env.settings.consumer_session_timeout_ms);
+        let Holding { epoch, assigned, .. } = self.consumer().holding(id);
+        let answer = (*epoch, (moved || beat.is_complete()).then(|| assigned.clone()));
+        // Kafka matches patterns in the background, so the outcome shows at the next heartbeat.
+        if rematch {
+            self.rematch();
+        }
+        Ok(answer)
+    }
+
+    fn consumer_leave(&mut self, claim: Claim<'_>) -> Result<(), ErrorCode> {
+        let id = claim.member_id;
+        self.consumer().identify(claim)?;
+        if claim.generation == Heartbeat::STEP_AWAY {
+            let holding = self.consumer().holding(id).clone();
+            let away =
+                Holding { epoch: Heartbeat::STEP_AWAY, revoking: Partitions::new(), ..holding };
+            self.effects.record(Entry::Holding(id.to_owned(), Some(away)));
+            self.effects.timers.cancel(&Timer::Overdue(id.to_owned(), Duty::Revoke));
+        } else {
+            self.expel(&[id].into());
+        }
+        Ok(())
+    }
+
+    /// Removes members, and says whether any of them was in the group.
+    pub(in crate::core::group) fn expel(&mut self, ids: &BTreeSet<&str>) -> bool {
+        if !ids.iter().any(|id| self.consumer().profiles.contains_key(*id)) {
+            return false;
+        }
+        if self.can_downgrade_without(ids) {
+            self.downgrade(ids, self.consumer().epoch());
+            self.unlogged.classic.rebalance(&mut self.effects);
+            return true;
+        }
+        let patterns = ids.iter().filter_map(|id| self.remove_member(id)).map(|old| old.pattern);
+        for pattern in patterns.collect::<BTreeSet<_>>() {
+            self.release_pattern(pattern);
+        }
+        self.refresh_epoch(true);
+        true
+    }
+
+    pub(in crate::core::group) fn resume_consumers(&mut self) {
+        for id in Vec::from_iter(self.consumer().profiles.keys().cloned()) {
+            self.effects.extend_session(&id, self.effects.env.settings.consumer_session_timeout_ms);
+            self.time_revocation(&id);
+        }
+    }
+
+    fn remove_member(&mut self, id: &str) -> Option<Profile> {
+        let profile = self.consumer().profiles.get(id)?.clone();
+        self.effects.record(Entry::Holding(id.to_owned(), None));
+        self.effects.record(Entry::Target(id.to_owned(), None));
+        self.effects.record(Entry::Profile(id.to_owned(), None));
+        self.effects.cancel_timers_of(id);
+        Some(profile)
+    }
+
+    /// Moves all that a static member has to its successor, which starts again from epoch 0.
+    pub(super) fn succeed(&mut self, old_id: &str, id: &str) {
+        let target = self.consumer().target(old_id).clone();
+        let holding =
+            Holding { epoch: 0, previous_epoch: 0, ..self.consumer().holding(old_id).clone() };
+        let profile = self.remove_member(old_id);
+        self.effects.record(Entry::Profile(id.to_owned(), profile));
+        self.effects.record(Entry::Target(id.to_owned(), Some(target)));
+        self.effects.record(Entry::Holding(id.to_owned(), Some(holding)));
+    }
+
+    /// Records a member's profile, and a new epoch if one is called for. Says whether the member's
+    /// subscription has changed.
+    pub(super) fn update_profile(&mut self, id: &str, new: Profile) -> bool {
+        let (group, blank) = (self.consumer(), Profile::default());
+        let old = group.profiles.get(id).unwrap_or(&blank);
+        let dropped = (old.pattern != new.pattern).then(|| old.pattern.clone());
+        // A pattern that is new to the group counts once it has been matched.
+        let is_known = new.pattern.is_empty() || group.matches.contains_key(&new.pattern);
+        let resubscribed = old.topics != new.topics || dropped.is_some() && is_known;
+        if *old != new {
+            self.effects.record(Entry::Profile(id.to_owned(), Some(new)));
+        }
+        let forced = resubscribed || self.consumer().epoch() == 0;
+        if let Some(pattern) = dropped {
+            self.release_pattern(pattern);
+        }
+        if forced || self.unlogged.topic_changes_seen != Some(self.topics.changes) {
+            self.refresh_epoch(forced);
+        }
+        resubscribed
+    }
+
+    /// Starts a new epoch if the group's topics have changed, or if `forced`.
+    pub(super) fn refresh_epoch(&mut self, forced: bool) {
+        let old = self.consumer().epoch.unwrap_or_default();
+        let topics_hash = self.consumer().topics_hash(&self.effects.env.logs);
+        if forced || topics_hash != old.topics_hash {
+            let number = old.number.saturating_add(1);
+            tracing::debug!(group = self.effects.id, epoch = number, "a group epoch began");
+            self.effects.record(Entry::Epoch(Some(Epoch { number, topics_hash })));
+        }
+        self.unlogged.topic_changes_seen = Some(self.topics.changes);
+    }
+
+    /// Computes targets if the epoch has none. Kafka logs that of a `successor`, which has a new
+    /// member id, even if it is unchanged.
+    pub(super) fn update_targets(&mut self, successor: Option<&str>) {
+        let group = self.consumer();
+        if group.epoch() > group.target_epoch {
+            let targets = group.assignor().assign(group, &self.effects.env.logs).into_iter();
+            let changed = targets
+                .filter(|(id, new)| successor == Some(id) || group.targets.get(*id) != Some(new));
+            let entries = changed.map(|(id, target)| Entry::Target(id.to_owned(), Some(target)));
+            self.effects
+                .record_all(entries.chain([Entry::TargetEpoch(Some(group.epoch()))]).collect());
+        }
+    }
+
+    /// Moves a member towards its target, and says whether its partitions changed.
+    pub(super) fn reconcile(&mut self, id: &str, owned: Option<&Owned>) -> bool {
+        let Some(next) = self.consumer().next_holding(id, owned) else { return false };
+        let moved = next.assigned != self.consumer().holding(id).assigned;
+        self.effects.record(Entry::Holding(id.to_owned(), Some(next)));
+        self.time_revocation(id);
+        moved
+    }
+
+    fn time_revocation(&mut self, id: &str) {
+        let (group, timer) = (self.consumer(), Timer::Overdue(id.to_owned(), Duty::Revoke));
+        match group.profiles.get(id) {
+            Some(profile)
+                if profile.legacy.is_none() && group.holding(id).progress == Progress::Revoking =>
+            {
+                self.effects.set_timer(timer, profile.rebalance_timeout_ms);
+            }
+            _ => self.effects.timers.cancel(&timer),
+        }
+    }
+}

@@ -1,0 +1,182 @@
+//! When retention and compaction run, and how far each may go.
+
+use ktrial_wire::ErrorCode;
+
+use super::compaction::compact;
+use super::segments::Segment;
+use super::{LogEvent, Logs, Partition};
+use crate::core::settings::{Settings, TopicSettings};
+use crate::core::timers::{Scan, earliest};
+use crate::core::types::{Millis, TopicPartition};
+
+/// Kafka's periodic scans. Each runs only when it may have something to do.
+#[derive(Debug)]
+pub(super) struct Scans {
+    /// A producer's age is that of its records' timestamps, so expiring producers on time would
+    /// forget at once one that writes old records.
+    pub(super) producers: Scan,
+    pub(super) retention: Scan,
+    pub(super) compaction: Scan,
+}
+
+/// Does one kind of cleaning to a partition, and says when there will next be any to do.
+type Chore = fn(&mut Partition, &TopicSettings, Millis) -> Option<Millis>;
+
+impl Scans {
+    pub(super) fn new(settings: &Settings) -> Self {
+        Self {
+            producers: Scan::every(settings.producer_check_interval_ms),
+            retention: Scan::every(settings.retention_check_interval_ms),
+            compaction: Scan::every(settings.cleaner_interval_ms),
+        }
+    }
+
+    pub(super) fn topic_changed(&mut self, settings: &TopicSettings, now: Millis) {
+        if settings.cleanup.delete {
+            self.retention.request(now);
+        }
+        if settings.cleanup.compact {
+            self.compaction.request(now);
+        }
+    }
+}
+
+impl Logs {
+    pub(crate) fn next_deadline(&self) -> Option<Millis> {
+        let Scans { producers, retention, compaction } = &self.scans;
+        earliest([producers, retention, compaction].map(Scan::due))
+    }
+
+    pub(crate) fn fire_due(&mut self, settings: &Settings, now: Millis) {
+        if self.scans.producers.is_due(now) {
+            let lifetime = settings.producer_expiration_ms;
+            let cutoff = now.saturating_sub(lifetime);
+            let oldest = earliest(self.partitions_mut().map(|log| log.producers.expire(cutoff)));
+            self.scans.producers.finish(now, oldest.map(|seen| seen.saturating_add(lifetime)));
+        }
+        if self.scans.retention.is_due(now) {
+            let next = self.clean_where(|_| true, apply_retention, now);
+            self.scans.retention.finish(now, next);
+        }
+        if self.scans.compaction.is_due(now) {
+            let next = self.clean_where(|_| true, compact_if_dirty, now);
+            self.scans.compaction.finish(now, next);
+        }
+    }
+
+    /// Applies a topic's policy as if each batch were a closed segment.
+    pub(crate) fn clean_topic(&mut self, name: &str, now: Millis) -> Result<(), ErrorCode> {
+        self.topic(name)?;
+        self.clean_where(|topic| topic == name, clean_by_batch, now);
+        self.scans.compaction.request(now);
+        Ok(())
+    }
+
+    /// Drops a partition's records below `offset`, and gives the offset at which it then starts.
+    pub(crate) fn delete_records(
+        &mut self,
+        id: &TopicPartition,
+        offset: i64,
+    ) -> Result<i64, ErrorCode> {
+        let (log, _) = self.partition_mut(id)?;
+        let before = log.footprint();
+        log.start_at(offset);
+        let after = log.footprint();
+        self.stored_bytes -= before.0 - after.0;
+        self.events.extend((before != after).then(|| LogEvent::Cleaned(id.clone())));
+        Ok(after.1)
+    }
+
+    fn clean_where(
+        &mut self,
+        select: impl Fn(&str) -> bool,
+        chore: Chore,
+        now: Millis,
+    ) -> Option<Millis> {
+        let mut next = None;
+        for topic in self.topics.values_mut().filter(|topic| select(&topic.name)) {
+            for log in &mut topic.partitions {
+                let before = log.footprint();
+                next = earliest([next, chore(log, &topic.settings, now)]);
+                let after = log.footprint();
+                self.stored_bytes = self.stored_bytes + after.0 - before.0;
+                self.events.extend((before != after).then(|| LogEvent::Cleaned(log.id.clone())));
+            }
+        }
+        next
+    }
+}
+
+fn apply_retention(log: &mut Partition, settings: &TopicSettings, now: Millis) -> Option<Millis> {
+    log.start_at(retained_from(log.segments.iter(), settings, now));
+    let oldest = log
+        .segments
+        .iter()
+        .next()
+        .filter(|_| settings.cleanup.delete && settings.retention_ms >= 0)?;
+    Some(oldest.newest_timestamp.saturating_add(settings.retention_ms).saturating_add(1))
+}
+
+fn compact_if_dirty(log: &mut Partition, settings: &TopicSettings, now: Millis) -> Option<Millis> {
+    if !settings.cleanup.compact {
+        return None;
+    }
+    let closed = || log.segments.iter().rev().skip(1).collect::<Vec<_>>().into_iter().rev();
+    let end = cleanable_end(closed(), log, settings, now);
+    let (dirty, all) = (log.size_of(log.compacted_to..end), log.size_of(0..end));
+    let first_dirty = closed().find(|segment| segment.end_offset > log.compacted_to);
+    let overdue =
+        first_dirty.map(|it| it.first_timestamp.saturating_add(settings.max_compaction_lag_ms));
+    let too_young = closed().find(|segment| segment.end_offset > end);
+    let ripens =
+        too_young.map(|it| it.newest_timestamp.saturating_add(settings.min_compaction_lag_ms));
+    if dirty as f64 > all as f64 * settings.min_dirty_ratio
+        || earliest([overdue.filter(|_| dirty > 0), log.next_horizon]).is_some_and(|due| due <= now)
+    {
+        compact_to(log, end.max(log.compacted_to), settings, now);
+    }
+    earliest([overdue, ripens, log.next_horizon].map(|due| due.filter(|&due| due > now)))
+}
+
+fn clean_by_batch(log: &mut Partition, settings: &TopicSettings, now: Millis) -> Option<Millis> {
+    let segments: Vec<_> = log.batches().map(|batch| Segment::of(batch, now)).collect();
+    log.start_at(retained_from(segments.iter().copied(), settings, now));
+    if settings.cleanup.compact {
+        compact_to(log, cleanable_end(segments.into_iter(), log, settings, now), settings, now);
+    }
+    None
+}
+
+/// The end of the last segment that is too old, or that the log can lose and keep its size.
+fn retained_from(
+    segments: impl Iterator<Item = Segment> + Clone,
+    settings: &TopicSettings,
+    now: Millis,
+) -> i64 {
+    let mut left: usize = segments.clone().map(|segment| segment.bytes).sum();
+    let doomed = segments.take_while(|segment| {
+        left -= segment.bytes;
+        let too_old =
+            (0..now.saturating_sub(segment.newest_timestamp)).contains(&settings.retention_ms);
+        settings.cleanup.delete
+            && (too_old || (0..=left as i64).contains(&settings.retention_bytes))
+    });
+    doomed.last().map_or(0, |segment| segment.end_offset)
+}
+
+/// Compaction stops at the first open transaction, and at records that are too young.
+fn cleanable_end(
+    closed: impl Iterator<Item = Segment>,
+    log: &Partition,
+    settings: &TopicSettings,
+    now: Millis,
+) -> i64 {
+    let lag = settings.min_compaction_lag_ms;
+    let ripe = closed.take_while(|it| lag == 0 || now.saturating_sub(it.newest_timestamp) >= lag);
+    ripe.last().map_or(0, |segment| segment.end_offset).min(log.stable_offset())
+}
+
+fn compact_to(log: &mut Partition, end: i64, settings: &TopicSettings, now: Millis) {
+    let compacted = compact(log, end, now, now.saturating_add(settings.delete_retention_ms));
+    log.replace_below(end, compacted, settings);
+}

@@ -1,0 +1,87 @@
+//! Keeping only the latest record of each key, without upsetting transactions or producers.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use bytes::Bytes;
+use ktrial_wire::{Attributes, Batch, BatchBuilder, Compression, Record};
+
+use super::partition::{ALREADY_CHECKED, Partition};
+use crate::core::types::Millis;
+
+/// What is left of the batches below some offset.
+#[derive(Default)]
+pub(super) struct Compacted {
+    pub(super) batches: Vec<Batch>,
+    /// The offsets of the markers whose transactions have no batch left.
+    pub(super) spent_markers: BTreeSet<i64>,
+    /// When the next tombstone or spent marker may go.
+    pub(super) next_horizon: Option<Millis>,
+}
+
+/// A tombstone or spent marker stays until `horizon`, so that a slow reader still meets it.
+pub(super) fn compact(log: &Partition, end: i64, now: Millis, horizon: Millis) -> Compacted {
+    let mut latest: BTreeMap<Bytes, i64> = BTreeMap::new();
+    let mut deliverable = BTreeSet::new();
+    for batch in log.deliverable_batches(0..end) {
+        deliverable.insert(batch.header().base_offset);
+        latest.extend(records(batch).into_iter().filter_map(|it| Some((it.key?, it.offset))));
+    }
+
+    let mut compacted = Compacted::default();
+    let mut in_transaction = BTreeSet::new();
+    for batch in log.batches().take_while(|batch| batch.header().last_offset() < end) {
+        let header = batch.header();
+        let stamped = header.attributes.has(Attributes::DELETE_HORIZON);
+        let expired = stamped && header.base_timestamp <= now;
+        let mut kept = records(batch);
+        let is_doomed = if header.attributes.has(Attributes::CONTROL) {
+            let spent = !in_transaction.remove(&header.producer_id);
+            compacted.spent_markers.extend(spent.then_some(header.base_offset));
+            kept.retain(|_| !(spent && expired));
+            spent && !kept.is_empty()
+        } else {
+            in_transaction.extend(header.is_in_transaction().then_some(header.producer_id));
+            kept.retain(|record| {
+                deliverable.contains(&header.base_offset)
+                    && record.key.as_ref().and_then(|key| latest.get(key)) == Some(&record.offset)
+                    && !(record.value.is_none() && expired)
+            });
+            kept.iter().any(|record| record.value.is_none())
+        };
+        // An empty batch still tells a producer's last sequence number, or a reader where to go on.
+        if kept.is_empty() && !log.producers.depends_on(header) && header.last_offset() + 1 < end {
+            continue;
+        }
+        let horizon = is_doomed.then_some(if stamped { header.base_timestamp } else { horizon });
+        compacted.next_horizon = compacted.next_horizon.into_iter().chain(horizon).min();
+        let unchanged = kept.len() == header.record_count as usize && (stamped || !is_doomed);
+        compacted.batches.push(if unchanged {
+            batch.clone()
+        } else {
+            rebuild(batch, &kept, horizon)
+        });
+    }
+    compacted
+}
+
+fn records(batch: &Batch) -> Vec<Record> {
+    batch.records(ALREADY_CHECKED).unwrap_or_default()
+}
+
+/// Kafka keeps the horizon in the place of the batch's first timestamp.
+fn rebuild(batch: &Batch, kept: &[Record], horizon: Option<Millis>) -> Batch {
+    let old = *batch.header();
+    let mut builder = horizon.map_or_else(BatchBuilder::new, BatchBuilder::with_base_timestamp);
+    for Record { offset, timestamp, key, value, headers } in kept {
+        let delta = (offset - old.base_offset) as i32;
+        builder.push_at(delta, *timestamp, key.as_deref(), value.as_deref(), headers);
+    }
+    let codec = old.attributes.compression().ok().filter(|_| !kept.is_empty());
+    let rebuilt = builder.compress(codec.unwrap_or(Compression::None), |header| {
+        let max_timestamp = if kept.is_empty() { old.max_timestamp } else { header.max_timestamp };
+        let (base_timestamp, record_count) = (header.base_timestamp, header.record_count);
+        *header = ktrial_wire::BatchHeader { base_timestamp, max_timestamp, record_count, ..old };
+        header.attributes.set(Attributes::DELETE_HORIZON, horizon.is_some());
+    });
+    rebuilt.unwrap_or_else(|_| batch.clone())
+}

@@ -1,0 +1,293 @@
+//! Every topic's partitions, and the only ways to change them.
+
+mod aborted;
+mod batches;
+mod cleaning;
+mod compaction;
+mod intake;
+mod leadership;
+mod partition;
+mod producers;
+mod restore;
+mod segments;
+mod topic;
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+
+use ktrial_wire::{Batch, ErrorCode, Marker};
+use uuid::Uuid;
+
+use cleaning::Scans;
+pub(crate) use intake::{DecompressionBudget, Inspected, Rejection};
+use leadership::Leadership;
+pub(crate) use leadership::NO_EPOCH;
+pub(crate) use partition::{ALREADY_CHECKED, Allowance, Excerpt, Located, Partition};
+pub(crate) use producers::Producers;
+pub(crate) use topic::{InternalTopic, Topic, check_topic_name};
+
+use crate::core::brokers::Brokers;
+use crate::core::refusal::Refusal;
+use crate::core::settings::{Overrides, Settings, TimestampType, TopicSettings};
+use crate::core::types::{BrokerId, Millis, Producer, TopicPartition};
+
+/// A change to the logs, for those who follow them.
+#[derive(Clone, Debug)]
+pub(crate) enum LogEvent {
+    /// It is new, or has new partitions or settings.
+    TopicChanged(Arc<str>),
+    TopicDeleted {
+        name: Arc<str>,
+        partitions: i32,
+    },
+    Appended(TopicPartition, Batch),
+    /// Retention, compaction or a client has removed records.
+    Cleaned(TopicPartition),
+    LeaderChanged(TopicPartition),
+}
+
+/// Where a client's batch is stored, now or by an earlier request.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Stored {
+    pub(crate) base_offset: i64,
+    /// The broker's timestamp. For a repeat, Kafka gives the batch's timestamp, whoever set it.
+    pub(crate) append_time: Option<Millis>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Logs {
+    topics: BTreeMap<Arc<str>, Topic>,
+    names_by_id: BTreeMap<Uuid, Arc<str>>,
+    names_by_collision_key: BTreeMap<String, Arc<str>>,
+    partition_count: usize,
+    events: VecDeque<LogEvent>,
+    scans: Scans,
+    stored_bytes: usize,
+    max_stored_bytes: usize,
+}
+
+impl Logs {
+    pub(crate) fn new(settings: &Settings) -> Self {
+        Self {
+            topics: BTreeMap::new(),
+            names_by_id: BTreeMap::new(),
+            names_by_collision_key: BTreeMap::new(),
+            partition_count: 0,
+            events: VecDeque::new(),
+            scans: Scans::new(settings),
+            stored_bytes: 0,
+            max_stored_bytes: settings.max_stored_bytes,
+        }
+    }
+
+    pub(crate) fn topics(&self) -> impl Iterator<Item = &Topic> {
+        self.topics.values()
+    }
+
+    pub(crate) fn topic(&self, name: &str) -> Result<&Topic, ErrorCode> {
+        self.topics.get(name).ok_or(ErrorCode::UnknownTopicOrPartition)
+    }
+
+    pub(crate) fn topic_by_id(&self, id: Uuid) -> Result<&Topic, ErrorCode> {
+        self.topic(self.names_by_id.get(&id).ok_or(ErrorCode::UnknownTopicId)?)
+    }
+
+    /// The topic whose name is `name`, or too like it.
+    pub(crate) fn colliding_name(&self, name: &str) -> Option<&str> {
+        self.names_by_collision_key.get(&topic::collision_key(name)).map(|name| &**name)
+    }
+
+    pub(crate) fn partition(&self, id: &TopicPartition) -> Result<&Partition, ErrorCode> {
+        self.topic(&id.topic)?.partition(id.index)
+    }
+
+    pub(crate) fn partitions(&self) -> impl Iterator<Item = &Partition> {
+        self.topics().flat_map(|topic| &topic.partitions)
+    }
+
+    pub(crate) fn partition_count(&self) -> usize {
+        self.partition_count
+    }
+
+    pub(crate) fn stored_bytes(&self) -> usize {
+        self.stored_bytes
+    }
+
+    pub(crate) fn next_event(&mut self) -> Option<LogEvent> {
+        self.events.pop_front()
+    }
+
+    /// Adds a topic whose name is free, with one partition for each list of replicas.
+    pub(crate) fn insert_topic(
+        &mut self,
+        (name, id): (&str, Uuid),
+        (overrides, settings): (Overrides, TopicSettings),
+        replicas: Vec<Vec<BrokerId>>,
+        brokers: &Brokers,
+    ) {
+        let name: Arc<str> = name.into();
+        self.names_by_id.insert(id, name.clone());
+        self.names_by_collision_key.insert(topic::collision_key(&name), name.clone());
+        let topic = Topic { name: name.clone(), id, overrides, settings, partitions: Vec::new() };
+        self.topics.insert(name.clone(), topic);
+        self.add_partitions(&name, replicas, brokers);
+    }
+
+    pub(crate) fn add_partitions(
+        &mut self,
+        name: &str,
+        replicas: Vec<Vec<BrokerId>>,
+        brokers: &Brokers,
+    ) {
+        let Some(topic) = self.topics.get_mut(name) else { return };
+        self.partition_count += replicas.len();
+        topic.partitions.extend((topic.partitions.len() as i32..).zip(replicas).map(
+            |(index, replicas)| {
+                let id = TopicPartition { topic: topic.name.clone(), index };
+                Partition::new(id, Leadership::new(replicas, brokers))
+            },
+        ));
+        self.events.push_back(LogEvent::TopicChanged(topic.name.clone()));
+    }
+
+    pub(crate) fn reconfigure(&mut self, name: &str, new: (Overrides, TopicSettings), now: Millis) {
+        let Some(topic) = self.topics.get_mut(name) else { return };
+        (topic.overrides, topic.settings) = new;
+        self.scans.topic_changed(&topic.settings, now);
+        self.events.push_back(LogEvent::TopicChanged(topic.name.clone()));
+    }
+
+    pub(crate) fn delete_topic(&mut self, name: &str) {
+        let Some(topic) = self.topics.remove(name) else { return };
+        self.partition_count -= topic.partitions.len();
+        self.stored_bytes -= topic.partitions.iter().map(|log| log.footprint().0).sum::<usize>();
+        self.names_by_id.remove(&topic.id);
+        self.names_by_collision_key.remove(&topic::collision_key(name));
+        let partitions = topic.partitions.len() as i32;
+        self.events.push_back(LogEvent::TopicDeleted { name: topic.name, partitions });
+    }
+
+    /// Starts a new leader epoch, even if the leader stays the same.
+    pub(crate) fn elect(&mut self, id: &TopicPartition, leader: Option<BrokerId>) {
+        if let Ok((partition, _)) = self.partition_mut(id) {
+            let end_offset = partition.end_offset();
+            partition.leadership.elect(leader, end_offset);
+            partition.producers.change_leader();
+            self.events.push_back(LogEvent::LeaderChanged(id.clone()));
+        }
+    }
+
+    /// Whether a transactional write must first be cleared with the transaction's coordinator.
+    pub(crate) fn needs_clearance(
+        &mut self,
+        (id, sequence): (&TopicPartition, i32),
+        producer: Producer,
+        version_2: bool,
+        now: Millis,
+    ) -> Result<bool, Refusal> {
+        self.scans.producers.request(now);
+        self.partition_mut(id)?.0.producers.needs_clearance(producer, sequence, version_2, now)
+    }
+
+    /// Stores a client's batch, unless it repeats one that is stored.
+    pub(crate) fn produce(
+        &mut self,
+        id: &TopicPartition,
+        batch: Inspected,
+        now: Millis,
+    ) -> Result<Stored, Rejection> {
+        let (room, limit) =
+            (self.max_stored_bytes.saturating_sub(self.stored_bytes), self.max_stored_bytes);
+        let (partition, settings) = self.partition_mut(id)?;
+        let batch = batch.admit(settings, now)?;
+        if let Some(receipt) = partition.producers.find_repeat(batch.header()) {
+            let append_time = Some(receipt.timestamp);
+            return Ok(Stored { base_offset: receipt.base_offset, append_time });
+        }
+        partition.producers.check_batch(batch.header())?;
+        if batch.size() > room {
+            let message =
+                format!("the cluster holds at most {limit} bytes; raise ktrial.max.stored.bytes");
+            return Err(Refusal::new(ErrorCode::PolicyViolation, message).into());
+        }
+        let append_time = (settings.timestamp_type == TimestampType::LogAppend).then_some(now);
+        Ok(Stored { base_offset: self.append(id, batch, now)?, append_time })
+    }
+
+    /// Stores a coordinator's batch, which has no sequence numbers, and gives its offset.
+    pub(crate) fn append_unsequenced(
+        &mut self,
+        id: &TopicPartition,
+        batch: Batch,
+        now: Millis,
+    ) -> Result<i64, ErrorCode> {
+        if let Some(producer) = Producer::of(batch.header()) {
+            self.partition(id)?.producers.check_epoch(producer).map_err(|refusal| refusal.error)?;
+        }
+        self.append(id, batch, now)
+    }
+
+    pub(crate) fn append_marker(
+        &mut self,
+        id: &TopicPartition,
+        marker: &Marker,
+        now: Millis,
+    ) -> Result<i64, ErrorCode> {
+        let (partition, settings) = self.partition_mut(id)?;
+        partition.producers.check_marker(marker)?;
+        let mut batch = marker.to_batch(now);
+        if settings.timestamp_type == TimestampType::LogAppend {
+            let flag = ktrial_wire::Attributes::LOG_APPEND_TIME;
+            batch = batch.with_header(|header| header.attributes.set(flag, true));
+        }
+        self.append(id, batch, now)
+    }
+
+    fn append(
+        &mut self,
+        id: &TopicPartition,
+        mut batch: Batch,
+        now: Millis,
+    ) -> Result<i64, ErrorCode> {
+        let (partition, settings) = find_mut(&mut self.topics, id)?;
+        partition.leadership.leader().ok_or(ErrorCode::NotLeaderOrFollower)?;
+        let (id, offset) = (partition.id.clone(), partition.end_offset());
+        batch.place(offset, partition.leadership.epoch());
+        partition.apply(batch.clone(), settings, now);
+        self.stored_bytes += batch.size();
+        self.scans.topic_changed(settings, now);
+        if Producer::of(batch.header()).is_some() {
+            self.scans.producers.request(now);
+        }
+        self.events.push_back(LogEvent::Appended(id, batch));
+        Ok(offset)
+    }
+
+    /// Makes every partition forget a producer, and says whether any did.
+    pub(crate) fn forget_producer(&mut self, producer_id: i64) -> bool {
+        self.partitions_mut()
+            .fold(false, |any, partition| partition.producers.forget(producer_id) | any)
+    }
+
+    fn partition_mut(
+        &mut self,
+        id: &TopicPartition,
+    ) -> Result<(&mut Partition, &TopicSettings), ErrorCode> {
+        find_mut(&mut self.topics, id)
+    }
+
+    fn partitions_mut(&mut self) -> impl Iterator<Item = &mut Partition> {
+        self.topics.values_mut().flat_map(|topic| &mut topic.partitions)
+    }
+}
+
+fn find_mut<'a>(
+    topics: &'a mut BTreeMap<Arc<str>, Topic>,
+    id: &TopicPartition,
+) -> Result<(&'a mut Partition, &'a TopicSettings), ErrorCode> {
+    let found = topics.get_mut(&id.topic).and_then(|topic| {
+        let partition = topic.partitions.get_mut(usize::try_from(id.index).ok()?)?;
+        Some((partition, &topic.settings))
+    });
+    found.ok_or(ErrorCode::UnknownTopicOrPartition)
+}

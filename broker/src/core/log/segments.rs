@@ -1,0 +1,70 @@
+//! Where Kafka would start a new file. Retention and compaction work on whole segments.
+
+use std::collections::VecDeque;
+
+use ktrial_wire::Batch;
+
+use crate::core::settings::TopicSettings;
+use crate::core::types::Millis;
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Segment {
+    /// The offset after its last batch.
+    pub(super) end_offset: i64,
+    pub(super) bytes: usize,
+    pub(super) first_timestamp: Millis,
+    pub(super) newest_timestamp: Millis,
+}
+
+/// The last is the active one.
+#[derive(Debug, Default)]
+pub(super) struct Segments(VecDeque<Segment>);
+
+impl Segment {
+    /// A segment of one batch. One without a timestamp counts as written `now`.
+    pub(super) fn of(batch: &Batch, now: Millis) -> Self {
+        let header = batch.header();
+        let timestamp = if header.max_timestamp < 0 { now } else { header.max_timestamp };
+        Self {
+            end_offset: header.last_offset() + 1,
+            bytes: batch.size(),
+            first_timestamp: timestamp,
+            newest_timestamp: timestamp,
+        }
+    }
+}
+
+impl Segments {
+    pub(super) fn push(&mut self, next: Segment, settings: &TopicSettings) {
+        let has_room = |active: &&mut Segment| {
+            active.bytes + next.bytes <= settings.segment_bytes
+                && next.first_timestamp - active.first_timestamp <= settings.segment_age_ms()
+        };
+        match self.0.back_mut().filter(has_room) {
+            Some(active) => {
+                active.end_offset = next.end_offset;
+                active.bytes += next.bytes;
+                active.newest_timestamp = active.newest_timestamp.max(next.newest_timestamp);
+            }
+            None => self.0.push_back(next),
+        }
+    }
+
+    pub(super) fn iter(&self) -> impl DoubleEndedIterator<Item = Segment> + Clone {
+        self.0.iter().copied()
+    }
+
+    pub(super) fn drop_before(&mut self, offset: i64) {
+        self.0.drain(..self.0.partition_point(|segment| segment.end_offset <= offset));
+    }
+
+    /// Takes each segment's size from `size_of`, after batches have gone, and drops the empty.
+    pub(super) fn resize(&mut self, size_of: impl Fn(std::ops::Range<i64>) -> usize) {
+        let mut start = 0;
+        self.0.retain_mut(|segment| {
+            segment.bytes =
+                size_of(std::mem::replace(&mut start, segment.end_offset)..segment.end_offset);
+            segment.bytes > 0
+        });
+    }
+}

@@ -1,0 +1,220 @@
+//! The broker's whole state, with no sockets, clock, threads or randomness.
+//!
+//! Requests and the time go in; replies and log events come out. The same inputs give the same
+//! outputs.
+
+pub(crate) mod api;
+pub(crate) mod brokers;
+pub(crate) mod controller;
+pub(crate) mod env;
+pub(crate) mod group;
+pub(crate) mod ids;
+pub(crate) mod log;
+pub(crate) mod refusal;
+pub(crate) mod settings;
+pub(crate) mod timers;
+pub(crate) mod txn;
+pub(crate) mod types;
+
+use std::collections::VecDeque;
+
+use ktrial_wire::{ErrorCode, Marker};
+
+use crate::core::api::{Call, Request, Response, WaitingFetches, group_response};
+use crate::core::env::Env;
+use crate::core::group::GroupCoordinator;
+use crate::core::log::{InternalTopic, LogEvent};
+use crate::core::refusal::Refusal;
+use crate::core::timers::earliest;
+use crate::core::txn::{TxnCoordinator, TxnVersion};
+use crate::core::types::{Millis, Producer, Ticket, TopicPartition};
+
+#[derive(Debug)]
+pub(crate) struct Core {
+    pub(crate) env: Env,
+    pub(crate) txns: TxnCoordinator,
+    pub(crate) groups: GroupCoordinator,
+    pub(crate) fetches: WaitingFetches,
+    outputs: VecDeque<Output>,
+}
+
+#[derive(Debug)]
+pub(crate) enum Output {
+    Reply(Ticket, Response),
+    Log(LogEvent),
+}
+
+/// What a client that writes in a transaction understands, going by its request's version.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Dialect {
+    /// Transaction version 1, from before TRANSACTION_ABORTABLE.
+    Legacy,
+    V1,
+    V2,
+}
+
+impl Dialect {
+    /// Each request gained TRANSACTION_ABORTABLE one version before it gained version 2.
+    pub(crate) fn of(version: i16, first_with_v2: i16) -> Self {
+        match version - first_with_v2 {
+            0.. => Self::V2,
+            -1 => Self::V1,
+            _ => Self::Legacy,
+        }
+    }
+}
+
+impl Core {
+    /// The coordinators replay whatever their logs already hold.
+    pub(crate) fn new(env: Env) -> Self {
+        let used = env.logs.partitions().filter(|log| log.end_offset() > 0);
+        let used: Vec<_> = used.map(|log| log.id.clone()).collect();
+        let mut core = Self {
+            env,
+            txns: TxnCoordinator::default(),
+            groups: GroupCoordinator::default(),
+            fetches: WaitingFetches::default(),
+            outputs: VecDeque::new(),
+        };
+        used.iter().for_each(|partition| core.reload(partition));
+        core
+    }
+
+    /// Applies a request. Its consequences, such as markers, wait for [`settle`](Self::settle).
+    pub(crate) fn serve(&mut self, call: &Call, request: &Request) {
+        let response = request.serve(call, self);
+        self.follow_logs();
+        if let Some(response) = response {
+            self.reply(call.ticket, response);
+        }
+    }
+
+    /// Answers a request, which may have been kept waiting.
+    pub(crate) fn reply(&mut self, ticket: Ticket, response: impl Into<Response>) {
+        self.outputs.push_back(Output::Reply(ticket, response.into()));
+    }
+
+    /// Does the work that Kafka does in the background, until none is left.
+    pub(crate) fn settle(&mut self) {
+        self.follow_logs();
+        self.txns.write_markers(&mut self.env);
+        self.follow_logs();
+        while let Some((ticket, response)) = self.groups.next_reply().map(group_response) {
+            self.reply(ticket, response);
+        }
+        while let Some((ticket, reply)) = self.fetches.next_ready(&self.env) {
+            self.reply(ticket, reply);
+        }
+    }
+
+    /// The changes to the logs among the outputs that have not been taken.
+    pub(crate) fn log_events(&self) -> impl Iterator<Item = &LogEvent> {
+        self.outputs.iter().filter_map(|output| match output {
+            Output::Log(event) => Some(event),
+            Output::Reply(..) => None,
+        })
+    }
+
+    pub(crate) fn next_output(&mut self) -> Option<Output> {
+        self.outputs.pop_front()
+    }
+
+    pub(crate) fn next_deadline(&self) -> Option<Millis> {
+        earliest([
+            self.env.logs.next_deadline(),
+            self.txns.next_deadline(),
+            self.groups.next_deadline(),
+            self.fetches.next_deadline(),
+        ])
+    }
+
+    /// Runs the timers that are due at `env.now`.
+    pub(crate) fn fire_due(&mut self) {
+        self.env.logs.fire_due(&self.env.settings, self.env.now);
+        self.txns.fire_due(&mut self.env);
+        self.groups.fire_due(&mut self.env);
+        self.settle();
+    }
+
+    /// Lets everything that depends on the logs catch up with them.
+    fn follow_logs(&mut self) {
+        while let Some(event) = self.env.logs.next_event() {
+            match &event {
+                LogEvent::TopicChanged(_) => self.groups.topic_created_or_changed(),
+                LogEvent::Cleaned(partition) => self.fetches.wake(partition),
+                LogEvent::Appended(partition, batch) => {
+                    self.fetches.wake(partition);
+                    if &*partition.topic == InternalTopic::Offsets.name()
+                        && let Some(marker) = Marker::from_batch(batch)
+                    {
+                        self.groups.marker_landed(&mut self.env, partition.index, &marker);
+                    }
+                }
+                LogEvent::LeaderChanged(partition) => self.reload(partition),
+                LogEvent::TopicDeleted { name, partitions } => {
+                    self.groups.topic_deleted(&mut self.env, name);
+                    for index in 0..*partitions {
+                        self.reload(&TopicPartition { topic: name.clone(), index });
+                    }
+                }
+            }
+            self.outputs.push_back(Output::Log(event));
+        }
+    }
+
+    /// Drops what a partition's last leader held in memory, as when that broker crashes.
+    fn reload(&mut self, partition: &TopicPartition) {
+        self.fetches.wake(partition);
+        self.txns.retry_markers();
+        match InternalTopic::named(&partition.topic) {
+            Some(InternalTopic::Transactions) => self.txns.reload(&self.env, partition),
+            Some(InternalTopic::Offsets) => self.groups.reload(&mut self.env, partition.index),
+            None => {}
+        }
+    }
+
+    /// Clears a transaction's writes with its coordinator, as each partition's leader does before
+    /// the first one. A write is a partition and its first sequence number. Version 1 verifies that
+    /// the client added the partition; version 2 adds it.
+    pub(crate) fn enlist(
+        &mut self,
+        (id, producer): (&str, Producer),
+        writes: &[(TopicPartition, i32)],
+        dialect: Dialect,
+    ) -> Vec<Result<(), Refusal>> {
+        let version_2 = dialect == Dialect::V2;
+        if !version_2 && !self.env.settings.verify_partitions {
+            return vec![Ok(()); writes.len()];
+        }
+        let env = &mut self.env;
+        let needs_clearance = |(partition, sequence): &(_, i32)| {
+            env.logs.needs_clearance((partition, *sequence), producer, version_2, env.now)
+        };
+        let needs: Vec<_> = writes.iter().map(needs_clearance).collect();
+        let uncleared = writes.iter().zip(&needs).filter(|(_, need)| **need == Ok(true));
+        let uncleared: Vec<_> = uncleared.map(|((partition, _), _)| partition.clone()).collect();
+
+        let mut granted = match id {
+            "" => Err(ErrorCode::InvalidRequest),
+            _ => env.coordinator(InternalTopic::Transactions, id).map(drop),
+        };
+        if version_2 && granted.is_ok() && !uncleared.is_empty() {
+            granted = self.txns.add_partitions(env, (id, producer), &uncleared, TxnVersion::V2);
+        }
+        let outcome = |((partition, _), need): (&(TopicPartition, i32), Result<bool, Refusal>)| {
+            if !need? {
+                return Ok(());
+            }
+            match granted.and_then(|()| self.txns.verify((id, producer), partition)) {
+                Ok(()) => Ok(()),
+                Err(ErrorCode::ProducerFenced) => Err(ErrorCode::InvalidProducerEpoch.into()),
+                Err(ErrorCode::TransactionAbortable) if dialect == Dialect::Legacy => {
+                    let message = format!("{partition} has not been added to the transaction");
+                    Err(Refusal::new(ErrorCode::InvalidTxnState, message))
+                }
+                Err(error) => Err(error.into()),
+            }
+        };
+        writes.iter().zip(needs).map(outcome).collect()
+    }
+}

@@ -1,0 +1,94 @@
+//! The state of one transactional id.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use ktrial_wire::Outcome;
+
+use crate::core::settings::Settings;
+use crate::core::types::{Millis, Producer, TopicPartition};
+
+/// The two transaction protocols. A request's version says which one it speaks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum TxnVersion {
+    /// The client registers partitions, and keeps its epoch from one transaction to the next.
+    V1,
+    /// KIP-890: a write registers its partition, and every EndTxn raises the epoch.
+    V2,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Phase {
+    Empty,
+    Ongoing,
+    /// The outcome is logged, and its markers are not all written.
+    Prepare(Outcome),
+    Complete(Outcome),
+}
+
+impl Phase {
+    pub(crate) const ALL: [Self; 6] = [
+        Self::Empty,
+        Self::Ongoing,
+        Self::Prepare(Outcome::Commit),
+        Self::Prepare(Outcome::Abort),
+        Self::Complete(Outcome::Commit),
+        Self::Complete(Outcome::Abort),
+    ];
+
+    /// The name by which Kafka reports the phase.
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Empty => "Empty",
+            Self::Ongoing => "Ongoing",
+            Self::Prepare(Outcome::Commit) => "PrepareCommit",
+            Self::Prepare(Outcome::Abort) => "PrepareAbort",
+            Self::Complete(Outcome::Commit) => "CompleteCommit",
+            Self::Complete(Outcome::Abort) => "CompleteAbort",
+        }
+    }
+}
+
+/// What `__transaction_state` holds for a transactional id. Each record replaces the last.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Txn {
+    pub(crate) producer: Producer,
+    pub(crate) timeout_ms: i32,
+    pub(crate) phase: Phase,
+    /// Shared, since each change of phase makes a new `Txn`.
+    pub(crate) partitions: Arc<BTreeSet<TopicPartition>>,
+    /// When the latest transaction began, or -1.
+    pub(crate) started_at: Millis,
+    pub(crate) updated_at: Millis,
+    pub(crate) version: TxnVersion,
+}
+
+impl Txn {
+    /// When an open transaction times out, or an idle id expires.
+    pub(super) fn deadline(&self, settings: &Settings) -> Option<Millis> {
+        match self.phase {
+            Phase::Ongoing => Some(self.started_at.saturating_add(self.timeout_ms.into())),
+            Phase::Empty | Phase::Complete(_) => {
+                Some(self.updated_at.saturating_add(settings.transactional_id_expiration_ms))
+            }
+            Phase::Prepare(_) => None,
+        }
+    }
+}
+
+/// What lets a coordinator recognise a retry. Kafka 4.1 does not log it, so a crash loses it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) struct Unlogged {
+    /// The epoch that the current one was bumped from at the producer's own request.
+    pub(super) previous_epoch: Option<i16>,
+    /// The producer id before the last record.
+    pub(super) previous_id: Option<i64>,
+    /// The id that replaces an exhausted one once the markers are written.
+    pub(super) next_id: Option<i64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct Entry {
+    pub(super) txn: Txn,
+    pub(super) unlogged: Unlogged,
+}
