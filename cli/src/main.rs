@@ -11,6 +11,8 @@ mod process;
 #[cfg(unix)]
 mod run;
 mod serve;
+#[cfg(unix)]
+mod severity;
 mod signals;
 mod status;
 #[cfg(unix)]

@@ -10,6 +10,7 @@ use serde_json::json;
 use crate::error::{Error, Result};
 use crate::output::{print, remark};
 use crate::process::{Orphanage, Process, describe_exit};
+use crate::severity::SeverityOptions;
 use crate::signals::StopSignals;
 use crate::trial::{TrialOptions, exit_code, parse_seconds};
 
@@ -35,6 +36,9 @@ pub(crate) struct Run {
 
     #[command(flatten)]
     trial: TrialOptions,
+
+    #[command(flatten)]
+    severity: SeverityOptions,
 }
 
 impl Run {
@@ -55,7 +59,7 @@ impl Run {
         let failure = self.supervise(stage.command(&self.trial.command)).await?;
         // The command may have reset the cluster.
         promise()?;
-        let (verdict, state) = (cluster.verdict(), cluster.state());
+        let (verdict, state) = (self.severity.apply(cluster.verdict()), cluster.state());
         if state.requests.is_empty() {
             remark("note: the command never connected; the address is in KAFKA_BOOTSTRAP_SERVERS");
         }

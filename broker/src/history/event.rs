@@ -25,6 +25,8 @@ pub(crate) enum What {
     TopicDeleted(Arc<str>),
     Operation(Operation),
     Note(String),
+    /// A note that says that a process has ended, and that another will take its place.
+    Restart(String),
 }
 
 #[derive(Debug)]
@@ -142,7 +144,7 @@ impl Event {
     pub(crate) fn is_injected(&self) -> bool {
         match &self.what {
             What::Exchange(exchange) => exchange.fault.is_some(),
-            What::Operation(_) | What::Note(_) => true,
+            What::Operation(_) | What::Note(_) | What::Restart(_) => true,
             What::Stored(..) | What::TopicDeleted(_) => false,
         }
     }

@@ -14,7 +14,7 @@ pub(super) fn narrate(what: &What) -> String {
         What::Stored(partition, batch) => stored(partition, batch),
         What::TopicDeleted(name) => format!("topic {name} was deleted"),
         What::Operation(done) => operation(done),
-        What::Note(text) => text.clone(),
+        What::Note(text) | What::Restart(text) => text.clone(),
     }
 }
 

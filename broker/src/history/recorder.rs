@@ -151,7 +151,7 @@ fn weight(what: &What) -> usize {
     let parts = |count: usize| count * NAMED_PART;
     let owned = match what {
         What::Stored(_, batch) => batch.size(),
-        What::Note(text) => text.len(),
+        What::Note(text) | What::Restart(text) => text.len(),
         What::TopicDeleted(_) | What::Operation(_) => parts(1),
         What::Exchange(Exchange { ask, client, .. }) => {
             let asked = match ask {

@@ -97,8 +97,10 @@ impl<'l, 'a> Causes<'_, 'l, 'a> {
         match (transaction, aborted) {
             (Some(_), None) if abort.is_none() => advice::SKIPPED,
             (Some(_), _) => advice::NO_REWIND,
+            (None, Some(_)) if passing.is_none() => "",
             (None, Some(_)) => advice::OFFSETS_OUTSIDE,
-            (None, None) => advice::COMMIT_FIRST,
+            (None, None) if passing.is_some() => advice::COMMIT_FIRST,
+            (None, None) => "",
         }
     }
 

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use super::cause::Causes;
 use super::ledger::{Entry, Fate, Ledger, Offset};
 use super::report::{Case, Report};
-use super::{Kind, Promise, RecordRef, Tally};
+use super::{Application, Kind, Promise, RecordRef, Tally};
 use crate::core::types::TopicPartition;
 use crate::history::{Ask, History};
 use crate::text::{counted, preview};
@@ -87,11 +87,16 @@ impl<'l, 'a> Delivery<'l, 'a> {
             promise: self.promise.to_string(),
             inputs: self.sum(|namesakes| namesakes.inputs.len()),
             outputs: self.sum(|namesakes| namesakes.outputs.len()),
+            missing: self.sum(|those| those.inputs.len().saturating_sub(those.outputs.len())),
         }
     }
 
     /// Reports what breaks the promise, and says what keeps it from being known to hold.
-    pub(super) fn check(&self, report: &mut Report<'a>) -> Option<String> {
+    pub(super) fn check(
+        &self,
+        report: &mut Report<'a>,
+        application: Application,
+    ) -> Option<String> {
         let Promise { output, identity, allows_repeats, expected, .. } = self.promise;
         let listed = matches!(expected, Expected::Records(_));
         let Tally { inputs, outputs, .. } = self.tally();
@@ -113,6 +118,7 @@ impl<'l, 'a> Delivery<'l, 'a> {
         let unread = self.unread_input();
         let missing = |namesakes: &Namesakes<'l, 'a>| {
             let due = match listed {
+                _ if application == Application::Finished => namesakes.inputs.len(),
                 true if unread > 0 => 0,
                 true => namesakes.inputs.len(),
                 false => namesakes.inputs.iter().filter(|i| self.progress.has_passed(i)).count(),
@@ -128,8 +134,11 @@ impl<'l, 'a> Delivery<'l, 'a> {
             if those.inputs.is_empty() && with_input(those) { those.outputs.len() } else { 0 }
         });
         self.report(report, Kind::Unexpected, |those| {
-            if listed && those.inputs.is_empty() { those.outputs.len() } else { 0 }
+            if with_input(those) { 0 } else { those.outputs.len() }
         });
+        if !listed {
+            report.soften(Kind::Unexpected, &self.promise.to_string());
+        }
 
         let awaited = self
             .sum(|those| those.inputs.len().saturating_sub(those.outputs.len() + missing(those)));
@@ -172,7 +181,7 @@ impl<'l, 'a> Delivery<'l, 'a> {
         report.add(kind, &self.promise.to_string(), || Case {
             blame: cause.blame,
             summary: match kind {
-                Kind::Lost => format!("{output} is missing {count}, and the input has been passed"),
+                Kind::Lost => format!("{output} is missing {count}"),
                 Kind::Duplicated => format!("{output} has {count} too many"),
                 Kind::AbortedInput => format!("{output} has {count} from uncommitted input"),
                 _ => format!("{output} has {count} that it should not have"),

@@ -35,8 +35,7 @@ impl fmt::Display for Outcome {
 impl fmt::Display for Finding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let level = if self.severity == Severity::Violation { "error" } else { "warning" };
-        let kind = serde_json::to_value(self.kind).map_err(|_| fmt::Error)?;
-        write!(f, "{level}[{}]: {}", kind.as_str().unwrap_or_default(), self.summary)?;
+        write!(f, "{level}[{}]: {}", self.kind, self.summary)?;
         if self.times > 1 {
             write!(f, " ({} times)", self.times)?;
         }

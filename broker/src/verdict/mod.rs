@@ -23,16 +23,21 @@ mod consumers;
 mod delivery;
 mod display;
 mod finding;
+mod kind;
 mod ledger;
 mod page;
 pub(crate) mod promise;
 mod report;
+mod stuck;
 mod transactions;
 mod writes;
 
+use std::collections::BTreeMap;
+
 use serde::Serialize;
 
-pub use finding::{Blame, Finding, Kind, RecordRef, Severity};
+pub use finding::{Blame, Finding, RecordRef};
+pub use kind::{Kind, Severity};
 
 pub use crate::history::{History, Step};
 use crate::{FaultStatus, Promise};
@@ -52,6 +57,9 @@ pub struct Verdict {
     pub promises: Vec<Tally>,
     /// What could not be concluded, and why. A verdict with a doubt is never "held".
     pub doubts: Vec<String>,
+    /// The kinds that have been allowed or denied.
+    #[serde(skip)]
+    severities: BTreeMap<Kind, Severity>,
 }
 
 /// The conclusion of a verdict.
@@ -76,6 +84,16 @@ pub struct Tally {
     pub inputs: usize,
     /// The committed records of the output.
     pub outputs: usize,
+    /// The expected records that have no committed output yet, whether or not committed offsets
+    /// have passed them. Input that Kafka removed before it was read is not counted.
+    pub missing: usize,
+}
+
+/// Whether the application may still do more.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Application {
+    MayContinue,
+    Finished,
 }
 
 impl Verdict {
@@ -84,7 +102,52 @@ impl Verdict {
         self.outcome == Outcome::Held
     }
 
-    pub(crate) fn of(history: &History, promises: &[Promise], faults: &[FaultStatus]) -> Self {
+    /// Makes warnings of the findings of one kind, so that they do not break the verdict.
+    /// [`Kind::BrokerFault`] stays a violation, because nothing can be believed after one.
+    #[must_use]
+    pub fn allow(mut self, kind: Kind) -> Self {
+        if kind != Kind::BrokerFault {
+            self.severities.insert(kind, Severity::Warning);
+        }
+        self.conclude();
+        self
+    }
+
+    /// Makes violations of the findings of one kind.
+    #[must_use]
+    pub fn deny(mut self, kind: Kind) -> Self {
+        self.severities.insert(kind, Severity::Violation);
+        self.conclude();
+        self
+    }
+
+    /// Adds a [`Kind::Stuck`] finding, which only the supervisor of a process can make.
+    #[doc(hidden)]
+    pub fn add_stuck(&mut self, history: &History, summary: String, advice: String) {
+        self.findings.push(stuck::finding(history, &summary, advice));
+        self.conclude();
+    }
+
+    /// Puts the findings in order, and draws the outcome from them and the doubts.
+    fn conclude(&mut self) {
+        for finding in &mut self.findings {
+            finding.severity = *self.severities.get(&finding.kind).unwrap_or(&finding.severity);
+        }
+        self.findings.sort_by_key(|finding| (finding.severity == Severity::Warning, finding.kind));
+        let broken = self.findings.iter().any(|finding| finding.severity == Severity::Violation);
+        self.outcome = match (broken, self.doubts.is_empty()) {
+            (true, _) => Outcome::Broken,
+            (false, true) => Outcome::Held,
+            (false, false) => Outcome::Inconclusive,
+        };
+    }
+
+    pub(crate) fn of(
+        history: &History,
+        promises: &[Promise],
+        faults: &[FaultStatus],
+        application: Application,
+    ) -> Self {
         let ledger = Ledger::of(history);
         let mut report = Report::new(history);
         transactions::check(history, &ledger, &mut report);
@@ -98,7 +161,7 @@ impl Verdict {
         if ledger.complete {
             for promise in promises {
                 let delivery = Delivery::of(history, &ledger, promise);
-                doubts.extend(delivery.check(&mut report));
+                doubts.extend(delivery.check(&mut report, application));
                 tallies.push(delivery.tally());
             }
         } else if history.resumed {
@@ -114,13 +177,14 @@ impl Verdict {
         let idle = faults.iter().filter(|fault| fault.hits == 0);
         doubts.extend(idle.map(|fault| format!("rule {} never fired: {}", fault.id, fault.rule)));
 
-        let findings = report.into_findings();
-        let broken = findings.iter().any(|finding| finding.severity == Severity::Violation);
-        let outcome = match (broken, doubts.is_empty()) {
-            (true, _) => Outcome::Broken,
-            (false, true) => Outcome::Held,
-            (false, false) => Outcome::Inconclusive,
+        let mut verdict = Self {
+            outcome: Outcome::Inconclusive,
+            findings: report.into_findings(),
+            promises: tallies,
+            doubts,
+            severities: BTreeMap::new(),
         };
-        Self { outcome, findings, promises: tallies, doubts }
+        verdict.conclude();
+        verdict
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::ledger::Entry;
-use super::{Blame, Finding, Kind, RecordRef};
+use super::{Blame, Finding, Kind, RecordRef, Severity};
 use crate::history::{Event, History};
 use crate::text::{preview, printable};
 
@@ -45,7 +45,7 @@ impl<'a> Report<'a> {
         let steps = with_faults(self.history, events).map(|event| self.history.step(event));
         let finding = Finding {
             kind,
-            severity: kind.severity(),
+            severity: kind.usual_severity(),
             blame,
             summary: printable(&summary),
             records,
@@ -56,7 +56,14 @@ impl<'a> Report<'a> {
         found.push((subject.to_owned(), finding));
     }
 
-    /// Violations come first.
+    /// Makes a warning of the finding of this kind about `subject`.
+    pub(super) fn soften(&mut self, kind: Kind, subject: &str) {
+        let found = self.findings.get_mut(&kind).into_iter().flatten();
+        for (_, finding) in found.filter(|(known, _)| known == subject) {
+            finding.severity = Severity::Warning;
+        }
+    }
+
     pub(super) fn into_findings(self) -> Vec<Finding> {
         self.findings.into_values().flatten().map(|(_, finding)| finding).collect()
     }

@@ -1,6 +1,6 @@
 //! What the verdict concludes, and what it refuses to.
 
-use ktrial::verdict::{Blame, Kind, Outcome};
+use ktrial::verdict::{Blame, Kind, Outcome, Verdict};
 use ktrial::{Api, Cluster, Identity, NewRecord, Promise, Rule};
 use ktrial_wire::Outcome::Commit;
 
@@ -266,4 +266,63 @@ fn a_promise_that_cannot_be_checked_is_refused() {
         let error = text.parse::<Promise>().unwrap_err().to_string();
         assert!(error.contains(problem), "{text}: {error}");
     }
+}
+
+#[test]
+fn allowing_and_denying_change_the_order_and_the_outcome() {
+    let cluster = shop_with_orders(&["a", "b"]);
+    invoice(&cluster, &["a", "a-retry"]);
+    Member::outsider(&cluster).commit(2).unwrap();
+    let kinds = |verdict: &Verdict| verdict.findings.iter().map(|it| it.kind).collect::<Vec<_>>();
+
+    let verdict = cluster.verdict();
+    assert_eq!(verdict.outcome, Outcome::Broken);
+    let verdict = verdict.allow(Kind::Lost);
+    assert!(verdict.held(), "{verdict}");
+    assert_eq!(kinds(&verdict), [Kind::Lost, Kind::Unexpected]);
+    let verdict = verdict.deny(Kind::Unexpected);
+    assert_eq!(verdict.outcome, Outcome::Broken);
+    assert_eq!(kinds(&verdict), [Kind::Unexpected, Kind::Lost]);
+}
+
+#[test]
+fn a_finished_application_has_lost_whatever_is_missing() {
+    let cluster = shop_with_orders(&["a", "b"]);
+    invoice(&cluster, &["a"]);
+    assert_eq!(cluster.verdict().promises[0].missing, 1);
+    findings(&cluster, []);
+
+    let verdict = cluster.final_verdict();
+
+    let [lost] = &verdict.findings[..] else { panic!("{verdict}") };
+    assert_eq!((lost.kind, &*lost.advice), (Kind::Lost, ""));
+    assert!(verdict.doubts.is_empty() && !lost.to_string().contains("help"), "{verdict}");
+}
+
+#[test]
+fn a_stuck_application_is_shown_with_its_last_fault_and_requests() {
+    let cluster = shop_with_orders(&["a"]);
+    invoice(&cluster, &["a"]);
+    cluster.note_restart("the worker was killed");
+    let mut member = Member::outsider(&cluster);
+    (0..9).for_each(|_| member.commit(1).unwrap());
+    let stuck = |mut verdict: Verdict| {
+        verdict.add_stuck(&cluster.history(), "it stands still".into(), String::new());
+        verdict
+    };
+
+    let verdict = stuck(cluster.verdict());
+
+    assert_eq!((verdict.outcome, verdict.findings[0].kind), (Outcome::Broken, Kind::Stuck));
+    let steps = &verdict.findings[0].steps;
+    assert_eq!((steps.len(), &*steps[0].text), (6, "the worker was killed"));
+    assert!(steps[5].text.starts_with("OffsetCommit #9"), "{verdict}");
+    assert!(stuck(cluster.verdict().allow(Kind::Stuck)).held());
+}
+
+#[test]
+fn a_kind_is_parsed_by_its_name() {
+    assert_eq!("aborted_input".parse::<Kind>().unwrap(), Kind::AbortedInput);
+    let error = "duplicate".parse::<Kind>().unwrap_err().to_string();
+    assert!(error.contains(r#"the nearest is "duplicated""#), "{error}");
 }

@@ -1,0 +1,28 @@
+//! The evidence for an application that stands still.
+
+use std::collections::BTreeMap;
+
+use super::{Blame, Finding, Kind};
+use crate::history::History;
+use crate::text::printable;
+
+const LAST_FAULTS_SHOWN: usize = 3;
+const LAST_REQUESTS_SHOWN: usize = 5;
+
+pub(super) fn finding(history: &History, summary: &str, advice: String) -> Finding {
+    let latest_first = || history.events.iter().rev();
+    let faults = latest_first().filter(|event| event.is_injected()).take(LAST_FAULTS_SHOWN);
+    let requests = latest_first().filter(|event| event.exchange().is_some());
+    let events = faults.chain(requests.take(LAST_REQUESTS_SHOWN));
+    let steps: BTreeMap<_, _> = events.map(|event| (event.number, history.step(event))).collect();
+    Finding {
+        kind: Kind::Stuck,
+        severity: Kind::Stuck.usual_severity(),
+        blame: Blame::Application,
+        summary: printable(summary),
+        records: Vec::new(),
+        steps: steps.into_values().collect(),
+        advice,
+        times: 1,
+    }
+}
