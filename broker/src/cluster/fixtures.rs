@@ -103,7 +103,7 @@ impl OpenTransaction {
     fn end(self, outcome: Outcome) -> Result<()> {
         self.engine.with(|gate| {
             let Core { env, txns, .. } = &mut gate.core;
-            txns.end(env, (&self.id, self.producer), outcome, TxnVersion::V1)
+            txns.end(env, &self.id, self.producer, outcome, TxnVersion::V1)
                 .map_err(Refusal::from)?;
             gate.settle_durably()
         })
@@ -140,8 +140,7 @@ fn open(core: &mut Core, topic: &str, records: Vec<NewRecord>) -> Result<(String
     let id = format!("ktrial-fixture-{}", &env.ids.uuid().simple().to_string()[..8]);
     let timeout_ms = env.settings.transaction_max_timeout_ms;
     let producer = txns.initialise(env, &id, timeout_ms, None).map_err(Refusal::from)?;
-    txns.add_partitions(env, (&id, producer), &partitions, TxnVersion::V1)
-        .map_err(Refusal::from)?;
+    txns.add_partitions(env, &id, producer, &partitions, TxnVersion::V1).map_err(Refusal::from)?;
     append(env, placed, Some(producer)).inspect_err(|_| _ = txns.abort_open(env, &id))?;
     Ok((id, producer))
 }

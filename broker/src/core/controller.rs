@@ -162,7 +162,7 @@ impl Env {
         overrides: Overrides,
     ) -> Uuid {
         let (id, settings) = (self.ids.uuid(), self.settings.for_topic(&overrides));
-        self.logs.insert_topic((name, id), (overrides, settings), placement, &self.brokers);
+        self.logs.insert_topic(name, id, overrides, settings, placement, &self.brokers);
         id
     }
 

@@ -8,6 +8,7 @@ use crate::core::log::{InternalTopic, Logs, Partition};
 use crate::core::settings::Settings;
 use crate::core::types::{BrokerId, Millis, Producer, TopicPartition};
 
+/// The coordinators' environment: everything in a cluster apart from their own memory.
 #[derive(Debug)]
 pub(crate) struct Env {
     /// When the request or timer being served happens.
@@ -19,7 +20,7 @@ pub(crate) struct Env {
 }
 
 impl Env {
-    pub(crate) fn shard_count(&self, topic: InternalTopic) -> i32 {
+    pub(crate) fn state_partition_count(&self, topic: InternalTopic) -> i32 {
         match topic {
             InternalTopic::Offsets => self.settings.offsets_log_partitions,
             InternalTopic::Transactions => self.settings.transaction_log_partitions,
@@ -27,13 +28,18 @@ impl Env {
     }
 
     /// Which partition of `topic` holds the state of a group or transactional id.
-    pub(crate) fn shard_index(&self, topic: InternalTopic, key: &str) -> i32 {
-        java_hash(key).checked_abs().unwrap_or(0) % self.shard_count(topic)
+    pub(crate) fn partition_for(&self, topic: InternalTopic, key: &str) -> i32 {
+        java_hash(key).checked_abs().unwrap_or(0) % self.state_partition_count(topic)
     }
 
-    /// That partition. Its leader is the key's coordinator, and its epoch the coordinator's epoch.
-    pub(crate) fn shard(&self, topic: InternalTopic, key: &str) -> Result<&Partition, ErrorCode> {
-        let index = self.shard_index(topic, key);
+    /// The partition that holds that state. Its leader is the key's coordinator, and its leader
+    /// epoch is the coordinator's epoch.
+    pub(crate) fn state_partition(
+        &self,
+        topic: InternalTopic,
+        key: &str,
+    ) -> Result<&Partition, ErrorCode> {
+        let index = self.partition_for(topic, key);
         let partition = self.logs.topic(topic.name()).and_then(|topic| topic.partition(index));
         partition.or(Err(ErrorCode::CoordinatorNotAvailable))
     }
@@ -43,7 +49,10 @@ impl Env {
         topic: InternalTopic,
         key: &str,
     ) -> Result<BrokerId, ErrorCode> {
-        self.shard(topic, key)?.leadership.leader().ok_or(ErrorCode::CoordinatorNotAvailable)
+        self.state_partition(topic, key)?
+            .leadership
+            .leader()
+            .ok_or(ErrorCode::CoordinatorNotAvailable)
     }
 
     /// Whether `broker` coordinates a group or transactional id.
@@ -63,7 +72,7 @@ impl Env {
     /// gives the first one's offset. A value of `None` is a tombstone.
     pub(crate) fn append_records<B: AsRef<[u8]>>(
         &mut self,
-        shard: &TopicPartition,
+        partition: &TopicPartition,
         records: impl IntoIterator<Item = (B, Option<B>)>,
         transaction: Option<Producer>,
     ) -> Result<i64, ErrorCode> {
@@ -74,11 +83,12 @@ impl Env {
         let batch = builder.finish(|header| {
             if let Some(producer) = transaction {
                 header.attributes.set(Attributes::TRANSACTIONAL, true);
-                (header.producer_id, header.producer_epoch) = (producer.id, producer.epoch);
+                header.producer_id = producer.id;
+                header.producer_epoch = producer.epoch;
                 header.base_sequence = 0;
             }
         });
-        self.logs.append_unsequenced(shard, batch, self.now)
+        self.logs.append_unsequenced(partition, batch, self.now)
     }
 }
 

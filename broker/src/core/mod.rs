@@ -2,11 +2,16 @@
 //!
 //! Requests and the time go in; replies and log events come out. The same inputs give the same
 //! outputs.
+//!
+//! Imports point down this list: [`Core`]; `api`, which has a file for each request; the
+//! coordinators in `txn` and `group`, and `fetch`; `env`; `log`; `settings` and the small types.
 
 pub(crate) mod api;
 pub(crate) mod brokers;
+mod context;
 pub(crate) mod controller;
 pub(crate) mod env;
+pub(crate) mod fetch;
 pub(crate) mod group;
 pub(crate) mod ids;
 pub(crate) mod log;
@@ -18,16 +23,17 @@ pub(crate) mod types;
 
 use std::collections::VecDeque;
 
-use ktrial_wire::{ErrorCode, Marker};
+use ktrial_wire::Marker;
 
-use crate::core::api::{Call, Request, Response, WaitingFetches, group_response};
+use crate::core::api::{Call, Request, Response, group_response};
+use crate::core::context::Context;
 use crate::core::env::Env;
+use crate::core::fetch::WaitingFetches;
 use crate::core::group::GroupCoordinator;
 use crate::core::log::{InternalTopic, LogEvent};
-use crate::core::refusal::Refusal;
 use crate::core::timers::earliest;
-use crate::core::txn::{TxnCoordinator, TxnVersion};
-use crate::core::types::{Millis, Producer, Ticket, TopicPartition};
+use crate::core::txn::TxnCoordinator;
+use crate::core::types::{Millis, Ticket, TopicPartition};
 
 #[derive(Debug)]
 pub(crate) struct Core {
@@ -44,26 +50,6 @@ pub(crate) enum Output {
     Log(LogEvent),
 }
 
-/// What a client that writes in a transaction understands, going by its request's version.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Dialect {
-    /// Transaction version 1, from before TRANSACTION_ABORTABLE.
-    Legacy,
-    V1,
-    V2,
-}
-
-impl Dialect {
-    /// Each request gained TRANSACTION_ABORTABLE one version before it gained version 2.
-    pub(crate) fn of(version: i16, first_with_v2: i16) -> Self {
-        match version - first_with_v2 {
-            0.. => Self::V2,
-            -1 => Self::V1,
-            _ => Self::Legacy,
-        }
-    }
-}
-
 impl Core {
     /// The coordinators replay whatever their logs already hold.
     pub(crate) fn new(env: Env) -> Self {
@@ -76,13 +62,16 @@ impl Core {
             fetches: WaitingFetches::default(),
             outputs: VecDeque::new(),
         };
-        used.iter().for_each(|partition| core.reload(partition));
+        for partition in &used {
+            core.reload(partition);
+        }
         core
     }
 
     /// Applies a request. Its consequences, such as markers, wait for [`settle`](Self::settle).
     pub(crate) fn serve(&mut self, call: &Call, request: &Request) {
-        let response = request.serve(call, self);
+        let Self { env, txns, groups, fetches, .. } = self;
+        let response = request.serve(call, &mut Context { env, txns, groups, fetches });
         self.follow_logs();
         if let Some(response) = response {
             self.reply(call.ticket, response);
@@ -171,50 +160,5 @@ impl Core {
             Some(InternalTopic::Offsets) => self.groups.reload(&mut self.env, partition.index),
             None => {}
         }
-    }
-
-    /// Clears a transaction's writes with its coordinator, as each partition's leader does before
-    /// the first one. A write is a partition and its first sequence number. Version 1 verifies that
-    /// the client added the partition; version 2 adds it.
-    pub(crate) fn enlist(
-        &mut self,
-        (id, producer): (&str, Producer),
-        writes: &[(TopicPartition, i32)],
-        dialect: Dialect,
-    ) -> Vec<Result<(), Refusal>> {
-        let version_2 = dialect == Dialect::V2;
-        if !version_2 && !self.env.settings.verify_partitions {
-            return vec![Ok(()); writes.len()];
-        }
-        let env = &mut self.env;
-        let needs_clearance = |(partition, sequence): &(_, i32)| {
-            env.logs.needs_clearance((partition, *sequence), producer, version_2, env.now)
-        };
-        let needs: Vec<_> = writes.iter().map(needs_clearance).collect();
-        let uncleared = writes.iter().zip(&needs).filter(|(_, need)| **need == Ok(true));
-        let uncleared: Vec<_> = uncleared.map(|((partition, _), _)| partition.clone()).collect();
-
-        let mut granted = match id {
-            "" => Err(ErrorCode::InvalidRequest),
-            _ => env.coordinator(InternalTopic::Transactions, id).map(drop),
-        };
-        if version_2 && granted.is_ok() && !uncleared.is_empty() {
-            granted = self.txns.add_partitions(env, (id, producer), &uncleared, TxnVersion::V2);
-        }
-        let outcome = |((partition, _), need): (&(TopicPartition, i32), Result<bool, Refusal>)| {
-            if !need? {
-                return Ok(());
-            }
-            match granted.and_then(|()| self.txns.verify((id, producer), partition)) {
-                Ok(()) => Ok(()),
-                Err(ErrorCode::ProducerFenced) => Err(ErrorCode::InvalidProducerEpoch.into()),
-                Err(ErrorCode::TransactionAbortable) if dialect == Dialect::Legacy => {
-                    let message = format!("{partition} has not been added to the transaction");
-                    Err(Refusal::new(ErrorCode::InvalidTxnState, message))
-                }
-                Err(error) => Err(error.into()),
-            }
-        };
-        writes.iter().zip(needs).map(outcome).collect()
     }
 }

@@ -25,6 +25,7 @@ impl<K: Ord + Clone> Timers<K> {
             self.queue.remove(&(old, key.clone()));
         }
         self.queue.insert((deadline, key));
+        self.assert_in_step();
     }
 
     /// Leaves an earlier deadline alone. For a key whose deadline is put off far more often than it
@@ -42,6 +43,7 @@ impl<K: Ord + Clone> Timers<K> {
         if let Some((key, deadline)) = self.deadlines.remove_entry(key) {
             self.queue.remove(&(deadline, key));
         }
+        self.assert_in_step();
     }
 
     pub(crate) fn is_set(&self, key: &K) -> bool {
@@ -62,7 +64,16 @@ impl<K: Ord + Clone> Timers<K> {
         }
         let (_, key) = self.queue.pop_first()?;
         self.deadlines.remove(&key);
+        self.assert_in_step();
         Some(key)
+    }
+
+    fn assert_in_step(&self) {
+        debug_assert_eq!(
+            self.deadlines.len(),
+            self.queue.len(),
+            "a key has one place in the queue"
+        );
     }
 }
 

@@ -123,7 +123,7 @@ impl Gate {
             &Operation::StartBroker { broker } => self.set_running(broker, true)?,
             Operation::MoveLeader { partition, to } => self.elect(partition, *to)?,
             Operation::ReplaceCoordinator { topic, key, to } => {
-                let shard = TopicPartition::new(topic.name(), env.shard_index(*topic, key));
+                let shard = TopicPartition::new(topic.name(), env.partition_for(*topic, key));
                 let successor = to.or(env.coordinator(*topic, key).ok());
                 let offline =
                     || Error::refused(format!("{key:?} has no coordinator; start a broker first"));

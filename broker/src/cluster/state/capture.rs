@@ -69,7 +69,7 @@ impl Camera<'_> {
 
     fn group(&self, id: &str, group: &group::Group) -> Option<Group> {
         let (env, membership) = (&self.core.env, group.membership());
-        let shard = env.shard(InternalTopic::Offsets, id).ok()?;
+        let shard = env.state_partition(InternalTopic::Offsets, id).ok()?;
         let member = |view: group::MemberView<'_>| Member {
             id: view.id.to_owned(),
             instance_id: view.instance_id.map(str::to_owned),

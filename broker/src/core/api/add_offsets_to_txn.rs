@@ -7,7 +7,7 @@ use ktrial_wire::messages::{AddOffsetsToTxnRequest, AddOffsetsToTxnResponse};
 
 use super::serve::{Serve, check_txn_coordinator, code_of, fenced_since};
 use super::{Call, Subject};
-use crate::core::Core;
+use crate::core::context::Context;
 use crate::core::log::{InternalTopic, Logs};
 use crate::core::txn::TxnVersion;
 use crate::core::types::Producer;
@@ -15,12 +15,13 @@ use crate::core::types::Producer;
 impl Serve for AddOffsetsToTxnRequest {
     type Response = AddOffsetsToTxnResponse;
 
-    fn serve(&self, call: &Call, core: &mut Core) -> Option<AddOffsetsToTxnResponse> {
-        let (id, env) = (self.transactional_id.as_str(), &mut core.env);
+    fn serve(&self, call: &Call, context: &mut Context<'_>) -> Option<AddOffsetsToTxnResponse> {
+        let id = self.transactional_id.as_str();
+        let env = &mut *context.env;
         let producer = Producer { id: self.producer_id.0, epoch: self.producer_epoch };
         let added = check_txn_coordinator(env, call, id).and_then(|()| {
-            let offsets = env.shard(InternalTopic::Offsets, &self.group_id)?.id.clone();
-            core.txns.add_partitions(env, (id, producer), &[offsets], TxnVersion::V1)
+            let offsets = env.state_partition(InternalTopic::Offsets, &self.group_id)?.id.clone();
+            context.txns.add_partitions(env, id, producer, &[offsets], TxnVersion::V1)
         });
         Some(
             AddOffsetsToTxnResponse::default()

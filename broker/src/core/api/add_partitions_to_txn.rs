@@ -14,7 +14,7 @@ use ktrial_wire::messages::{AddPartitionsToTxnRequest, AddPartitionsToTxnRespons
 
 use super::serve::{Serve, check_txn_coordinator, code_of, fenced_since};
 use super::{Call, Subject};
-use crate::core::Core;
+use crate::core::context::Context;
 use crate::core::log::{InternalTopic, Logs};
 use crate::core::txn::TxnVersion;
 use crate::core::types::Producer;
@@ -24,7 +24,7 @@ const FIRST_BATCHED_VERSION: i16 = 4;
 impl Serve for AddPartitionsToTxnRequest {
     type Response = AddPartitionsToTxnResponse;
 
-    fn serve(&self, call: &Call, core: &mut Core) -> Option<Self::Response> {
+    fn serve(&self, call: &Call, context: &mut Context<'_>) -> Option<Self::Response> {
         let response = AddPartitionsToTxnResponse::default();
         if call.version < FIRST_BATCHED_VERSION {
             let only = AddPartitionsToTxnTransaction::default()
@@ -32,12 +32,12 @@ impl Serve for AddPartitionsToTxnRequest {
                 .with_producer_id(self.v3_and_below_producer_id)
                 .with_producer_epoch(self.v3_and_below_producer_epoch)
                 .with_topics(self.v3_and_below_topics.clone());
-            return Some(response.with_results_by_topic_v3_and_below(add(&only, call, core)));
+            return Some(response.with_results_by_topic_v3_and_below(add(&only, call, context)));
         }
         let results = self.transactions.iter().map(|txn| {
             AddPartitionsToTxnResult::default()
                 .with_transactional_id(txn.transactional_id.clone())
-                .with_topic_results(add(txn, call, core))
+                .with_topic_results(add(txn, call, context))
         });
         Some(response.with_results_by_transaction(results.collect()))
     }
@@ -76,10 +76,10 @@ impl Serve for AddPartitionsToTxnRequest {
 fn add(
     txn: &AddPartitionsToTxnTransaction,
     call: &Call,
-    core: &mut Core,
+    context: &mut Context<'_>,
 ) -> Vec<AddPartitionsToTxnTopicResult> {
     let from_client = call.version < FIRST_BATCHED_VERSION;
-    let logs = &core.env.logs;
+    let logs = &context.env.logs;
     let find = |topic: &str, index| match InternalTopic::named(topic) {
         Some(_) if from_client => Err(ErrorCode::TopicAuthorizationFailed),
         _ => Ok(logs.topic(topic)?.partition(index)?.id.clone()),
@@ -94,19 +94,18 @@ fn add(
         });
     };
 
-    let writer = (
-        txn.transactional_id.as_str(),
-        Producer { id: txn.producer_id.0, epoch: txn.producer_epoch },
-    );
-    let coordinated = check_txn_coordinator(&core.env, call, writer.0);
+    let id = txn.transactional_id.as_str();
+    let producer = Producer { id: txn.producer_id.0, epoch: txn.producer_epoch };
+    let coordinated = check_txn_coordinator(context.env, call, id);
     if txn.verify_only {
         return answer(&txn.topics, |topic, index| {
-            coordinated.and(core.txns.verify(writer, &find(topic, index)?))
+            coordinated.and(context.txns.verify(id, producer, &find(topic, index)?))
         });
     }
     let version = if from_client { TxnVersion::V1 } else { TxnVersion::V2 };
-    let added = coordinated
-        .and_then(|()| core.txns.add_partitions(&mut core.env, writer, &partitions, version));
+    let added = coordinated.and_then(|()| {
+        context.txns.add_partitions(context.env, id, producer, &partitions, version)
+    });
     answer(&txn.topics, |_, _| added.map_err(fenced_since(2, call)))
 }
 

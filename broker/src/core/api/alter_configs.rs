@@ -9,7 +9,7 @@ use ktrial_wire::{ErrorCode, StrBytes};
 use super::describe_configs::TOPIC;
 use super::serve::{Serve, mentions};
 use super::{Call, Subject};
-use crate::core::Core;
+use crate::core::context::Context;
 use crate::core::env::Env;
 use crate::core::log::Logs;
 use crate::core::refusal::Refusal;
@@ -20,8 +20,12 @@ const DELETE: i8 = 1;
 const APPEND: i8 = 2;
 const SUBTRACT: i8 = 3;
 
-/// A setting's name, an operation, and a value.
-type Change<'a> = (&'a str, i8, Option<&'a StrBytes>);
+/// What a request does to one setting.
+struct Change<'a> {
+    name: &'a str,
+    operation: i8,
+    value: Option<&'a StrBytes>,
+}
 
 /// The two requests have one shape and no common type. Only the incremental one keeps what a topic has.
 macro_rules! serve {
@@ -29,18 +33,20 @@ macro_rules! serve {
         impl Serve for $request {
             type Response = $response;
 
-            fn serve(&self, call: &Call, core: &mut Core) -> Option<$response> {
+            fn serve(&self, call: &Call, context: &mut Context<'_>) -> Option<$response> {
                 let mentions =
                     mentions(self.resources.iter().map(|it| (it.resource_type, &it.resource_name)));
                 let mut response = self.refuse(call.version, ErrorCode::InvalidRequest);
                 for (resource, result) in self.resources.iter().zip(&mut response.responses) {
-                    let target = (resource.resource_type, &resource.resource_name);
-                    let changes = resource.configs.iter();
-                    let changes: Vec<_> = changes
-                        .map(|it| (it.name.as_str(), $operation(it), it.value.as_ref()))
-                        .collect();
-                    let outcome = match mentions[&target] {
-                        1 => alter(&mut core.env, target, &changes, $keep, self.validate_only),
+                    let (kind, name) = (resource.resource_type, &resource.resource_name);
+                    let changes = resource.configs.iter().map(|config| Change {
+                        name: &config.name,
+                        operation: $operation(config),
+                        value: config.value.as_ref(),
+                    });
+                    let changes: Vec<_> = changes.collect();
+                    let outcome = match mentions[&(kind, name)] {
+                        1 => alter(context.env, kind, name, &changes, $keep, self.validate_only),
                         _ => Err(invalid("the resource is named twice")),
                     };
                     result.error_code = outcome.as_ref().err().map_or(0, |it| it.error.code());
@@ -80,37 +86,37 @@ serve!(
 
 fn alter(
     env: &mut Env,
-    (kind, name): (i8, &StrBytes),
+    resource_type: i8,
+    name: &StrBytes,
     changes: &[Change<'_>],
     keep: bool,
     validate_only: bool,
 ) -> Result<(), Refusal> {
-    if mentions(changes.iter().map(|(setting, ..)| setting)).len() < changes.len() {
+    if mentions(changes.iter().map(|change| change.name)).len() < changes.len() {
         return Err(invalid("a setting is named twice"));
     }
-    if changes.iter().any(|&(_, operation, value)| value.is_none() && operation != DELETE) {
+    if changes.iter().any(|change| change.value.is_none() && change.operation != DELETE) {
         return Err(invalid("a setting has no value"));
     }
-    if kind != TOPIC {
+    if resource_type != TOPIC {
         return Err(invalid("only a topic's settings can change while ktrial runs"));
     }
     let topic = env.logs.topic(name);
     let mut overrides =
-        topic.ok().filter(|_| keep).map(|it| it.overrides.clone()).unwrap_or_default();
-    changes.iter().try_for_each(|&change| apply(env, &mut overrides, change))?;
+        topic.ok().filter(|_| keep).map(|topic| topic.overrides.clone()).unwrap_or_default();
+    for change in changes {
+        apply(env, &mut overrides, change)?;
+    }
     topic?;
     if !validate_only {
         let settings = env.settings.for_topic(&overrides);
-        env.logs.reconfigure(name, (overrides, settings), env.now);
+        env.logs.reconfigure(name, overrides, settings, env.now);
     }
     Ok(())
 }
 
-fn apply(
-    env: &Env,
-    overrides: &mut Overrides,
-    (name, operation, value): Change<'_>,
-) -> Result<(), Refusal> {
+fn apply(env: &Env, overrides: &mut Overrides, change: &Change<'_>) -> Result<(), Refusal> {
+    let &Change { name, operation, value } = change;
     let value = value.map_or("", |value| value.as_str());
     let applied = match operation {
         SET => overrides.set_for_topic(name, value),

@@ -10,7 +10,7 @@ use ktrial_wire::messages::{ApiVersionsRequest, ApiVersionsResponse};
 
 use super::serve::{Serve, text};
 use super::{Api, Call};
-use crate::core::Core;
+use crate::core::context::Context;
 
 /// The level of `metadata.version` in Kafka 4.1, and the lowest that it can run.
 const METADATA_VERSION: i16 = 27;
@@ -19,7 +19,7 @@ const OLDEST_METADATA_VERSION: i16 = 7;
 impl Serve for ApiVersionsRequest {
     type Response = ApiVersionsResponse;
 
-    fn serve(&self, call: &Call, core: &mut Core) -> Option<ApiVersionsResponse> {
+    fn serve(&self, call: &Call, context: &mut Context<'_>) -> Option<ApiVersionsResponse> {
         let software = [&self.client_software_name, &self.client_software_version];
         if call.version >= 3 && !software.into_iter().all(|word| is_software_word(word)) {
             return Some(self.refuse(call.version, ErrorCode::InvalidRequest));
@@ -30,7 +30,7 @@ impl Serve for ApiVersionsRequest {
         for (name, min, max, level) in [
             ("group.version", 0, 1, 1),
             ("metadata.version", OLDEST_METADATA_VERSION, METADATA_VERSION, METADATA_VERSION),
-            ("transaction.version", 0, 2, core.env.settings.transaction_version),
+            ("transaction.version", 0, 2, context.env.settings.transaction_version),
         ] {
             // Clients of version 3 fail on a minimum of 0.
             if min > 0 || call.version >= 4 {

@@ -9,7 +9,7 @@ use ktrial_wire::messages::{ConsumerGroupDescribeRequest, ConsumerGroupDescribeR
 use super::groups::{GROUP_OPERATIONS, check_group_id};
 use super::serve::{Serve, text};
 use super::{Call, Subject};
-use crate::core::Core;
+use crate::core::context::Context;
 use crate::core::group::{ConsumerGroup, Group, Membership, Partitions, by_topic};
 use crate::core::log::Logs;
 use crate::core::refusal::Refusal;
@@ -17,14 +17,18 @@ use crate::core::refusal::Refusal;
 impl Serve for ConsumerGroupDescribeRequest {
     type Response = ConsumerGroupDescribeResponse;
 
-    fn serve(&self, call: &Call, core: &mut Core) -> Option<ConsumerGroupDescribeResponse> {
-        if !core.env.settings.group_protocols.consumer {
+    fn serve(
+        &self,
+        call: &Call,
+        context: &mut Context<'_>,
+    ) -> Option<ConsumerGroupDescribeResponse> {
+        if !context.env.settings.group_protocols.consumer {
             return Some(self.refuse(call.version, ErrorCode::UnsupportedVersion));
         }
         Some(answer(self, |id| {
             check_group_id(id)?;
-            match core.groups.find(&core.env, call.broker, id)?.map(Group::membership) {
-                Some(Membership::Consumer(group)) => Ok(describe(group, &core.env.logs)),
+            match context.groups.find(context.env, call.broker, id)?.map(Group::membership) {
+                Some(Membership::Consumer(group)) => Ok(describe(group, &context.env.logs)),
                 _ => Err(Refusal::new(
                     ErrorCode::GroupIdNotFound,
                     "there is no consumer group with this id",
@@ -47,19 +51,19 @@ impl Serve for ConsumerGroupDescribeRequest {
 }
 
 fn describe(group: &ConsumerGroup, logs: &Logs) -> DescribedGroup {
-    let members = group.profiles.iter().map(|(id, profile)| {
+    let members = group.members.iter().map(|(id, member)| {
         Member::default()
             .with_member_id(text(id))
-            .with_instance_id(profile.instance_id.as_deref().map(text))
-            .with_rack_id(profile.rack.as_deref().map(text))
-            .with_member_epoch(group.holding(id).epoch)
-            .with_client_id(text(&profile.client.id))
-            .with_client_host(text(&profile.client.host))
-            .with_subscribed_topic_names(profile.topics.iter().map(|name| text(name)).collect())
-            .with_subscribed_topic_regex(Some(text(&profile.pattern)))
-            .with_assignment(assignment(&group.holding(id).assigned, logs))
+            .with_instance_id(member.instance_id.as_deref().map(text))
+            .with_rack_id(member.rack.as_deref().map(text))
+            .with_member_epoch(group.assignment(id).epoch)
+            .with_client_id(text(&member.client.id))
+            .with_client_host(text(&member.client.host))
+            .with_subscribed_topic_names(member.topics.iter().map(|name| text(name)).collect())
+            .with_subscribed_topic_regex(Some(text(&member.pattern)))
+            .with_assignment(assignment(&group.assignment(id).assigned, logs))
             .with_target_assignment(assignment(group.target(id), logs))
-            .with_member_type(profile.legacy.is_none().into())
+            .with_member_type(member.classic.is_none().into())
     });
     DescribedGroup::default()
         .with_group_state(group.state().into())

@@ -9,7 +9,7 @@ use ktrial_wire::messages::{ConsumerGroupHeartbeatRequest, ConsumerGroupHeartbea
 use super::groups::{claim, client};
 use super::serve::{Serve, text};
 use super::{Call, Subject};
-use crate::core::Core;
+use crate::core::context::Context;
 use crate::core::group::{Assignor, Heartbeat, Owned, Partitions, by_topic};
 use crate::core::log::Logs;
 use crate::core::refusal::Refusal;
@@ -17,8 +17,12 @@ use crate::core::refusal::Refusal;
 impl Serve for ConsumerGroupHeartbeatRequest {
     type Response = ConsumerGroupHeartbeatResponse;
 
-    fn serve(&self, call: &Call, core: &mut Core) -> Option<ConsumerGroupHeartbeatResponse> {
-        Some(answer(self, call, core).unwrap_or_else(|Refusal { error, message }| {
+    fn serve(
+        &self,
+        call: &Call,
+        context: &mut Context<'_>,
+    ) -> Option<ConsumerGroupHeartbeatResponse> {
+        Some(answer(self, call, context).unwrap_or_else(|Refusal { error, message }| {
             self.refuse(call.version, error).with_error_message(message.map(Into::into))
         }))
     }
@@ -39,9 +43,9 @@ impl Serve for ConsumerGroupHeartbeatRequest {
 fn answer(
     request: &ConsumerGroupHeartbeatRequest,
     call: &Call,
-    core: &mut Core,
+    context: &mut Context<'_>,
 ) -> Result<ConsumerGroupHeartbeatResponse, Refusal> {
-    if !core.env.settings.group_protocols.consumer {
+    if !context.env.settings.group_protocols.consumer {
         return Err(ErrorCode::UnsupportedVersion.into());
     }
     if let Some(flaw) = flaw(request, call.version) {
@@ -54,15 +58,16 @@ fn answer(
         return Err(Refusal::new(ErrorCode::UnsupportedAssignor, message));
     }
     let member_id = match request.member_id.as_str() {
-        "" if request.member_epoch == Heartbeat::JOIN => &core.env.ids.uuid().to_string(),
+        "" if request.member_epoch == Heartbeat::JOIN => &context.env.ids.uuid().to_string(),
         given => given,
     };
     let beat = heartbeat(request, call, member_id);
     let (epoch, partitions) =
-        core.groups.serve(&mut core.env, call.broker, &request.group_id, |group| {
+        context.groups.serve(context.env, call.broker, &request.group_id, |group| {
             group.consumer_heartbeat(&beat)
         })?;
-    let interval_ms = if epoch < 0 { 0 } else { core.env.settings.consumer_heartbeat_interval_ms };
+    let interval_ms =
+        if epoch < 0 { 0 } else { context.env.settings.consumer_heartbeat_interval_ms };
     Ok(ConsumerGroupHeartbeatResponse::default()
         .with_member_id(Some(text(member_id)))
         .with_member_epoch(epoch)
@@ -87,10 +92,10 @@ fn flaw(request: &ConsumerGroupHeartbeatRequest, version: i16) -> Option<&'stati
         (joins && !owns_nothing, "a member joins with an empty list of partitions"),
         (joins && !subscribes, "a member needs topics or a regular expression to join"),
         (
-            epoch == Heartbeat::STEP_AWAY && request.instance_id.is_none(),
+            epoch == Heartbeat::LEAVE_STATIC && request.instance_id.is_none(),
             "epoch -2 needs an instance id",
         ),
-        (epoch < Heartbeat::STEP_AWAY, "no epoch is below -2"),
+        (epoch < Heartbeat::LEAVE_STATIC, "no epoch is below -2"),
     ];
     flaws.into_iter().find_map(|(found, flaw)| found.then_some(flaw))
 }

@@ -7,7 +7,7 @@ use ktrial_wire::messages::{CreatePartitionsRequest, CreatePartitionsResponse, T
 
 use super::serve::{Serve, mentions};
 use super::{Call, Subject};
-use crate::core::Core;
+use crate::core::context::Context;
 use crate::core::controller::Placement;
 use crate::core::env::Env;
 use crate::core::log::{InternalTopic, Logs};
@@ -16,8 +16,8 @@ use crate::core::refusal::Refusal;
 impl Serve for CreatePartitionsRequest {
     type Response = CreatePartitionsResponse;
 
-    fn serve(&self, _: &Call, core: &mut Core) -> Option<CreatePartitionsResponse> {
-        let env = &mut core.env;
+    fn serve(&self, _: &Call, context: &mut Context<'_>) -> Option<CreatePartitionsResponse> {
+        let env = &mut *context.env;
         let mut mentions = mentions(self.topics.iter().map(|topic| &topic.name));
         let results = self.topics.iter().filter_map(|topic| {
             let placed = match mentions.remove(&topic.name)? {

@@ -9,7 +9,7 @@ use ktrial_wire::messages::{CreateTopicsRequest, CreateTopicsResponse};
 
 use super::serve::{Serve, mentions, text};
 use super::{Call, Subject};
-use crate::core::Core;
+use crate::core::context::Context;
 use crate::core::controller::{DEFAULT, Placement};
 use crate::core::env::Env;
 use crate::core::log::Logs;
@@ -23,8 +23,8 @@ const METADATA_LOG: &str = "__cluster_metadata";
 impl Serve for CreateTopicsRequest {
     type Response = CreateTopicsResponse;
 
-    fn serve(&self, call: &Call, core: &mut Core) -> Option<CreateTopicsResponse> {
-        let env = &mut core.env;
+    fn serve(&self, call: &Call, context: &mut Context<'_>) -> Option<CreateTopicsResponse> {
+        let env = &mut *context.env;
         let size = |topic: &CreatableTopic| match (topic.assignments.len(), topic.num_partitions) {
             (0, -1) => env.settings.num_partitions.into(),
             (0, partitions) => partitions.max(0).into(),

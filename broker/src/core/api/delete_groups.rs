@@ -8,15 +8,15 @@ use ktrial_wire::messages::{DeleteGroupsRequest, DeleteGroupsResponse};
 
 use super::serve::{Serve, code_of};
 use super::{Call, Subject};
-use crate::core::Core;
+use crate::core::context::Context;
 use crate::core::log::Logs;
 
 impl Serve for DeleteGroupsRequest {
     type Response = DeleteGroupsResponse;
 
-    fn serve(&self, call: &Call, core: &mut Core) -> Option<DeleteGroupsResponse> {
+    fn serve(&self, call: &Call, context: &mut Context<'_>) -> Option<DeleteGroupsResponse> {
         Some(answer(self, |id| {
-            core.groups.serve(&mut core.env, call.broker, id, |group| group.delete())
+            context.groups.serve(context.env, call.broker, id, |group| group.delete())
         }))
     }
 

@@ -9,7 +9,7 @@ use ktrial_wire::messages::{DeleteRecordsRequest, DeleteRecordsResponse};
 
 use super::serve::{Serve, code_of, led_partition};
 use super::{Call, Subject};
-use crate::core::Core;
+use crate::core::context::Context;
 use crate::core::log::{InternalTopic, Logs, NO_EPOCH};
 
 const TO_THE_END: i64 = -1;
@@ -17,10 +17,10 @@ const TO_THE_END: i64 = -1;
 impl Serve for DeleteRecordsRequest {
     type Response = DeleteRecordsResponse;
 
-    fn serve(&self, call: &Call, core: &mut Core) -> Option<DeleteRecordsResponse> {
-        let env = &mut core.env;
+    fn serve(&self, call: &Call, context: &mut Context<'_>) -> Option<DeleteRecordsResponse> {
+        let env = &mut *context.env;
         Some(answer(self, |topic, wanted| {
-            let log = led_partition(env, call, (topic, wanted.partition_index), NO_EPOCH)?;
+            let log = led_partition(env, call, topic, wanted.partition_index, NO_EPOCH)?;
             let (id, end) = (log.id.clone(), log.end_offset());
             if InternalTopic::named(topic).is_some() {
                 return Err(ErrorCode::InvalidTopicException);

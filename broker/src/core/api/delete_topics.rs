@@ -5,9 +5,9 @@ use ktrial_wire::messages::delete_topics_response::DeletableTopicResult;
 use ktrial_wire::messages::{DeleteTopicsRequest, DeleteTopicsResponse, TopicName};
 use uuid::Uuid;
 
-use super::serve::{Serve, find_topic, mentions, text};
+use super::serve::{Serve, mentions, text};
 use super::{Call, Subject};
-use crate::core::Core;
+use crate::core::context::Context;
 use crate::core::log::Logs;
 
 /// A topic by name or by id.
@@ -16,8 +16,8 @@ type Target<'a> = (Option<&'a TopicName>, Uuid);
 impl Serve for DeleteTopicsRequest {
     type Response = DeleteTopicsResponse;
 
-    fn serve(&self, call: &Call, core: &mut Core) -> Option<DeleteTopicsResponse> {
-        let env = &mut core.env;
+    fn serve(&self, call: &Call, context: &mut Context<'_>) -> Option<DeleteTopicsResponse> {
+        let env = &mut *context.env;
         if !env.settings.delete_topics {
             let error = if call.version < 3 {
                 ErrorCode::InvalidRequest
@@ -31,7 +31,7 @@ impl Serve for DeleteTopicsRequest {
             if name.is_some() != id.is_nil() || mentions.remove(&target)? > 1 {
                 return Some(failed(target, ErrorCode::InvalidRequest));
             }
-            let (name, id) = match find_topic(&env.logs, name.map_or("", |name| name), id) {
+            let (name, id) = match env.logs.find_topic(name.map_or("", |name| name), id) {
                 Ok(topic) => (topic.name.clone(), topic.id),
                 Err(error) => return Some(failed(target, error)),
             };

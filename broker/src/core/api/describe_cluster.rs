@@ -9,7 +9,7 @@ use ktrial_wire::messages::{DescribeClusterRequest, DescribeClusterResponse};
 use super::Call;
 use super::metadata::{CLUSTER_ID, CLUSTER_OPERATIONS};
 use super::serve::{Serve, text};
-use crate::core::Core;
+use crate::core::context::Context;
 
 const BROKERS: i8 = 1;
 const CONTROLLERS: i8 = 2;
@@ -17,7 +17,7 @@ const CONTROLLERS: i8 = 2;
 impl Serve for DescribeClusterRequest {
     type Response = DescribeClusterResponse;
 
-    fn serve(&self, call: &Call, core: &mut Core) -> Option<DescribeClusterResponse> {
+    fn serve(&self, call: &Call, context: &mut Context<'_>) -> Option<DescribeClusterResponse> {
         match self.endpoint_type {
             BROKERS => {}
             CONTROLLERS => {
@@ -25,7 +25,7 @@ impl Serve for DescribeClusterRequest {
             }
             _ => return Some(self.refuse(call.version, ErrorCode::UnsupportedEndpointType)),
         }
-        let brokers = core.env.brokers.all().iter();
+        let brokers = context.env.brokers.all().iter();
         let brokers =
             brokers.filter(|broker| broker.running || self.include_fenced_brokers).map(|broker| {
                 DescribeClusterBroker::default()

@@ -9,7 +9,7 @@ use ktrial_wire::messages::{DescribeConfigsRequest, DescribeConfigsResponse};
 
 use super::serve::{Serve, text};
 use super::{Call, Subject};
-use crate::core::Core;
+use crate::core::context::Context;
 use crate::core::env::Env;
 use crate::core::log::{Logs, check_topic_name};
 use crate::core::refusal::Refusal;
@@ -21,8 +21,8 @@ pub(super) const BROKER: i8 = 4;
 impl Serve for DescribeConfigsRequest {
     type Response = DescribeConfigsResponse;
 
-    fn serve(&self, call: &Call, core: &mut Core) -> Option<DescribeConfigsResponse> {
-        Some(answer(self, |resource| describe(&core.env, call, resource)))
+    fn serve(&self, call: &Call, context: &mut Context<'_>) -> Option<DescribeConfigsResponse> {
+        Some(answer(self, |resource| describe(context.env, call, resource)))
     }
 
     fn refuse(&self, _: i16, error: ErrorCode) -> DescribeConfigsResponse {

@@ -7,8 +7,8 @@ use ktrial_wire::messages::{DescribeGroupsRequest, DescribeGroupsResponse};
 use super::groups::GROUP_OPERATIONS;
 use super::serve::{Serve, text};
 use super::{Call, Subject};
-use crate::core::Core;
-use crate::core::group::{Classic, Group, Membership};
+use crate::core::context::Context;
+use crate::core::group::{ClassicGroup, Group, Membership};
 use crate::core::log::Logs;
 
 const FIRST_VERSION_WITH_NOT_FOUND: i16 = 6;
@@ -16,10 +16,10 @@ const FIRST_VERSION_WITH_NOT_FOUND: i16 = 6;
 impl Serve for DescribeGroupsRequest {
     type Response = DescribeGroupsResponse;
 
-    fn serve(&self, call: &Call, core: &mut Core) -> Option<DescribeGroupsResponse> {
+    fn serve(&self, call: &Call, context: &mut Context<'_>) -> Option<DescribeGroupsResponse> {
         let dead = || DescribedGroup::default().with_group_state("Dead".into());
         Some(answer(self, |id| {
-            Ok(match core.groups.find(&core.env, call.broker, id)?.map(Group::membership) {
+            Ok(match context.groups.find(context.env, call.broker, id)?.map(Group::membership) {
                 Some(Membership::Classic(group)) => describe(group),
                 _ if call.version < FIRST_VERSION_WITH_NOT_FOUND => dead(),
                 _ => dead()
@@ -43,18 +43,18 @@ impl Serve for DescribeGroupsRequest {
 }
 
 /// Only a stable group shows its protocol and its members' metadata.
-fn describe(group: &Classic) -> DescribedGroup {
+fn describe(group: &ClassicGroup) -> DescribedGroup {
     let protocol = group.protocol().filter(|_| group.is_stable());
-    let members = group.seats().map(|(id, seat)| {
-        let enrolment = &seat.enrolment;
-        let metadata = protocol.and_then(|name| enrolment.protocols.metadata(name));
+    let members = group.members().map(|(id, logged)| {
+        let details = &logged.details;
+        let metadata = protocol.and_then(|name| details.protocols.metadata(name));
         DescribedGroupMember::default()
             .with_member_id(text(id))
-            .with_group_instance_id(enrolment.instance_id.as_deref().map(text))
-            .with_client_id(text(&enrolment.client.id))
-            .with_client_host(text(&enrolment.client.host))
+            .with_group_instance_id(details.instance_id.as_deref().map(text))
+            .with_client_id(text(&details.client.id))
+            .with_client_host(text(&details.client.host))
             .with_member_metadata(metadata.cloned().unwrap_or_default())
-            .with_member_assignment(seat.assignment.clone())
+            .with_member_assignment(logged.assignment.clone())
     });
     DescribedGroup::default()
         .with_group_state(group.state().into())

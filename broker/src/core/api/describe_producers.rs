@@ -8,16 +8,16 @@ use ktrial_wire::messages::{DescribeProducersRequest, DescribeProducersResponse}
 
 use super::serve::{Serve, code_of, led_partition};
 use super::{Call, Subject};
-use crate::core::Core;
+use crate::core::context::Context;
 use crate::core::log::{Logs, NO_EPOCH, Partition, check_topic_name};
 
 impl Serve for DescribeProducersRequest {
     type Response = DescribeProducersResponse;
 
-    fn serve(&self, call: &Call, core: &mut Core) -> Option<DescribeProducersResponse> {
+    fn serve(&self, call: &Call, context: &mut Context<'_>) -> Option<DescribeProducersResponse> {
         Some(answer(self, |topic, index| {
             check_topic_name(topic).map_err(|refusal| refusal.error)?;
-            led_partition(&core.env, call, (topic, index), NO_EPOCH)
+            led_partition(context.env, call, topic, index, NO_EPOCH)
         }))
     }
 

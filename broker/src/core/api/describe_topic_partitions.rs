@@ -11,7 +11,7 @@ use ktrial_wire::messages::{DescribeTopicPartitionsRequest, DescribeTopicPartiti
 use super::metadata::{TOPIC_OPERATIONS, describe_partition};
 use super::serve::{Serve, text};
 use super::{Call, Subject};
-use crate::core::Core;
+use crate::core::context::Context;
 use crate::core::env::Env;
 use crate::core::log::{InternalTopic, Logs, Partition, check_topic_name};
 
@@ -20,8 +20,8 @@ const MAX_PARTITIONS_IN_A_PAGE: i32 = 2000;
 impl Serve for DescribeTopicPartitionsRequest {
     type Response = DescribeTopicPartitionsResponse;
 
-    fn serve(&self, call: &Call, core: &mut Core) -> Option<Self::Response> {
-        let env = &core.env;
+    fn serve(&self, call: &Call, context: &mut Context<'_>) -> Option<Self::Response> {
+        let env = &*context.env;
         let names: BTreeSet<&str> = match self.topics.is_empty() {
             true => env.logs.topics().map(|topic| &*topic.name).collect(),
             false => self.topics.iter().map(|topic| topic.name.as_str()).collect(),

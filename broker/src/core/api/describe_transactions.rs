@@ -6,14 +6,18 @@ use ktrial_wire::messages::{DescribeTransactionsRequest, DescribeTransactionsRes
 
 use super::serve::{Serve, check_txn_coordinator, text};
 use super::{Call, Subject};
-use crate::core::Core;
+use crate::core::context::Context;
 use crate::core::log::Logs;
 
 impl Serve for DescribeTransactionsRequest {
     type Response = DescribeTransactionsResponse;
 
-    fn serve(&self, call: &Call, core: &mut Core) -> Option<DescribeTransactionsResponse> {
-        Some(answer(self, |id| describe(core, call, id)))
+    fn serve(
+        &self,
+        call: &Call,
+        context: &mut Context<'_>,
+    ) -> Option<DescribeTransactionsResponse> {
+        Some(answer(self, |id| describe(context, call, id)))
     }
 
     fn refuse(&self, _: i16, error: ErrorCode) -> DescribeTransactionsResponse {
@@ -31,10 +35,10 @@ impl Serve for DescribeTransactionsRequest {
     }
 }
 
-fn describe(core: &Core, call: &Call, id: &str) -> Result<TransactionState, ErrorCode> {
-    check_txn_coordinator(&core.env, call, id)?;
-    let txn = core.txns.get(id).ok_or(ErrorCode::TransactionalIdNotFound)?;
-    let partitions: Vec<_> = core.txns.unmarked_partitions(id).into_iter().flatten().collect();
+fn describe(context: &Context<'_>, call: &Call, id: &str) -> Result<TransactionState, ErrorCode> {
+    check_txn_coordinator(context.env, call, id)?;
+    let txn = context.txns.get(id).ok_or(ErrorCode::TransactionalIdNotFound)?;
+    let partitions: Vec<_> = context.txns.unmarked_partitions(id).into_iter().flatten().collect();
     let topics = partitions.chunk_by(|a, b| a.topic == b.topic).map(|same_topic| {
         TopicData::default()
             .with_topic(text(&same_topic[0].topic))

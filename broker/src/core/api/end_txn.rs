@@ -7,7 +7,7 @@ use ktrial_wire::{ErrorCode, Outcome};
 
 use super::serve::{Serve, check_txn_coordinator, fenced_since};
 use super::{Call, Subject};
-use crate::core::Core;
+use crate::core::context::Context;
 use crate::core::log::Logs;
 use crate::core::txn::TxnVersion;
 use crate::core::types::Producer;
@@ -15,13 +15,13 @@ use crate::core::types::Producer;
 impl Serve for EndTxnRequest {
     type Response = EndTxnResponse;
 
-    fn serve(&self, call: &Call, core: &mut Core) -> Option<EndTxnResponse> {
+    fn serve(&self, call: &Call, context: &mut Context<'_>) -> Option<EndTxnResponse> {
         let id = self.transactional_id.as_str();
         let producer = Producer { id: self.producer_id.0, epoch: self.producer_epoch };
         let outcome = Outcome::from_committed(self.committed);
         let version = if call.version >= 5 { TxnVersion::V2 } else { TxnVersion::V1 };
-        let ended = check_txn_coordinator(&core.env, call, id)
-            .and_then(|()| core.txns.end(&mut core.env, (id, producer), outcome, version));
+        let ended = check_txn_coordinator(context.env, call, id)
+            .and_then(|()| context.txns.end(context.env, id, producer, outcome, version));
         Some(match ended.map_err(fenced_since(2, call)) {
             Ok(next) => EndTxnResponse::default()
                 .with_producer_id(next.id.into())

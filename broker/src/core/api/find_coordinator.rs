@@ -8,8 +8,8 @@ use ktrial_wire::{ErrorCode, StrBytes};
 
 use super::serve::{Serve, code_of, text};
 use super::{Call, Subject};
-use crate::core::Core;
 use crate::core::brokers::Broker;
+use crate::core::context::Context;
 use crate::core::log::{InternalTopic, Logs};
 
 const GROUP: i8 = 0;
@@ -19,15 +19,15 @@ const FIRST_BATCHED_VERSION: i16 = 4;
 impl Serve for FindCoordinatorRequest {
     type Response = FindCoordinatorResponse;
 
-    fn serve(&self, call: &Call, core: &mut Core) -> Option<FindCoordinatorResponse> {
+    fn serve(&self, call: &Call, context: &mut Context<'_>) -> Option<FindCoordinatorResponse> {
         let topic = match self.key_type {
             GROUP => InternalTopic::Offsets,
             TRANSACTION => InternalTopic::Transactions,
             _ => return Some(self.refuse(call.version, ErrorCode::InvalidRequest)),
         };
         Some(answer(self, call.version, |key| {
-            let coordinator = core.env.coordinator(topic, key)?;
-            core.env.brokers.get(coordinator).ok_or(ErrorCode::CoordinatorNotAvailable)
+            let coordinator = context.env.coordinator(topic, key)?;
+            context.env.brokers.get(coordinator).ok_or(ErrorCode::CoordinatorNotAvailable)
         }))
     }
 

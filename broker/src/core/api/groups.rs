@@ -5,26 +5,16 @@ use std::collections::BTreeMap;
 use ktrial_wire::messages::TopicName;
 use ktrial_wire::{ErrorCode, StrBytes};
 
+use super::Call;
 use super::serve::{code_of, text};
-use super::{Call, Response, join_group, sync_group};
-use crate::core::Core;
+use crate::core::context::Context;
 use crate::core::env::Env;
-use crate::core::group::{Claim, Client, Offset, Parked, Reply, Turn};
+use crate::core::group::{Claim, Client, Offset, Parked, Turn};
 use crate::core::log::Logs;
-use crate::core::types::{Ticket, TopicPartition};
+use crate::core::types::TopicPartition;
 
 /// READ, DELETE, DESCRIBE, DESCRIBE_CONFIGS and ALTER_CONFIGS, as bits: all that a group allows.
 pub(super) const GROUP_OPERATIONS: i32 = 1 << 3 | 1 << 6 | 1 << 8 | 1 << 10 | 1 << 11;
-
-/// The answer to a JoinGroup or SyncGroup.
-pub(crate) fn group_response(reply: Reply) -> (Ticket, Response) {
-    match reply {
-        Reply::Join(request, joined) => {
-            (request.ticket, join_group::response(request.version, joined).into())
-        }
-        Reply::Sync(request, synced) => (request.ticket, sync_group::response(synced).into()),
-    }
-}
 
 /// Most requests need a group id, but for old clients' sake a few take an empty one.
 pub(super) fn check_group_id(id: &str) -> Result<(), ErrorCode> {
@@ -33,13 +23,13 @@ pub(super) fn check_group_id(id: &str) -> Result<(), ErrorCode> {
 
 /// Works on a group whose id must not be empty.
 pub(super) fn with_group<T>(
-    core: &mut Core,
+    context: &mut Context<'_>,
     call: &Call,
     id: &str,
     work: impl FnOnce(&mut Turn<'_>) -> Result<T, ErrorCode>,
 ) -> Result<T, ErrorCode> {
     check_group_id(id)?;
-    core.groups.serve(&mut core.env, call.broker, id, work)
+    context.groups.serve(context.env, call.broker, id, work)
 }
 
 pub(super) fn claim<'a>(
@@ -82,7 +72,11 @@ impl Outcomes {
 
     /// Passes a partition that exists, and refuses one that does not.
     pub(super) fn screen(&mut self, logs: &Logs, partition: &TopicPartition) -> bool {
-        logs.partition(partition).map_err(|error| self.push(partition.clone(), Err(error))).is_ok()
+        let found = logs.partition(partition);
+        if let Err(error) = found {
+            self.push(partition.clone(), Err(error));
+        }
+        found.is_ok()
     }
 
     pub(super) fn push(&mut self, partition: TopicPartition, outcome: Result<(), ErrorCode>) {
@@ -106,27 +100,25 @@ impl Outcomes {
 
 /// Has `store` commit those offsets that can be. It is not called if none of the partitions exists.
 pub(super) fn commit_offsets(
-    core: &mut Core,
+    context: &mut Context<'_>,
     mut offsets: Vec<(TopicPartition, Offset)>,
-    store: impl FnOnce(&mut Core, Vec<(TopicPartition, Offset)>) -> Result<(), ErrorCode>,
+    store: impl FnOnce(&mut Context<'_>, Vec<(TopicPartition, Offset)>) -> Result<(), ErrorCode>,
 ) -> Outcomes {
     let mut outcomes = Outcomes::default();
-    offsets.retain(|(partition, _)| outcomes.screen(&core.env.logs, partition));
+    offsets.retain(|(partition, _)| outcomes.screen(&context.env.logs, partition));
     if offsets.is_empty() {
         return outcomes;
     }
     // Despite the setting's name, Kafka measures the metadata as a Java string.
-    let limit = core.env.settings.offset_metadata_max_bytes;
+    let limit = context.env.settings.offset_metadata_max_bytes;
     let fits = |offset: &Offset| offset.metadata.encode_utf16().count() <= limit;
     let checked: Vec<_> =
         offsets.iter().map(|(partition, offset)| (partition.clone(), fits(offset))).collect();
     offsets.retain(|(_, offset)| fits(offset));
-    let stored = store(core, offsets);
+    let stored = store(context, offsets);
     for (partition, fits) in checked {
-        outcomes.push(
-            partition,
-            stored.and(fits.then_some(()).ok_or(ErrorCode::OffsetMetadataTooLarge)),
-        );
+        let own_outcome = if fits { Ok(()) } else { Err(ErrorCode::OffsetMetadataTooLarge) };
+        outcomes.push(partition, stored.and(own_outcome));
     }
     outcomes
 }

@@ -8,15 +8,15 @@ use ktrial_wire::messages::{HeartbeatRequest, HeartbeatResponse};
 use super::groups::{claim, with_group};
 use super::serve::{Serve, code_of};
 use super::{Call, Subject};
-use crate::core::Core;
+use crate::core::context::Context;
 use crate::core::log::Logs;
 
 impl Serve for HeartbeatRequest {
     type Response = HeartbeatResponse;
 
-    fn serve(&self, call: &Call, core: &mut Core) -> Option<HeartbeatResponse> {
+    fn serve(&self, call: &Call, context: &mut Context<'_>) -> Option<HeartbeatResponse> {
         let claim = claim(&self.member_id, &self.group_instance_id, self.generation_id);
-        let outcome = with_group(core, call, &self.group_id, |group| group.heartbeat(claim));
+        let outcome = with_group(context, call, &self.group_id, |group| group.heartbeat(claim));
         Some(HeartbeatResponse::default().with_error_code(code_of(&outcome)))
     }
 

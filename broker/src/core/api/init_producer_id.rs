@@ -7,15 +7,15 @@ use ktrial_wire::messages::{InitProducerIdRequest, InitProducerIdResponse};
 
 use super::serve::{Serve, check_txn_coordinator, code_of, fenced_since};
 use super::{Call, Subject};
-use crate::core::Core;
+use crate::core::context::Context;
 use crate::core::log::Logs;
 use crate::core::types::Producer;
 
 impl Serve for InitProducerIdRequest {
     type Response = InitProducerIdResponse;
 
-    fn serve(&self, call: &Call, core: &mut Core) -> Option<InitProducerIdResponse> {
-        Some(answer(initialise(self, call, core).map_err(fenced_since(4, call))))
+    fn serve(&self, call: &Call, context: &mut Context<'_>) -> Option<InitProducerIdResponse> {
+        Some(answer(initialise(self, call, context).map_err(fenced_since(4, call))))
     }
 
     fn refuse(&self, _: i16, error: ErrorCode) -> InitProducerIdResponse {
@@ -36,7 +36,7 @@ impl Serve for InitProducerIdRequest {
 fn initialise(
     request: &InitProducerIdRequest,
     call: &Call,
-    core: &mut Core,
+    context: &mut Context<'_>,
 ) -> Result<Producer, ErrorCode> {
     let claimed = match (request.producer_id.0, request.producer_epoch) {
         (-1, -1) => None,
@@ -44,14 +44,16 @@ fn initialise(
         (id, epoch) => Some(Producer { id, epoch }),
     };
     let Some(id) = &request.transactional_id else {
-        return Ok(Producer { id: core.env.ids.producer_id(), epoch: 0 });
+        return Ok(Producer { id: context.env.ids.producer_id(), epoch: 0 });
     };
     let timeout_ms = request.transaction_timeout_ms;
-    if !id.is_empty() && !(1..=core.env.settings.transaction_max_timeout_ms).contains(&timeout_ms) {
+    if !id.is_empty()
+        && !(1..=context.env.settings.transaction_max_timeout_ms).contains(&timeout_ms)
+    {
         return Err(ErrorCode::InvalidTransactionTimeout);
     }
-    check_txn_coordinator(&core.env, call, id)?;
-    core.txns.initialise(&mut core.env, id, timeout_ms, claimed)
+    check_txn_coordinator(context.env, call, id)?;
+    context.txns.initialise(context.env, id, timeout_ms, claimed)
 }
 
 fn answer(granted: Result<Producer, ErrorCode>) -> InitProducerIdResponse {

@@ -10,15 +10,15 @@ use ktrial_wire::messages::{JoinGroupRequest, JoinGroupResponse};
 use super::groups::{check_group_id, client, parked, with_group};
 use super::serve::{Serve, code_of, text};
 use super::{Call, Subject};
-use crate::core::Core;
-use crate::core::group::{Enrolment, Generation, Join, Joined, Protocols};
+use crate::core::context::Context;
+use crate::core::group::{Generation, Join, JoinDetails, Joined, Protocols};
 use crate::core::log::Logs;
 
 impl Serve for JoinGroupRequest {
     type Response = JoinGroupResponse;
 
-    fn serve(&self, call: &Call, core: &mut Core) -> Option<JoinGroupResponse> {
-        let settings = &core.env.settings;
+    fn serve(&self, call: &Call, context: &mut Context<'_>) -> Option<JoinGroupResponse> {
+        let settings = &context.env.settings;
         let sessions =
             settings.group_min_session_timeout_ms..=settings.group_max_session_timeout_ms;
         let session = sessions.contains(&self.session_timeout_ms).then_some(());
@@ -31,9 +31,9 @@ impl Serve for JoinGroupRequest {
             request: parked(call),
             member_id: &self.member_id,
             protocol_type: &self.protocol_type,
-            enrolment: enrolment(self, call),
+            details: join_details(self, call),
         };
-        let accepted = with_group(core, call, &self.group_id, |group| group.join(join));
+        let accepted = with_group(context, call, &self.group_id, |group| group.join(join));
         accepted.err().map(|error| self.refuse(call.version, error))
     }
 
@@ -50,11 +50,11 @@ impl Serve for JoinGroupRequest {
     }
 }
 
-fn enrolment(request: &JoinGroupRequest, call: &Call) -> Enrolment {
+fn join_details(request: &JoinGroupRequest, call: &Call) -> JoinDetails {
     let protocols = request.protocols.iter();
     let protocols =
         protocols.map(|one| (one.name.to_string(), Bytes::copy_from_slice(&one.metadata)));
-    Enrolment {
+    JoinDetails {
         instance_id: request.group_instance_id.as_deref().map(str::to_owned),
         client: client(call),
         rebalance_timeout_ms: match call.version {

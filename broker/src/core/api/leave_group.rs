@@ -9,13 +9,13 @@ use ktrial_wire::messages::{LeaveGroupRequest, LeaveGroupResponse};
 use super::groups::{claim, with_group};
 use super::serve::{Serve, code_of};
 use super::{Call, Subject};
-use crate::core::Core;
+use crate::core::context::Context;
 use crate::core::log::Logs;
 
 impl Serve for LeaveGroupRequest {
     type Response = LeaveGroupResponse;
 
-    fn serve(&self, call: &Call, core: &mut Core) -> Option<LeaveGroupResponse> {
+    fn serve(&self, call: &Call, context: &mut Context<'_>) -> Option<LeaveGroupResponse> {
         let batched = call.version >= 3;
         let leavers = match batched {
             true => self
@@ -26,7 +26,7 @@ impl Serve for LeaveGroupRequest {
             false => vec![claim(&self.member_id, &None, -1)],
         };
         let outcomes =
-            match with_group(core, call, &self.group_id, |group| Ok(group.leave(&leavers))) {
+            match with_group(context, call, &self.group_id, |group| Ok(group.leave(&leavers))) {
                 Ok(outcomes) => outcomes,
                 Err(error) => return Some(self.refuse(call.version, error)),
             };

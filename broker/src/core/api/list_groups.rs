@@ -9,21 +9,21 @@ use ktrial_wire::messages::{ListGroupsRequest, ListGroupsResponse};
 
 use super::Call;
 use super::serve::{Serve, text};
-use crate::core::Core;
+use crate::core::context::Context;
 use crate::core::log::InternalTopic;
 
 impl Serve for ListGroupsRequest {
     type Response = ListGroupsResponse;
 
-    fn serve(&self, call: &Call, core: &mut Core) -> Option<ListGroupsResponse> {
+    fn serve(&self, call: &Call, context: &mut Context<'_>) -> Option<ListGroupsResponse> {
         let states: BTreeSet<_> =
             self.states_filter.iter().map(|state| state.trim().to_lowercase()).collect();
         let kinds: BTreeSet<_> = self.types_filter.iter().map(|kind| kind.to_lowercase()).collect();
         let passes = |filter: &BTreeSet<_>, name: &str| {
             filter.is_empty() || filter.contains(&name.to_lowercase())
         };
-        let groups = core.groups.iter().filter_map(|(id, group)| {
-            core.env.check_coordinator(InternalTopic::Offsets, id, call.broker).ok()?;
+        let groups = context.groups.iter().filter_map(|(id, group)| {
+            context.env.check_coordinator(InternalTopic::Offsets, id, call.broker).ok()?;
             let group = group.membership();
             (passes(&states, group.state()) && passes(&kinds, group.kind())).then(|| {
                 ListedGroup::default()

@@ -11,7 +11,7 @@ use ktrial_wire::messages::{ListOffsetsRequest, ListOffsetsResponse};
 
 use super::serve::{Serve, code_of, led_partition};
 use super::{Call, Subject};
-use crate::core::Core;
+use crate::core::context::Context;
 use crate::core::log::{Located, Logs, Partition};
 use crate::core::types::Isolation;
 
@@ -26,7 +26,7 @@ const CONSUMER_REPLICA_ID: i32 = -1;
 impl Serve for ListOffsetsRequest {
     type Response = ListOffsetsResponse;
 
-    fn serve(&self, call: &Call, core: &mut Core) -> Option<ListOffsetsResponse> {
+    fn serve(&self, call: &Call, context: &mut Context<'_>) -> Option<ListOffsetsResponse> {
         let isolation = match Isolation::from_level(self.isolation_level) {
             None => return Some(self.refuse(call.version, ErrorCode::UnknownServerError)),
             Some(isolation) if self.replica_id == CONSUMER_REPLICA_ID => isolation,
@@ -52,8 +52,9 @@ impl Serve for ListOffsetsRequest {
             if call.version < first_version {
                 return Err(ErrorCode::UnsupportedVersion);
             }
-            let partition = (topic, wanted.partition_index);
-            let partition = led_partition(&core.env, call, partition, wanted.current_leader_epoch)?;
+            let index = wanted.partition_index;
+            let partition =
+                led_partition(context.env, call, topic, index, wanted.current_leader_epoch)?;
             Ok(locate(partition, wanted.timestamp, isolation))
         }))
     }

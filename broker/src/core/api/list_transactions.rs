@@ -10,7 +10,7 @@ use regex_lite::Regex;
 
 use super::Call;
 use super::serve::{Serve, check_txn_coordinator, text};
-use crate::core::Core;
+use crate::core::context::Context;
 use crate::core::txn::{Phase, Txn};
 
 /// States that Kafka knows by name, but never leaves a transaction in.
@@ -19,7 +19,7 @@ const FLEETING_STATES: [&str; 2] = ["Dead", "PrepareEpochFence"];
 impl Serve for ListTransactionsRequest {
     type Response = ListTransactionsResponse;
 
-    fn serve(&self, call: &Call, core: &mut Core) -> Option<ListTransactionsResponse> {
+    fn serve(&self, call: &Call, context: &mut Context<'_>) -> Option<ListTransactionsResponse> {
         let pattern =
             self.transactional_id_pattern.as_deref().filter(|pattern| !pattern.is_empty());
         let whole_match =
@@ -30,14 +30,14 @@ impl Serve for ListTransactionsRequest {
         let states: BTreeSet<_> = self.state_filters.iter().map(|state| state.as_str()).collect();
         let producer_ids: BTreeSet<_> = self.producer_id_filters.iter().map(|id| id.0).collect();
         let wanted = |(id, txn): &(&str, &Txn)| {
-            check_txn_coordinator(&core.env, call, id).is_ok()
+            check_txn_coordinator(context.env, call, id).is_ok()
                 && (states.is_empty() || states.contains(txn.phase.name()))
                 && (producer_ids.is_empty() || producer_ids.contains(&txn.producer.id))
                 && (self.duration_filter < 0
-                    || core.env.now.saturating_sub(txn.started_at) > self.duration_filter)
+                    || context.env.now.saturating_sub(txn.started_at) > self.duration_filter)
                 && pattern.as_ref().is_none_or(|pattern| pattern.is_match(id))
         };
-        let listed = core.txns.iter().filter(wanted).map(|(id, txn)| {
+        let listed = context.txns.iter().filter(wanted).map(|(id, txn)| {
             TransactionState::default()
                 .with_transactional_id(text(id))
                 .with_producer_id(txn.producer.id.into())

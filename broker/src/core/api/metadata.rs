@@ -12,7 +12,7 @@ use ktrial_wire::messages::{MetadataRequest, MetadataResponse};
 
 use super::serve::{Serve, text};
 use super::{Call, Subject};
-use crate::core::Core;
+use crate::core::context::Context;
 use crate::core::controller::DEFAULT;
 use crate::core::env::Env;
 use crate::core::log::{InternalTopic, Logs, Partition, Topic, check_topic_name};
@@ -26,8 +26,8 @@ pub(super) const CLUSTER_OPERATIONS: i32 = 0b1_1111_1010_0000;
 impl Serve for MetadataRequest {
     type Response = MetadataResponse;
 
-    fn serve(&self, call: &Call, core: &mut Core) -> Option<MetadataResponse> {
-        let env = &mut core.env;
+    fn serve(&self, call: &Call, context: &mut Context<'_>) -> Option<MetadataResponse> {
+        let env = &mut *context.env;
         let uses_id =
             |topic: &MetadataRequestTopic| topic.name.is_none() || !topic.topic_id.is_nil();
         let mut topics = match self.topics.as_deref() {

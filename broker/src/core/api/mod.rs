@@ -45,14 +45,15 @@ use ktrial_wire::protocol::VersionRange;
 use ktrial_wire::{DecodeError, EncodeError, ErrorCode, Frame, messages as wire};
 
 pub(crate) use api_versions::unsupported_version;
-pub(crate) use fetch::{FetchReply, WaitingFetches};
-pub(crate) use groups::group_response;
 pub(crate) use produce::Produce;
 pub(crate) use serve::{Call, DecodeLimits, Subject};
 use serve::{Inbound, Outbound, Serve};
 
-use crate::core::Core;
+use crate::core::context::Context;
+pub(crate) use crate::core::fetch::FetchReply;
+use crate::core::group::Reply;
 use crate::core::log::Logs;
+use crate::core::types::Ticket;
 
 /// Declares the requests that are served, and so also those that are advertised.
 macro_rules! served {
@@ -115,9 +116,9 @@ macro_rules! served {
             }
 
             /// See [`Serve::serve`].
-            pub(crate) fn serve(&self, call: &Call, core: &mut Core) -> Option<Response> {
+            pub(crate) fn serve(&self, call: &Call, context: &mut Context<'_>) -> Option<Response> {
                 match self {
-                    $(Self::$api(request) => request.serve(call, core).map(Response::$api),)*
+                    $(Self::$api(request) => request.serve(call, context).map(Response::$api),)*
                 }
             }
 
@@ -215,5 +216,15 @@ impl Api {
 impl std::fmt::Display for Api {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.pad(self.name())
+    }
+}
+
+/// The answer to a JoinGroup or SyncGroup.
+pub(crate) fn group_response(reply: Reply) -> (Ticket, Response) {
+    match reply {
+        Reply::Join(request, joined) => {
+            (request.ticket, join_group::response(request.version, joined).into())
+        }
+        Reply::Sync(request, synced) => (request.ticket, sync_group::response(synced).into()),
     }
 }

@@ -12,7 +12,7 @@ use ktrial_wire::messages::{OffsetCommitRequest, OffsetCommitResponse};
 use super::groups::{Outcomes, claim, commit_offsets, new_offset};
 use super::serve::Serve;
 use super::{Call, Subject};
-use crate::core::Core;
+use crate::core::context::Context;
 use crate::core::group::Offset;
 use crate::core::log::Logs;
 use crate::core::types::TopicPartition;
@@ -20,14 +20,14 @@ use crate::core::types::TopicPartition;
 impl Serve for OffsetCommitRequest {
     type Response = OffsetCommitResponse;
 
-    fn serve(&self, call: &Call, core: &mut Core) -> Option<OffsetCommitResponse> {
+    fn serve(&self, call: &Call, context: &mut Context<'_>) -> Option<OffsetCommitResponse> {
         let claim =
             claim(&self.member_id, &self.group_instance_id, self.generation_id_or_member_epoch);
         let retention = Some(self.retention_time_ms).filter(|retention| *retention != -1);
-        let expires_at = retention.map(|retention| core.env.now.wrapping_add(retention));
+        let expires_at = retention.map(|retention| context.env.now.wrapping_add(retention));
         let offsets = partitions(self).map(|(id, sent)| {
             let offset = new_offset(
-                &core.env,
+                context.env,
                 sent.committed_offset,
                 sent.committed_leader_epoch,
                 &sent.committed_metadata,
@@ -35,8 +35,8 @@ impl Serve for OffsetCommitRequest {
             (id, Offset { expires_at, ..offset })
         });
         let offsets = offsets.collect();
-        Some(response(commit_offsets(core, offsets, |core, offsets| {
-            core.groups.serve(&mut core.env, call.broker, &self.group_id, |group| {
+        Some(response(commit_offsets(context, offsets, |context, offsets| {
+            context.groups.serve(context.env, call.broker, &self.group_id, |group| {
                 group.commit(claim, call.version, offsets)
             })
         })))

@@ -12,24 +12,28 @@ use ktrial_wire::messages::{OffsetDeleteRequest, OffsetDeleteResponse};
 use super::groups::{Outcomes, with_group};
 use super::serve::Serve;
 use super::{Call, Subject};
-use crate::core::Core;
+use crate::core::context::Context;
 use crate::core::log::Logs;
 use crate::core::types::TopicPartition;
 
 impl Serve for OffsetDeleteRequest {
     type Response = OffsetDeleteResponse;
 
-    fn serve(&self, call: &Call, core: &mut Core) -> Option<OffsetDeleteResponse> {
+    fn serve(&self, call: &Call, context: &mut Context<'_>) -> Option<OffsetDeleteResponse> {
         let mut outcomes = Outcomes::default();
         let known: Vec<_> =
-            partitions(self).filter(|id| outcomes.screen(&core.env.logs, id)).collect();
-        Some(match with_group(core, call, &self.group_id, |group| group.delete_offsets(&known)) {
-            Ok(deleted) => {
-                known.into_iter().zip(deleted).for_each(|(id, outcome)| outcomes.push(id, outcome));
-                response(outcomes)
-            }
-            Err(error) => self.refuse(call.version, error),
-        })
+            partitions(self).filter(|id| outcomes.screen(&context.env.logs, id)).collect();
+        Some(
+            match with_group(context, call, &self.group_id, |group| group.delete_offsets(&known)) {
+                Ok(deleted) => {
+                    for (id, outcome) in known.into_iter().zip(deleted) {
+                        outcomes.push(id, outcome);
+                    }
+                    response(outcomes)
+                }
+                Err(error) => self.refuse(call.version, error),
+            },
+        )
     }
 
     fn refuse(&self, _: i16, error: ErrorCode) -> OffsetDeleteResponse {

@@ -12,7 +12,7 @@ use ktrial_wire::messages::{GroupId, OffsetFetchRequest, OffsetFetchResponse};
 
 use super::serve::{Serve, code_of, text};
 use super::{Call, Subject};
-use crate::core::Core;
+use crate::core::context::Context;
 use crate::core::group::{Group, Membership, Offset};
 use crate::core::log::Logs;
 use crate::core::types::TopicPartition;
@@ -33,9 +33,9 @@ type Answer = Result<Vec<OffsetFetchResponseTopics>, ErrorCode>;
 impl Serve for OffsetFetchRequest {
     type Response = OffsetFetchResponse;
 
-    fn serve(&self, call: &Call, core: &mut Core) -> Option<OffsetFetchResponse> {
+    fn serve(&self, call: &Call, context: &mut Context<'_>) -> Option<OffsetFetchResponse> {
         Some(respond(self, call.version, |query| {
-            let group = core.groups.find(&core.env, call.broker, query.group)?;
+            let group = context.groups.find(context.env, call.broker, query.group)?;
             query.answer(group, self.require_stable)
         }))
     }

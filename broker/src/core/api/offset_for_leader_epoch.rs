@@ -9,18 +9,19 @@ use ktrial_wire::messages::{OffsetForLeaderEpochRequest, OffsetForLeaderEpochRes
 
 use super::serve::{Serve, code_of, led_partition};
 use super::{Call, Subject};
-use crate::core::Core;
+use crate::core::context::Context;
 use crate::core::log::Logs;
 
 impl Serve for OffsetForLeaderEpochRequest {
     type Response = OffsetForLeaderEpochResponse;
 
-    fn serve(&self, call: &Call, core: &mut Core) -> Option<Self::Response> {
+    fn serve(&self, call: &Call, context: &mut Context<'_>) -> Option<Self::Response> {
         Some(answer(self, |topic, wanted| {
             let partition = led_partition(
-                &core.env,
+                context.env,
                 call,
-                (topic, wanted.partition),
+                topic,
+                wanted.partition,
                 wanted.current_leader_epoch,
             )?;
             Ok(partition.end_of_epoch(wanted.leader_epoch))

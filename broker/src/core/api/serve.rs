@@ -6,18 +6,17 @@ use std::sync::Arc;
 use bytes::Bytes;
 use ktrial_wire::protocol::{self, Encodable, HeaderVersion, VersionRange};
 use ktrial_wire::{DecodeError, EncodeError, ErrorCode, Frame, StrBytes};
-use uuid::Uuid;
 
-use crate::core::Core;
+use crate::core::context::Context;
 use crate::core::env::Env;
-use crate::core::log::{InternalTopic, Logs, Partition, Topic};
+use crate::core::log::{InternalTopic, Logs, Partition};
 use crate::core::types::{BrokerId, Ticket};
 
 pub(super) trait Serve {
     type Response;
 
-    /// Applies the request. `None` means that the answer comes later, through [`Core::reply`].
-    fn serve(&self, call: &Call, core: &mut Core) -> Option<Self::Response>;
+    /// Applies the request. `None` means that the answer comes later.
+    fn serve(&self, call: &Call, context: &mut Context<'_>) -> Option<Self::Response>;
 
     /// The response in which every part of the request fails with `error`.
     fn refuse(&self, version: i16, error: ErrorCode) -> Self::Response;
@@ -121,20 +120,18 @@ pub(super) fn code_of<T>(result: &Result<T, ErrorCode>) -> i16 {
 /// How often a request names each thing.
 pub(super) fn mentions<T: Ord>(names: impl IntoIterator<Item = T>) -> BTreeMap<T, usize> {
     let mut counts = BTreeMap::new();
-    names.into_iter().for_each(|name| *counts.entry(name).or_default() += 1);
+    for name in names {
+        *counts.entry(name).or_default() += 1;
+    }
     counts
-}
-
-/// The topic of a request that names it by id in later versions.
-pub(super) fn find_topic<'a>(logs: &'a Logs, name: &str, id: Uuid) -> Result<&'a Topic, ErrorCode> {
-    if id.is_nil() { logs.topic(name) } else { logs.topic_by_id(id) }
 }
 
 /// A partition that the broker that was called leads, in the epoch that the client expects.
 pub(super) fn led_partition<'a>(
     env: &'a Env,
     call: &Call,
-    (topic, index): (&str, i32),
+    topic: &str,
+    index: i32,
     client_epoch: i32,
 ) -> Result<&'a Partition, ErrorCode> {
     let partition = env.logs.topic(topic)?.partition(index)?;

@@ -8,14 +8,14 @@ use ktrial_wire::messages::{SyncGroupRequest, SyncGroupResponse};
 use super::groups::{claim, parked, with_group};
 use super::serve::{Serve, code_of};
 use super::{Call, Subject};
-use crate::core::Core;
+use crate::core::context::Context;
 use crate::core::group::{Sync, Synced};
 use crate::core::log::Logs;
 
 impl Serve for SyncGroupRequest {
     type Response = SyncGroupResponse;
 
-    fn serve(&self, call: &Call, core: &mut Core) -> Option<SyncGroupResponse> {
+    fn serve(&self, call: &Call, context: &mut Context<'_>) -> Option<SyncGroupResponse> {
         if call.version >= 5 && (self.protocol_type.is_none() || self.protocol_name.is_none()) {
             return Some(response(Err(ErrorCode::InconsistentGroupProtocol)));
         }
@@ -28,7 +28,7 @@ impl Serve for SyncGroupRequest {
             protocol: self.protocol_name.as_deref(),
             assignments: assignments.collect(),
         };
-        let accepted = with_group(core, call, &self.group_id, |group| group.sync(&sync));
+        let accepted = with_group(context, call, &self.group_id, |group| group.sync(&sync));
         accepted.err().map(|error| response(Err(error)))
     }
 

@@ -12,9 +12,9 @@ use ktrial_wire::messages::{TxnOffsetCommitRequest, TxnOffsetCommitResponse};
 use super::groups::{Outcomes, check_group_id, claim, commit_offsets, new_offset, with_group};
 use super::serve::Serve;
 use super::{Call, Subject};
+use crate::core::context::{Context, TxnSupport, TxnWrite};
 use crate::core::log::{InternalTopic, Logs};
 use crate::core::types::{Producer, TopicPartition};
-use crate::core::{Core, Dialect};
 
 const FIRST_VERSION_WITH_TXN_V2: i16 = 5;
 const NO_SEQUENCE: i32 = -1;
@@ -22,14 +22,14 @@ const NO_SEQUENCE: i32 = -1;
 impl Serve for TxnOffsetCommitRequest {
     type Response = TxnOffsetCommitResponse;
 
-    fn serve(&self, call: &Call, core: &mut Core) -> Option<TxnOffsetCommitResponse> {
+    fn serve(&self, call: &Call, context: &mut Context<'_>) -> Option<TxnOffsetCommitResponse> {
         let claim = claim(&self.member_id, &self.group_instance_id, self.generation_id);
         let producer = Producer { id: self.producer_id.0, epoch: self.producer_epoch };
         let offsets = partitions(self).map(|(id, sent)| {
             (
                 id,
                 new_offset(
-                    &core.env,
+                    context.env,
                     sent.committed_offset,
                     sent.committed_leader_epoch,
                     &sent.committed_metadata,
@@ -37,9 +37,9 @@ impl Serve for TxnOffsetCommitRequest {
             )
         });
         let offsets = offsets.collect();
-        Some(response(commit_offsets(core, offsets, |core, offsets| {
-            enlist(core, call, &self.group_id, (&self.transactional_id, producer))?;
-            with_group(core, call, &self.group_id, |group| {
+        Some(response(commit_offsets(context, offsets, |context, offsets| {
+            verify_transaction(context, call, &self.group_id, &self.transactional_id, producer)?;
+            with_group(context, call, &self.group_id, |group| {
                 group.commit_in(producer, claim, offsets)
             })
         })))
@@ -68,18 +68,20 @@ impl Serve for TxnOffsetCommitRequest {
     }
 }
 
-/// Clears the write to the group's partition of the log with the transaction's coordinator.
-fn enlist(
-    core: &mut Core,
+/// Asks the transaction's coordinator about the write to the group's partition of the log.
+fn verify_transaction(
+    context: &mut Context<'_>,
     call: &Call,
     group: &str,
-    writer: (&str, Producer),
+    transactional_id: &str,
+    producer: Producer,
 ) -> Result<(), ErrorCode> {
     check_group_id(group)?;
-    let shard = core.env.shard(InternalTopic::Offsets, group)?.id.clone();
-    core.env.check_coordinator(InternalTopic::Offsets, group, call.broker)?;
-    let dialect = Dialect::of(call.version, FIRST_VERSION_WITH_TXN_V2);
-    let outcomes = core.enlist(writer, &[(shard, NO_SEQUENCE)], dialect);
+    let partition = context.env.state_partition(InternalTopic::Offsets, group)?.id.clone();
+    context.env.check_coordinator(InternalTopic::Offsets, group, call.broker)?;
+    let support = TxnSupport::of(call.version, FIRST_VERSION_WITH_TXN_V2);
+    let write = TxnWrite { partition, first_sequence: NO_SEQUENCE };
+    let outcomes = context.verify_writes(transactional_id, producer, &[write], support);
     outcomes.into_iter().try_for_each(|outcome| outcome.map_err(|refusal| refusal.error))
 }
 

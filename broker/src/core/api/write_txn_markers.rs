@@ -8,22 +8,22 @@ use ktrial_wire::{ErrorCode, Marker, Outcome};
 
 use super::serve::{Serve, code_of, led_partition};
 use super::{Call, Subject};
-use crate::core::Core;
+use crate::core::context::Context;
 use crate::core::log::{Logs, NO_EPOCH};
 
 impl Serve for WriteTxnMarkersRequest {
     type Response = WriteTxnMarkersResponse;
 
-    fn serve(&self, call: &Call, core: &mut Core) -> Option<WriteTxnMarkersResponse> {
-        let env = &mut core.env;
-        Some(answer(self, |marker, partition| {
-            let partition = led_partition(env, call, partition, NO_EPOCH)?.id.clone();
+    fn serve(&self, call: &Call, context: &mut Context<'_>) -> Option<WriteTxnMarkersResponse> {
+        let env = &mut *context.env;
+        Some(answer(self, |marker, topic, index| {
+            let partition = led_partition(env, call, topic, index, NO_EPOCH)?.id.clone();
             env.logs.append_marker(&partition, marker, env.now)
         }))
     }
 
     fn refuse(&self, _: i16, error: ErrorCode) -> WriteTxnMarkersResponse {
-        answer(self, |_, _| Err(error))
+        answer(self, |_, _, _| Err(error))
     }
 
     fn error_codes(response: &WriteTxnMarkersResponse) -> impl Iterator<Item = i16> {
@@ -43,7 +43,7 @@ impl Serve for WriteTxnMarkersRequest {
 
 fn answer(
     request: &WriteTxnMarkersRequest,
-    mut write: impl FnMut(&Marker, (&str, i32)) -> Result<i64, ErrorCode>,
+    mut write: impl FnMut(&Marker, &str, i32) -> Result<i64, ErrorCode>,
 ) -> WriteTxnMarkersResponse {
     let markers = request.markers.iter().map(|wanted| {
         let marker = Marker {
@@ -56,7 +56,7 @@ fn answer(
             let partitions = topic.partition_indexes.iter().map(|&index| {
                 WritableTxnMarkerPartitionResult::default()
                     .with_partition_index(index)
-                    .with_error_code(code_of(&write(&marker, (&topic.name, index))))
+                    .with_error_code(code_of(&write(&marker, &topic.name, index)))
             });
             WritableTxnMarkerTopicResult::default()
                 .with_name(topic.name.clone())

@@ -48,8 +48,11 @@ impl GroupCoordinator {
     fn evict_where(&mut self, env: &mut Env, id: &str, select: impl Fn(&str) -> bool) {
         self.maintain(env, id, |turn| {
             let clients = turn.membership().clients().into_iter();
-            let doomed = clients.filter(|(_, client)| select(client)).map(|(id, _)| id.to_owned());
-            doomed.collect::<Vec<_>>().iter().for_each(|member_id| _ = turn.evict(member_id));
+            let selected =
+                clients.filter(|(_, client)| select(client)).map(|(id, _)| id.to_owned());
+            for member_id in selected.collect::<Vec<_>>() {
+                turn.evict(&member_id);
+            }
         });
     }
 }

@@ -4,28 +4,13 @@ use std::collections::BTreeMap;
 
 use ktrial_wire::Marker;
 
-use super::classic::Snapshot;
-use super::consumer::{ConsumerGroup, Epoch, Holding, Matches, Partitions, Profile};
-use super::offsets::{Offset, Offsets, Origin};
-use super::record;
+use super::consumer::ConsumerGroup;
+use super::offsets::{Offsets, Origin};
+use super::record::{self, GroupRecord};
+use super::snapshot::Snapshot;
 use crate::core::env::Env;
-use crate::core::log::{ALREADY_CHECKED, InternalTopic};
+use crate::core::log::{InternalTopic, stored_records};
 use crate::core::types::{Producer, TopicPartition};
-
-/// One record of a group. `None` is a tombstone.
-#[derive(Debug)]
-pub(super) enum Entry {
-    Offset(TopicPartition, Option<Offset>),
-    Snapshot(Option<Snapshot>),
-    Epoch(Option<Epoch>),
-    /// The tombstone of a record that Kafka no longer writes, but still clears.
-    RetiredTopicList,
-    Profile(String, Option<Profile>),
-    TargetEpoch(Option<i32>),
-    Target(String, Option<Partitions>),
-    Holding(String, Option<Holding>),
-    Matches(String, Option<Matches>),
-}
 
 /// The latest value of each of a group's keys.
 #[derive(Debug, Default, PartialEq, Eq)]
@@ -37,19 +22,25 @@ pub(super) struct Logged {
 
 impl Logged {
     /// Serves requests and recovery alike.
-    pub(super) fn apply(&mut self, entry: Entry, origin: Origin) {
+    pub(super) fn apply(&mut self, record: GroupRecord, origin: Origin) {
         let consumer = &mut self.consumer;
-        match entry {
-            Entry::Offset(partition, Some(offset)) => self.offsets.put(partition, offset, origin),
-            Entry::Offset(partition, None) => self.offsets.remove(&partition),
-            Entry::Snapshot(snapshot) => self.snapshot = snapshot,
-            Entry::Epoch(epoch) => consumer.epoch = epoch,
-            Entry::RetiredTopicList => {}
-            Entry::Profile(member, profile) => set(&mut consumer.profiles, member, profile),
-            Entry::TargetEpoch(epoch) => consumer.target_epoch = epoch.unwrap_or(0),
-            Entry::Target(member, target) => set(&mut consumer.targets, member, target),
-            Entry::Holding(member, holding) => set(&mut consumer.holdings, member, holding),
-            Entry::Matches(pattern, matches) => set(&mut consumer.matches, pattern, matches),
+        match record {
+            GroupRecord::Offset(partition, Some(offset)) => {
+                self.offsets.put(partition, offset, origin)
+            }
+            GroupRecord::Offset(partition, None) => self.offsets.remove(&partition),
+            GroupRecord::Snapshot(snapshot) => self.snapshot = snapshot,
+            GroupRecord::Epoch(epoch) => consumer.epoch = epoch,
+            GroupRecord::RetiredTopicList => {}
+            GroupRecord::MemberMetadata(id, member) => set(&mut consumer.members, id, member),
+            GroupRecord::TargetEpoch(epoch) => consumer.target_epoch = epoch.unwrap_or(0),
+            GroupRecord::Target(id, target) => set(&mut consumer.targets, id, target),
+            GroupRecord::CurrentAssignment(id, current) => {
+                set(&mut consumer.assignments, id, current)
+            }
+            GroupRecord::ResolvedRegex(pattern, resolved) => {
+                set(&mut consumer.resolved_regexes, pattern, resolved)
+            }
         }
     }
 }
@@ -62,11 +53,11 @@ fn set<V>(table: &mut BTreeMap<String, V>, key: String, value: Option<V>) {
 }
 
 /// The groups that one partition of the log describes. One without a leader cannot be read.
-pub(super) fn replay(env: &Env, shard: i32) -> BTreeMap<String, Logged> {
+pub(super) fn replay(env: &Env, index: i32) -> BTreeMap<String, Logged> {
     let mut groups = BTreeMap::<String, Logged>::new();
     let mut awaiting_marker = BTreeMap::<i64, Vec<String>>::new();
-    let shard = TopicPartition::new(InternalTopic::Offsets.name(), shard);
-    let log = env.logs.partition(&shard).ok().filter(|log| log.leadership.leader().is_some());
+    let partition = TopicPartition::new(InternalTopic::Offsets.name(), index);
+    let log = env.logs.partition(&partition).ok().filter(|log| log.leadership.leader().is_some());
     for batch in log.iter().flat_map(|log| log.batches()) {
         if let Some(Marker { producer_id, outcome, .. }) = Marker::from_batch(batch) {
             for id in awaiting_marker.remove(&producer_id).unwrap_or_default() {
@@ -75,16 +66,17 @@ pub(super) fn replay(env: &Env, shard: i32) -> BTreeMap<String, Logged> {
             continue;
         }
         let producer_id = Producer::of(batch.header()).map(|producer| producer.id);
-        for record in batch.records(ALREADY_CHECKED).unwrap_or_default() {
-            match record::decode(record.key.unwrap_or_default(), record.value) {
-                Ok((id, entry)) => {
+        for stored in stored_records(batch) {
+            match record::decode(stored.key.unwrap_or_default(), stored.value) {
+                Ok((id, record)) => {
                     if let Some(producer_id) = producer_id {
                         awaiting_marker.entry(producer_id).or_default().push(id.clone());
                     }
-                    let origin = Origin { position: record.offset, producer_id };
-                    groups.entry(id).or_default().apply(entry, origin);
+                    let origin = Origin { position: stored.offset, producer_id };
+                    groups.entry(id).or_default().apply(record, origin);
                 }
-                Err(error) => tracing::warn!(%shard, %error, "skipping an unreadable record"),
+                // As in Kafka, an administrator's client may write anything to this topic.
+                Err(error) => tracing::warn!(%partition, %error, "skipping an unreadable record"),
             }
         }
     }

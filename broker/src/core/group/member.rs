@@ -12,7 +12,7 @@ use crate::core::types::Ticket;
 pub(crate) struct Claim<'a> {
     pub(crate) member_id: &'a str,
     pub(crate) instance_id: Option<&'a str>,
-    /// The group's generation in the classic protocol, the member's epoch in the newer one.
+    /// The group's generation in the classic protocol, the member's epoch in the consumer protocol.
     pub(crate) generation: i32,
 }
 
@@ -62,7 +62,7 @@ impl Protocols {
 
 /// What a member says of itself in JoinGroup.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Enrolment {
+pub(crate) struct JoinDetails {
     pub(crate) instance_id: Option<String>,
     pub(crate) client: Client,
     pub(crate) rebalance_timeout_ms: i32,
@@ -83,19 +83,17 @@ pub(crate) struct Join<'a> {
     /// Empty if the member has no id yet.
     pub(crate) member_id: &'a str,
     pub(crate) protocol_type: &'a str,
-    pub(crate) enrolment: Enrolment,
+    pub(crate) details: JoinDetails,
 }
 
 impl Join<'_> {
-    /// From version 4 a newcomer must come back with its id, so that its retries leave no ghosts.
+    /// From version 4 a newcomer must come back with its id, so that retries add no extra members.
     pub(super) fn must_fetch_id(&self) -> bool {
-        self.member_id.is_empty()
-            && self.enrolment.instance_id.is_none()
-            && self.request.version >= 4
+        self.member_id.is_empty() && self.details.instance_id.is_none() && self.request.version >= 4
     }
 
     pub(super) fn claim(&self) -> Claim<'_> {
-        let instance_id = self.enrolment.instance_id.as_deref();
+        let instance_id = self.details.instance_id.as_deref();
         Claim { member_id: self.member_id, instance_id, generation: -1 }
     }
 }
@@ -116,9 +114,8 @@ impl Sync<'_> {
         kind: Option<&str>,
         name: Option<&str>,
     ) -> Result<(), ErrorCode> {
-        let differ = |sent: Option<&str>, own| {
-            sent.zip(own).is_some_and(|(sent, own): (_, &str)| sent != own)
-        };
+        let differ =
+            |sent: Option<&str>, own: Option<&str>| sent.is_some() && own.is_some() && sent != own;
         match differ(self.protocol_type, kind) || differ(self.protocol, name) {
             true => Err(ErrorCode::InconsistentGroupProtocol),
             false => Ok(()),

@@ -2,30 +2,38 @@
 //!
 //! Every request and timer is one [`Turn`] on one group. What the turn records is applied to the
 //! group's logged state and appended to `__consumer_offsets` as one batch.
+//!
+//! Imports point down this list: `requests`, which serves a turn; `turn`; `classic`; `effects`;
+//! `logged`; `record`; and the state that records hold, in `consumer`, `snapshot` and `offsets`.
 
 mod classic;
-mod commit;
 mod consumer;
 mod control;
+mod effects;
 mod embedded;
 mod logged;
 mod member;
 mod offsets;
 mod record;
+mod requests;
+mod snapshot;
 mod turn;
 mod view;
+mod vote;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use ktrial_wire::{ErrorCode, Marker};
 
-pub(crate) use classic::Classic;
-pub(crate) use consumer::{Assignor, ConsumerGroup, Heartbeat, Owned, Partitions, by_topic};
+pub(crate) use classic::ClassicGroup;
+pub(crate) use consumer::{Assignor, ConsumerGroup, Owned, Partitions, by_topic};
 pub(crate) use member::{
-    Claim, Client, Enrolment, Generation, Join, Joined, Parked, Protocols, Reply, Sync, Synced,
+    Claim, Client, Generation, Join, JoinDetails, Joined, Parked, Protocols, Reply, Sync, Synced,
 };
 pub(crate) use offsets::Offset;
+pub(crate) use requests::Heartbeat;
+use turn::TopicCounters;
 pub(crate) use turn::{Group, Membership, Turn};
 pub(crate) use view::MemberView;
 
@@ -44,13 +52,6 @@ pub(crate) struct GroupCoordinator {
     awaiting_marker: BTreeMap<(i32, i64), BTreeSet<Arc<str>>>,
     replies: VecDeque<Reply>,
     topics: TopicCounters,
-}
-
-/// Lets a group see at a glance whether the cluster's topics are as it last saw them.
-#[derive(Clone, Copy, Debug, Default)]
-struct TopicCounters {
-    creations: i64,
-    changes: i64,
 }
 
 impl GroupCoordinator {
@@ -97,9 +98,10 @@ impl GroupCoordinator {
         }
     }
 
-    /// Commits or drops the offsets of a transaction whose marker has reached `shard`.
-    pub(crate) fn marker_landed(&mut self, env: &mut Env, shard: i32, marker: &Marker) {
-        for id in self.awaiting_marker.remove(&(shard, marker.producer_id)).unwrap_or_default() {
+    /// Commits or drops the offsets of a transaction whose marker has reached a `partition` of the log.
+    pub(crate) fn marker_landed(&mut self, env: &mut Env, partition: i32, marker: &Marker) {
+        for id in self.awaiting_marker.remove(&(partition, marker.producer_id)).unwrap_or_default()
+        {
             self.maintain(env, &id, |turn| turn.end_transaction(marker));
         }
     }
@@ -124,17 +126,17 @@ impl GroupCoordinator {
     }
 
     /// Drops all that is known of one partition's groups, and replays it if it has a leader.
-    pub(crate) fn reload(&mut self, env: &mut Env, shard: i32) {
+    pub(crate) fn reload(&mut self, env: &mut Env, partition: i32) {
         self.groups.retain(|id, group| {
-            let stays = env.shard_index(InternalTopic::Offsets, id) != shard;
+            let stays = env.partition_for(InternalTopic::Offsets, id) != partition;
             if !stays {
                 group.release_parked(ErrorCode::NotCoordinator, &mut self.replies);
                 self.deadlines.cancel(id);
             }
             stays
         });
-        self.awaiting_marker.retain(|(index, _), _| *index != shard);
-        for (id, logged) in logged::replay(env, shard) {
+        self.awaiting_marker.retain(|(index, _), _| *index != partition);
+        for (id, logged) in logged::replay(env, partition) {
             self.groups.insert(id.as_str().into(), Group::restore(logged));
             self.maintain(env, &id, |turn| turn.resume());
         }
@@ -155,41 +157,29 @@ impl GroupCoordinator {
     ) -> Result<T, ErrorCode> {
         // Once the log is known to have a leader, appending to it cannot fail.
         env.coordinator(InternalTopic::Offsets, id)?;
-        let shard = env.shard(InternalTopic::Offsets, id)?.id.clone();
+        let log = env.state_partition(InternalTopic::Offsets, id)?.id.clone();
         let id = self.groups.get_key_value(id).map_or_else(|| id.into(), |(id, _)| id.clone());
         let group = self.groups.entry(id.clone()).or_default();
-        let mut turn = group.begin_turn(env, (&id, &shard), self.topics, &mut self.replies);
+        let mut turn = group.begin_turn(env, &id, &log, self.topics, &mut self.replies);
         let outcome = work(&mut turn);
         let appended = turn.finish();
-        self.index(id, &shard);
+        self.index(id, &log);
         appended.map(|()| outcome)
     }
 
-    fn index(&mut self, id: Arc<str>, shard: &TopicPartition) {
+    /// Files a group's deadline and open transactions after a turn, or drops it if it is gone.
+    fn index(&mut self, id: Arc<str>, log: &TopicPartition) {
         let Some(group) = self.groups.get(&id).filter(|group| group.exists()) else {
             self.deadlines.cancel(&id);
             self.groups.remove(&id);
             return;
         };
         for producer_id in group.offsets().producers() {
-            self.awaiting_marker.entry((shard.index, producer_id)).or_default().insert(id.clone());
+            self.awaiting_marker.entry((log.index, producer_id)).or_default().insert(id.clone());
         }
         match group.next_deadline() {
             Some(deadline) => self.deadlines.set(id, deadline),
             None => self.deadlines.cancel(&id),
         }
     }
-}
-
-/// Where Java's `HashMap` puts `key` while it is small. Kafka breaks some ties in that order.
-fn java_bucket(key: &str) -> u32 {
-    let hash = crate::core::env::java_hash(key).cast_unsigned();
-    (hash ^ hash >> 16) % 16
-}
-
-/// The name with the most votes.
-fn elect<'a>(votes: impl Iterator<Item = &'a str>) -> Option<&'a str> {
-    let mut tally = BTreeMap::new();
-    votes.for_each(|name| *tally.entry(name).or_insert(0) += 1);
-    tally.into_iter().min_by_key(|&(name, count)| (-count, java_bucket(name))).map(|(name, _)| name)
 }

@@ -9,34 +9,77 @@ use bytes::{Bytes, BytesMut};
 use ktrial_wire::{DecodeError, FieldReader, FieldWriter};
 use uuid::Uuid;
 
-use super::classic::{Seat, Snapshot};
-use super::consumer::{Epoch, Holding, Legacy, Matches, Partitions, Profile, Progress, by_topic};
-use super::logged::Entry;
-use super::member::{Client, Enrolment, Protocols};
+use super::consumer::{
+    ClassicMetadata, ConsumerGroup, CurrentAssignment, Epoch, MemberMetadata, MemberState,
+    Partitions, ResolvedRegex, by_topic,
+};
+use super::member::{Client, JoinDetails, Protocols};
 use super::offsets::Offset;
+use super::snapshot::{LoggedMember, Snapshot};
 use crate::core::types::TopicPartition;
 
 const OFFSET: i16 = 1;
 const SNAPSHOT: i16 = 2;
 const EPOCH: i16 = 3;
 const RETIRED_TOPIC_LIST: i16 = 4;
-const PROFILE: i16 = 5;
+const MEMBER_METADATA: i16 = 5;
 const TARGET_EPOCH: i16 = 6;
 const TARGET: i16 = 7;
-const HOLDING: i16 = 8;
-const MATCHES: i16 = 16;
+const CURRENT_ASSIGNMENT: i16 = 8;
+const RESOLVED_REGEX: i16 = 16;
 
-pub(super) fn encode(group: &str, entry: &Entry) -> (BytesMut, Option<BytesMut>) {
-    let (kind, name, value) = match entry {
-        Entry::Offset(partition, value) => (OFFSET, Some(&*partition.topic), encode_value(value)),
-        Entry::Snapshot(value) => (SNAPSHOT, None, encode_value(value)),
-        Entry::Epoch(value) => (EPOCH, None, encode_value(value)),
-        Entry::RetiredTopicList => (RETIRED_TOPIC_LIST, None, None),
-        Entry::Profile(member, value) => (PROFILE, Some(&**member), encode_value(value)),
-        Entry::TargetEpoch(value) => (TARGET_EPOCH, None, encode_value(value)),
-        Entry::Target(member, value) => (TARGET, Some(&**member), encode_value(value)),
-        Entry::Holding(member, value) => (HOLDING, Some(&**member), encode_value(value)),
-        Entry::Matches(pattern, value) => (MATCHES, Some(&**pattern), encode_value(value)),
+/// One record of a group. `None` is a tombstone.
+#[derive(Debug)]
+pub(super) enum GroupRecord {
+    Offset(TopicPartition, Option<Offset>),
+    Snapshot(Option<Snapshot>),
+    Epoch(Option<Epoch>),
+    /// The tombstone of a record that Kafka no longer writes, but still clears.
+    RetiredTopicList,
+    MemberMetadata(String, Option<MemberMetadata>),
+    TargetEpoch(Option<i32>),
+    Target(String, Option<Partitions>),
+    CurrentAssignment(String, Option<CurrentAssignment>),
+    ResolvedRegex(String, Option<ResolvedRegex>),
+}
+
+/// The records that erase a consumer group, in Kafka's order.
+pub(super) fn consumer_group_tombstones(group: &ConsumerGroup) -> Vec<GroupRecord> {
+    let ids = || group.members.keys().cloned();
+    ids()
+        .map(|id| GroupRecord::CurrentAssignment(id, None))
+        .chain(ids().map(|id| GroupRecord::Target(id, None)))
+        .chain([GroupRecord::TargetEpoch(None)])
+        .chain(ids().map(|id| GroupRecord::MemberMetadata(id, None)))
+        .chain(
+            group
+                .resolved_regexes
+                .keys()
+                .map(|pattern| GroupRecord::ResolvedRegex(pattern.clone(), None)),
+        )
+        .chain([GroupRecord::RetiredTopicList, GroupRecord::Epoch(None)])
+        .collect()
+}
+
+pub(super) fn encode(group: &str, record: &GroupRecord) -> (BytesMut, Option<BytesMut>) {
+    let (kind, name, value) = match record {
+        GroupRecord::Offset(partition, value) => {
+            (OFFSET, Some(&*partition.topic), encode_value(value))
+        }
+        GroupRecord::Snapshot(value) => (SNAPSHOT, None, encode_value(value)),
+        GroupRecord::Epoch(value) => (EPOCH, None, encode_value(value)),
+        GroupRecord::RetiredTopicList => (RETIRED_TOPIC_LIST, None, None),
+        GroupRecord::MemberMetadata(member, value) => {
+            (MEMBER_METADATA, Some(&**member), encode_value(value))
+        }
+        GroupRecord::TargetEpoch(value) => (TARGET_EPOCH, None, encode_value(value)),
+        GroupRecord::Target(member, value) => (TARGET, Some(&**member), encode_value(value)),
+        GroupRecord::CurrentAssignment(member, value) => {
+            (CURRENT_ASSIGNMENT, Some(&**member), encode_value(value))
+        }
+        GroupRecord::ResolvedRegex(pattern, value) => {
+            (RESOLVED_REGEX, Some(&**pattern), encode_value(value))
+        }
     };
     let mut key = BytesMut::new();
     let mut fields = FieldWriter::new(&mut key, false);
@@ -44,31 +87,35 @@ pub(super) fn encode(group: &str, entry: &Entry) -> (BytesMut, Option<BytesMut>)
     if let Some(name) = name {
         fields.string(name);
     }
-    if let Entry::Offset(partition, _) = entry {
+    if let GroupRecord::Offset(partition, _) = record {
         fields.i32(partition.index);
     }
     (key, value)
 }
 
-/// Gives a record's group and entry.
-pub(super) fn decode(key: Bytes, value: Option<Bytes>) -> Result<(String, Entry), DecodeError> {
+/// Gives a record's group and contents.
+pub(super) fn decode(
+    key: Bytes,
+    value: Option<Bytes>,
+) -> Result<(String, GroupRecord), DecodeError> {
     let mut key = FieldReader::new(key, false);
     let (kind, group) = (key.i16()?, key.string()?);
-    let entry = match kind {
-        OFFSET => {
-            Entry::Offset(TopicPartition::new(&key.string()?, key.i32()?), decode_value(value)?)
-        }
-        SNAPSHOT => Entry::Snapshot(decode_value(value)?),
-        EPOCH => Entry::Epoch(decode_value(value)?),
-        RETIRED_TOPIC_LIST => Entry::RetiredTopicList,
-        PROFILE => Entry::Profile(key.string()?, decode_value(value)?),
-        TARGET_EPOCH => Entry::TargetEpoch(decode_value(value)?),
-        TARGET => Entry::Target(key.string()?, decode_value(value)?),
-        HOLDING => Entry::Holding(key.string()?, decode_value(value)?),
-        MATCHES => Entry::Matches(key.string()?, decode_value(value)?),
+    let record = match kind {
+        OFFSET => GroupRecord::Offset(
+            TopicPartition::new(&key.string()?, key.i32()?),
+            decode_value(value)?,
+        ),
+        SNAPSHOT => GroupRecord::Snapshot(decode_value(value)?),
+        EPOCH => GroupRecord::Epoch(decode_value(value)?),
+        RETIRED_TOPIC_LIST => GroupRecord::RetiredTopicList,
+        MEMBER_METADATA => GroupRecord::MemberMetadata(key.string()?, decode_value(value)?),
+        TARGET_EPOCH => GroupRecord::TargetEpoch(decode_value(value)?),
+        TARGET => GroupRecord::Target(key.string()?, decode_value(value)?),
+        CURRENT_ASSIGNMENT => GroupRecord::CurrentAssignment(key.string()?, decode_value(value)?),
+        RESOLVED_REGEX => GroupRecord::ResolvedRegex(key.string()?, decode_value(value)?),
         _ => return Err(DecodeError::Malformed(format!("{kind} is not a type of group record"))),
     };
-    Ok((group, entry))
+    Ok((group, record))
 }
 
 /// The value of one type of record. Only the versions that are written need be readable.
@@ -141,15 +188,15 @@ impl Value for Snapshot {
             .nullable_string(self.protocol.as_deref())
             .nullable_string(self.leader.as_deref())
             .i64(self.changed_at)
-            .array(&self.seats, |fields, (id, Seat { enrolment, assignment })| {
+            .array(&self.members, |fields, (id, LoggedMember { details, assignment })| {
                 fields
                     .string(id)
-                    .nullable_string(enrolment.instance_id.as_deref())
-                    .string(&enrolment.client.id)
-                    .string(&enrolment.client.host)
-                    .i32(enrolment.rebalance_timeout_ms)
-                    .i32(enrolment.session_timeout_ms)
-                    .bytes(enrolment.protocols.0.first().map_or(&[], |(_, metadata)| metadata))
+                    .nullable_string(details.instance_id.as_deref())
+                    .string(&details.client.id)
+                    .string(&details.client.host)
+                    .i32(details.rebalance_timeout_ms)
+                    .i32(details.session_timeout_ms)
+                    .bytes(details.protocols.0.first().map_or(&[], |(_, metadata)| metadata))
                     .bytes(assignment);
             });
     }
@@ -158,18 +205,18 @@ impl Value for Snapshot {
         let (protocol_type, generation) = (fields.string()?, fields.i32()?);
         let (protocol, leader) = (fields.nullable_string()?, fields.nullable_string()?);
         let changed_at = fields.i64()?;
-        let seats = fields.array(|fields| {
+        let members = fields.array(|fields| {
             let id = fields.string()?;
-            let enrolment = Enrolment {
+            let details = JoinDetails {
                 instance_id: fields.nullable_string()?,
                 client: Client { id: fields.string()?, host: fields.string()? },
                 rebalance_timeout_ms: fields.i32()?,
                 session_timeout_ms: fields.i32()?,
                 protocols: Protocols(vec![(protocol.clone().unwrap_or_default(), fields.bytes()?)]),
             };
-            Ok((id, Seat { enrolment, assignment: fields.bytes()? }))
+            Ok((id, LoggedMember { details, assignment: fields.bytes()? }))
         })?;
-        Ok(Self { protocol_type, generation, protocol, leader, changed_at, seats })
+        Ok(Self { protocol_type, generation, protocol, leader, changed_at, members })
     }
 }
 
@@ -185,13 +232,13 @@ impl Value for Epoch {
     }
 }
 
-impl Value for Profile {
+impl Value for MemberMetadata {
     fn write(&self, fields: &mut FieldWriter<'_>) {
-        let legacy = |legacy: &Legacy| {
+        let classic = |classic: &ClassicMetadata| {
             FieldWriter::tagged(0, |field| {
                 // A structure that may be null begins with a 1 if it is not.
-                field.i8(1).i32(legacy.session_timeout_ms);
-                field.array(&legacy.protocols.0, |field, (name, metadata)| {
+                field.i8(1).i32(classic.session_timeout_ms);
+                field.array(&classic.protocols.0, |field, (name, metadata)| {
                     field.string(name).bytes(metadata).end();
                 });
                 field.end();
@@ -206,17 +253,17 @@ impl Value for Profile {
             .string(&self.pattern)
             .i32(self.rebalance_timeout_ms)
             .nullable_string(self.assignor.as_deref())
-            .tagged_fields(&[self.legacy.as_ref().map(legacy)]);
+            .tagged_fields(&[self.classic.as_ref().map(classic)]);
     }
 
     fn read(fields: &mut FieldReader, _: i16) -> Result<Self, DecodeError> {
-        let legacy = |field: &mut FieldReader| {
+        let classic = |field: &mut FieldReader| {
             let (_present, session_timeout_ms) = (field.i8()?, field.i32()?);
             let protocols = field.array(|field| {
                 let protocol = (field.string()?, field.bytes()?);
                 field.end().map(|()| protocol)
             })?;
-            Ok(Legacy { session_timeout_ms, protocols: Protocols(protocols) })
+            Ok(ClassicMetadata { session_timeout_ms, protocols: Protocols(protocols) })
         };
         Ok(Self {
             instance_id: fields.nullable_string()?,
@@ -226,7 +273,7 @@ impl Value for Profile {
             pattern: fields.string()?,
             rebalance_timeout_ms: fields.i32()?,
             assignor: fields.nullable_string()?,
-            legacy: first_tag(fields, legacy)?,
+            classic: first_tag(fields, classic)?,
         })
     }
 }
@@ -254,9 +301,9 @@ impl Value for Partitions {
     }
 }
 
-impl Value for Holding {
+impl Value for CurrentAssignment {
     fn write(&self, fields: &mut FieldWriter<'_>) {
-        fields.i32(self.epoch).i32(self.previous_epoch).i8(self.progress as i8);
+        fields.i32(self.epoch).i32(self.previous_epoch).i8(self.state as i8);
         write_partitions(fields, &self.assigned);
         write_partitions(fields, &self.revoking);
         fields.end();
@@ -266,10 +313,10 @@ impl Value for Holding {
         Ok(Self {
             epoch: fields.i32()?,
             previous_epoch: fields.i32()?,
-            progress: match fields.i8()? {
-                0 => Progress::Settled,
-                1 => Progress::Revoking,
-                _ => Progress::Waiting,
+            state: match fields.i8()? {
+                0 => MemberState::Stable,
+                1 => MemberState::UnrevokedPartitions,
+                _ => MemberState::UnreleasedPartitions,
             },
             assigned: read_partitions(fields)?,
             revoking: read_partitions(fields)?,
@@ -277,7 +324,7 @@ impl Value for Holding {
     }
 }
 
-impl Value for Matches {
+impl Value for ResolvedRegex {
     fn write(&self, fields: &mut FieldWriter<'_>) {
         fields.array(&self.topics, |fields, topic| _ = fields.string(topic));
         fields.i64(self.topic_creations).i64(self.found_at).end();

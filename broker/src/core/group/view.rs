@@ -14,7 +14,7 @@ pub(crate) struct MemberView<'a> {
     pub(crate) id: &'a str,
     pub(crate) instance_id: Option<&'a str>,
     pub(crate) client: &'a Client,
-    /// Empty if the member is no consumer. Includes what it has been told to give up, until it has.
+    /// Empty if the member is not a consumer. Includes what it has been told to give up, until it has.
     pub(crate) partitions: Vec<TopicPartition>,
 }
 
@@ -50,7 +50,7 @@ impl<'a> Membership<'a> {
         }
     }
 
-    /// `None` if the members are no consumers, or their subscriptions are unknown or unreadable.
+    /// `None` if the members are not consumers, or their subscriptions are unknown or unreadable.
     pub(crate) fn subscribed_topics(self) -> Option<BTreeSet<&'a str>> {
         match self {
             Self::Classic(group) => Some(group.topics()?.iter().map(String::as_str).collect()),
@@ -67,16 +67,16 @@ impl<'a> Membership<'a> {
             MemberView { id, instance_id: instance_id.as_deref(), client, partitions }
         };
         match self {
-            Self::Classic(group) => Vec::from_iter(group.seats().map(|(id, seat)| {
-                let assignment = Assignment::decode(&seat.assignment).ok();
+            Self::Classic(group) => Vec::from_iter(group.members().map(|(id, logged)| {
+                let assignment = Assignment::decode(&logged.assignment).ok();
                 let topics =
                     assignment.filter(|_| self.has_consumers()).unwrap_or_default().partitions;
-                view(id, &seat.enrolment.instance_id, &seat.enrolment.client, topics)
+                view(id, &logged.details.instance_id, &logged.details.client, topics)
             })),
-            Self::Consumer(group) => Vec::from_iter(group.profiles.iter().map(|(id, profile)| {
-                let holding = group.holding(id);
-                let topics = named(&(&holding.assigned | &holding.revoking), logs);
-                view(id, &profile.instance_id, &profile.client, topics)
+            Self::Consumer(group) => Vec::from_iter(group.members.iter().map(|(id, member)| {
+                let current = group.assignment(id);
+                let topics = named(&(&current.assigned | &current.revoking), logs);
+                view(id, &member.instance_id, &member.client, topics)
             })),
         }
     }
@@ -84,8 +84,8 @@ impl<'a> Membership<'a> {
     /// How many members there are.
     pub(crate) fn len(self) -> usize {
         match self {
-            Self::Classic(group) => group.seats().len(),
-            Self::Consumer(group) => group.profiles.len(),
+            Self::Classic(group) => group.members().len(),
+            Self::Consumer(group) => group.members.len(),
         }
     }
 
@@ -101,11 +101,11 @@ impl<'a> Membership<'a> {
     pub(super) fn clients(self) -> Vec<(&'a str, &'a str)> {
         match self {
             Self::Classic(group) => {
-                let members = group.seats().map(|(id, seat)| (id, &*seat.enrolment.client.id));
-                members.chain(group.invited()).collect()
+                let members = group.members().map(|(id, logged)| (id, &*logged.details.client.id));
+                members.chain(group.pending_members()).collect()
             }
             Self::Consumer(group) => {
-                group.profiles.iter().map(|(id, profile)| (&**id, &*profile.client.id)).collect()
+                group.members.iter().map(|(id, member)| (&**id, &*member.client.id)).collect()
             }
         }
     }

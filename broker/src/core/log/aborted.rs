@@ -19,6 +19,9 @@ pub(super) struct AbortedIndex(VecDeque<AbortedTxn>);
 
 impl AbortedIndex {
     pub(super) fn push(&mut self, txn: AbortedTxn) {
+        debug_assert!(txn.first_offset < txn.last_offset, "a marker follows its transaction");
+        // The searches below depend on this order.
+        debug_assert!(self.0.back().is_none_or(|last| last.last_offset < txn.last_offset));
         self.0.push_back(txn);
     }
 

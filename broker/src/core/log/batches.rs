@@ -25,6 +25,12 @@ struct Stored {
 
 impl Batches {
     pub(super) fn push(&mut self, batch: Batch, index_interval: usize) {
+        debug_assert!(
+            self.stored
+                .back()
+                .is_none_or(|last| last.batch.header().last_offset() < batch.header().base_offset),
+            "batches must be in the order of their offsets, with none overlapping"
+        );
         let position = self.end_position;
         let indexed = position - self.last_indexed > index_interval as u64;
         if indexed {
@@ -49,10 +55,9 @@ impl Batches {
     ) {
         let rest = self.stored.split_off(self.index_of(offset));
         *self = Self::default();
-        batches
-            .into_iter()
-            .chain(rest.into_iter().map(|it| it.batch))
-            .for_each(|it| self.push(it, index_interval));
+        for batch in batches.into_iter().chain(rest.into_iter().map(|stored| stored.batch)) {
+            self.push(batch, index_interval);
+        }
     }
 
     /// The batches from the one that holds `offsets.start` to the last that ends inside `offsets`.

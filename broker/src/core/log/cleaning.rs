@@ -20,7 +20,7 @@ pub(super) struct Scans {
 }
 
 /// Does one kind of cleaning to a partition, and says when there will next be any to do.
-type Chore = fn(&mut Partition, &TopicSettings, Millis) -> Option<Millis>;
+type Cleanup = fn(&mut Partition, &TopicSettings, Millis) -> Option<Millis>;
 
 impl Scans {
     pub(super) fn new(settings: &Settings) -> Self {
@@ -82,27 +82,35 @@ impl Logs {
         let before = log.footprint();
         log.start_at(offset);
         let after = log.footprint();
-        self.stored_bytes -= before.0 - after.0;
-        self.events.extend((before != after).then(|| LogEvent::Cleaned(id.clone())));
-        Ok(after.1)
+        self.stored_bytes -= before.bytes - after.bytes;
+        if before != after {
+            self.events.push_back(LogEvent::Cleaned(id.clone()));
+        }
+        Ok(after.start_offset)
     }
 
     fn clean_where(
         &mut self,
         select: impl Fn(&str) -> bool,
-        chore: Chore,
+        cleanup: Cleanup,
         now: Millis,
     ) -> Option<Millis> {
         let mut next = None;
         for topic in self.topics.values_mut().filter(|topic| select(&topic.name)) {
             for log in &mut topic.partitions {
                 let before = log.footprint();
-                next = earliest([next, chore(log, &topic.settings, now)]);
+                next = earliest([next, cleanup(log, &topic.settings, now)]);
                 let after = log.footprint();
-                self.stored_bytes = self.stored_bytes + after.0 - before.0;
-                self.events.extend((before != after).then(|| LogEvent::Cleaned(log.id.clone())));
+                self.stored_bytes = self.stored_bytes + after.bytes - before.bytes;
+                if before != after {
+                    self.events.push_back(LogEvent::Cleaned(log.id.clone()));
+                }
             }
         }
+        debug_assert_eq!(
+            self.stored_bytes,
+            self.partitions().map(|log| log.footprint().bytes).sum::<usize>()
+        );
         next
     }
 }
@@ -121,21 +129,21 @@ fn compact_if_dirty(log: &mut Partition, settings: &TopicSettings, now: Millis) 
     if !settings.cleanup.compact {
         return None;
     }
-    let closed = || log.segments.iter().rev().skip(1).collect::<Vec<_>>().into_iter().rev();
+    let closed = || log.segments.closed();
     let end = cleanable_end(closed(), log, settings, now);
     let (dirty, all) = (log.size_of(log.compacted_to..end), log.size_of(0..end));
     let first_dirty = closed().find(|segment| segment.end_offset > log.compacted_to);
-    let overdue =
-        first_dirty.map(|it| it.first_timestamp.saturating_add(settings.max_compaction_lag_ms));
+    let overdue = first_dirty
+        .map(|segment| segment.first_timestamp.saturating_add(settings.max_compaction_lag_ms));
     let too_young = closed().find(|segment| segment.end_offset > end);
-    let ripens =
-        too_young.map(|it| it.newest_timestamp.saturating_add(settings.min_compaction_lag_ms));
+    let comes_of_age = too_young
+        .map(|segment| segment.newest_timestamp.saturating_add(settings.min_compaction_lag_ms));
     if dirty as f64 > all as f64 * settings.min_dirty_ratio
         || earliest([overdue.filter(|_| dirty > 0), log.next_horizon]).is_some_and(|due| due <= now)
     {
         compact_to(log, end.max(log.compacted_to), settings, now);
     }
-    earliest([overdue, ripens, log.next_horizon].map(|due| due.filter(|&due| due > now)))
+    earliest([overdue, comes_of_age, log.next_horizon].map(|due| due.filter(|&due| due > now)))
 }
 
 fn clean_by_batch(log: &mut Partition, settings: &TopicSettings, now: Millis) -> Option<Millis> {
@@ -154,14 +162,14 @@ fn retained_from(
     now: Millis,
 ) -> i64 {
     let mut left: usize = segments.clone().map(|segment| segment.bytes).sum();
-    let doomed = segments.take_while(|segment| {
+    let expired = segments.take_while(|segment| {
         left -= segment.bytes;
         let too_old =
             (0..now.saturating_sub(segment.newest_timestamp)).contains(&settings.retention_ms);
         settings.cleanup.delete
             && (too_old || (0..=left as i64).contains(&settings.retention_bytes))
     });
-    doomed.last().map_or(0, |segment| segment.end_offset)
+    expired.last().map_or(0, |segment| segment.end_offset)
 }
 
 /// Compaction stops at the first open transaction, and at records that are too young.
@@ -172,8 +180,9 @@ fn cleanable_end(
     now: Millis,
 ) -> i64 {
     let lag = settings.min_compaction_lag_ms;
-    let ripe = closed.take_while(|it| lag == 0 || now.saturating_sub(it.newest_timestamp) >= lag);
-    ripe.last().map_or(0, |segment| segment.end_offset).min(log.stable_offset())
+    let old_enough = closed
+        .take_while(|segment| lag == 0 || now.saturating_sub(segment.newest_timestamp) >= lag);
+    old_enough.last().map_or(0, |segment| segment.end_offset).min(log.stable_offset())
 }
 
 fn compact_to(log: &mut Partition, end: i64, settings: &TopicSettings, now: Millis) {

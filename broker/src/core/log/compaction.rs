@@ -5,26 +5,23 @@ use std::collections::{BTreeMap, BTreeSet};
 use bytes::Bytes;
 use ktrial_wire::{Attributes, Batch, BatchBuilder, Compression, Record};
 
-use super::partition::{ALREADY_CHECKED, Partition};
+use super::partition::{Compacted, Partition};
+use super::stored::stored_records;
+use crate::core::timers::earliest;
 use crate::core::types::Millis;
 
-/// What is left of the batches below some offset.
-#[derive(Default)]
-pub(super) struct Compacted {
-    pub(super) batches: Vec<Batch>,
-    /// The offsets of the markers whose transactions have no batch left.
-    pub(super) spent_markers: BTreeSet<i64>,
-    /// When the next tombstone or spent marker may go.
-    pub(super) next_horizon: Option<Millis>,
-}
-
-/// A tombstone or spent marker stays until `horizon`, so that a slow reader still meets it.
+/// Compacts the batches below `end`. A tombstone, or a marker whose transaction has no batch left,
+/// stays until `horizon`, so that a slow reader still meets it.
 pub(super) fn compact(log: &Partition, end: i64, now: Millis, horizon: Millis) -> Compacted {
     let mut latest: BTreeMap<Bytes, i64> = BTreeMap::new();
     let mut deliverable = BTreeSet::new();
     for batch in log.deliverable_batches(0..end) {
         deliverable.insert(batch.header().base_offset);
-        latest.extend(records(batch).into_iter().filter_map(|it| Some((it.key?, it.offset))));
+        for record in stored_records(batch) {
+            if let Some(key) = record.key {
+                latest.insert(key, record.offset);
+            }
+        }
     }
 
     let mut compacted = Compacted::default();
@@ -33,14 +30,18 @@ pub(super) fn compact(log: &Partition, end: i64, now: Millis, horizon: Millis) -
         let header = batch.header();
         let stamped = header.attributes.has(Attributes::DELETE_HORIZON);
         let expired = stamped && header.base_timestamp <= now;
-        let mut kept = records(batch);
-        let is_doomed = if header.attributes.has(Attributes::CONTROL) {
+        let mut kept = stored_records(batch);
+        let awaits_horizon = if header.attributes.has(Attributes::CONTROL) {
             let spent = !in_transaction.remove(&header.producer_id);
-            compacted.spent_markers.extend(spent.then_some(header.base_offset));
+            if spent {
+                compacted.spent_markers.insert(header.base_offset);
+            }
             kept.retain(|_| !(spent && expired));
             spent && !kept.is_empty()
         } else {
-            in_transaction.extend(header.is_in_transaction().then_some(header.producer_id));
+            if header.is_in_transaction() {
+                in_transaction.insert(header.producer_id);
+            }
             kept.retain(|record| {
                 deliverable.contains(&header.base_offset)
                     && record.key.as_ref().and_then(|key| latest.get(key)) == Some(&record.offset)
@@ -52,9 +53,10 @@ pub(super) fn compact(log: &Partition, end: i64, now: Millis, horizon: Millis) -
         if kept.is_empty() && !log.producers.depends_on(header) && header.last_offset() + 1 < end {
             continue;
         }
-        let horizon = is_doomed.then_some(if stamped { header.base_timestamp } else { horizon });
-        compacted.next_horizon = compacted.next_horizon.into_iter().chain(horizon).min();
-        let unchanged = kept.len() == header.record_count as usize && (stamped || !is_doomed);
+        let horizon =
+            awaits_horizon.then_some(if stamped { header.base_timestamp } else { horizon });
+        compacted.next_horizon = earliest([compacted.next_horizon, horizon]);
+        let unchanged = kept.len() == header.record_count as usize && (stamped || !awaits_horizon);
         compacted.batches.push(if unchanged {
             batch.clone()
         } else {
@@ -62,10 +64,6 @@ pub(super) fn compact(log: &Partition, end: i64, now: Millis, horizon: Millis) -
         });
     }
     compacted
-}
-
-fn records(batch: &Batch) -> Vec<Record> {
-    batch.records(ALREADY_CHECKED).unwrap_or_default()
 }
 
 /// Kafka keeps the horizon in the place of the batch's first timestamp.

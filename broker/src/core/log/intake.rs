@@ -9,7 +9,7 @@ use ktrial_wire::{
     Payload, Record, RecordView,
 };
 
-use super::partition::ALREADY_CHECKED;
+use super::stored::ALREADY_CHECKED;
 use crate::core::refusal::Refusal;
 use crate::core::settings::{TimestampType, TopicSettings};
 use crate::core::types::{Millis, Producer};
@@ -33,7 +33,7 @@ struct Contents {
     numbered_in_order: bool,
 }
 
-/// What is left of one request's right to have its batches decompressed.
+/// How many more bytes one request's batches may decompress to.
 #[derive(Debug)]
 pub(crate) struct DecompressionBudget {
     per_batch: usize,
@@ -41,7 +41,8 @@ pub(crate) struct DecompressionBudget {
 }
 
 impl DecompressionBudget {
-    /// Without a total, one request of many small bombs would keep the broker busy for an hour.
+    /// Without a total, one request of many small batches that each decompress to the limit would
+    /// keep the broker busy for an hour.
     pub(crate) fn new(per_batch: usize) -> Self {
         Self { per_batch, left: per_batch.saturating_mul(4) }
     }

@@ -55,7 +55,7 @@ impl Leadership {
         }
     }
 
-    /// Starts a new epoch. A leader that was no replica takes the old leader's place as one.
+    /// Starts a new epoch. A leader that was not a replica takes the old leader's place as one.
     pub(super) fn elect(&mut self, leader: Option<BrokerId>, end_offset: i64) {
         if let Some(leader) = leader.filter(|leader| !self.replicas.contains(leader)) {
             let old = self.replicas.iter().position(|&id| Some(id) == self.leader).unwrap_or(0);
@@ -68,6 +68,7 @@ impl Leadership {
     /// Does nothing unless `epoch` is a later one.
     pub(super) fn enter_epoch(&mut self, epoch: i32, start_offset: i64) {
         if epoch > self.epoch {
+            debug_assert!(self.epoch_starts.last().is_none_or(|(_, start)| *start <= start_offset));
             self.epoch = epoch;
             self.epoch_starts.pop_if(|(_, start)| *start == start_offset);
             self.epoch_starts.push((epoch, start_offset));
@@ -78,7 +79,9 @@ impl Leadership {
     pub(super) fn start_at(&mut self, offset: i64) {
         let begun = self.epoch_starts.partition_point(|(_, start)| *start <= offset);
         self.epoch_starts.drain(..begun.saturating_sub(1));
-        self.epoch_starts.iter_mut().for_each(|(_, start)| *start = offset.max(*start));
+        for (_, start) in &mut self.epoch_starts {
+            *start = offset.max(*start);
+        }
     }
 
     /// The epoch in which `offset` was written.

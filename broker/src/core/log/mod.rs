@@ -10,6 +10,7 @@ mod partition;
 mod producers;
 mod restore;
 mod segments;
+mod stored;
 mod topic;
 
 use std::collections::{BTreeMap, VecDeque};
@@ -22,8 +23,9 @@ use cleaning::Scans;
 pub(crate) use intake::{DecompressionBudget, Inspected, Rejection};
 use leadership::Leadership;
 pub(crate) use leadership::NO_EPOCH;
-pub(crate) use partition::{ALREADY_CHECKED, Allowance, Excerpt, Located, Partition};
+pub(crate) use partition::{Allowance, Excerpt, Located, Partition};
 pub(crate) use producers::Producers;
+pub(crate) use stored::{ALREADY_CHECKED, stored_records};
 pub(crate) use topic::{InternalTopic, Topic, check_topic_name};
 
 use crate::core::brokers::Brokers;
@@ -92,6 +94,11 @@ impl Logs {
         self.topic(self.names_by_id.get(&id).ok_or(ErrorCode::UnknownTopicId)?)
     }
 
+    /// The topic of a request that names it in early versions, and gives its id in later ones.
+    pub(crate) fn find_topic(&self, name: &str, id: Uuid) -> Result<&Topic, ErrorCode> {
+        if id.is_nil() { self.topic(name) } else { self.topic_by_id(id) }
+    }
+
     /// The topic whose name is `name`, or too like it.
     pub(crate) fn colliding_name(&self, name: &str) -> Option<&str> {
         self.names_by_collision_key.get(&topic::collision_key(name)).map(|name| &**name)
@@ -120,11 +127,14 @@ impl Logs {
     /// Adds a topic whose name is free, with one partition for each list of replicas.
     pub(crate) fn insert_topic(
         &mut self,
-        (name, id): (&str, Uuid),
-        (overrides, settings): (Overrides, TopicSettings),
+        name: &str,
+        id: Uuid,
+        overrides: Overrides,
+        settings: TopicSettings,
         replicas: Vec<Vec<BrokerId>>,
         brokers: &Brokers,
     ) {
+        debug_assert!(!self.topics.contains_key(name), "topic {name} would be replaced");
         let name: Arc<str> = name.into();
         self.names_by_id.insert(id, name.clone());
         self.names_by_collision_key.insert(topic::collision_key(&name), name.clone());
@@ -141,18 +151,24 @@ impl Logs {
     ) {
         let Some(topic) = self.topics.get_mut(name) else { return };
         self.partition_count += replicas.len();
-        topic.partitions.extend((topic.partitions.len() as i32..).zip(replicas).map(
-            |(index, replicas)| {
-                let id = TopicPartition { topic: topic.name.clone(), index };
-                Partition::new(id, Leadership::new(replicas, brokers))
-            },
-        ));
+        for replicas in replicas {
+            let index = topic.partitions.len() as i32;
+            let id = TopicPartition { topic: topic.name.clone(), index };
+            topic.partitions.push(Partition::new(id, Leadership::new(replicas, brokers)));
+        }
         self.events.push_back(LogEvent::TopicChanged(topic.name.clone()));
     }
 
-    pub(crate) fn reconfigure(&mut self, name: &str, new: (Overrides, TopicSettings), now: Millis) {
+    pub(crate) fn reconfigure(
+        &mut self,
+        name: &str,
+        overrides: Overrides,
+        settings: TopicSettings,
+        now: Millis,
+    ) {
         let Some(topic) = self.topics.get_mut(name) else { return };
-        (topic.overrides, topic.settings) = new;
+        topic.overrides = overrides;
+        topic.settings = settings;
         self.scans.topic_changed(&topic.settings, now);
         self.events.push_back(LogEvent::TopicChanged(topic.name.clone()));
     }
@@ -160,7 +176,8 @@ impl Logs {
     pub(crate) fn delete_topic(&mut self, name: &str) {
         let Some(topic) = self.topics.remove(name) else { return };
         self.partition_count -= topic.partitions.len();
-        self.stored_bytes -= topic.partitions.iter().map(|log| log.footprint().0).sum::<usize>();
+        self.stored_bytes -=
+            topic.partitions.iter().map(|log| log.footprint().bytes).sum::<usize>();
         self.names_by_id.remove(&topic.id);
         self.names_by_collision_key.remove(&topic::collision_key(name));
         let partitions = topic.partitions.len() as i32;
@@ -177,16 +194,18 @@ impl Logs {
         }
     }
 
-    /// Whether a transactional write must first be cleared with the transaction's coordinator.
-    pub(crate) fn needs_clearance(
+    /// Whether a transactional write must first be verified with the transaction's coordinator.
+    pub(crate) fn needs_verification(
         &mut self,
-        (id, sequence): (&TopicPartition, i32),
+        id: &TopicPartition,
+        sequence: i32,
         producer: Producer,
         version_2: bool,
         now: Millis,
     ) -> Result<bool, Refusal> {
         self.scans.producers.request(now);
-        self.partition_mut(id)?.0.producers.needs_clearance(producer, sequence, version_2, now)
+        let (partition, _) = self.partition_mut(id)?;
+        partition.producers.needs_verification(producer, sequence, version_2, now)
     }
 
     /// Stores a client's batch, unless it repeats one that is stored.
@@ -196,8 +215,8 @@ impl Logs {
         batch: Inspected,
         now: Millis,
     ) -> Result<Stored, Rejection> {
-        let (room, limit) =
-            (self.max_stored_bytes.saturating_sub(self.stored_bytes), self.max_stored_bytes);
+        let limit = self.max_stored_bytes;
+        let room = limit.saturating_sub(self.stored_bytes);
         let (partition, settings) = self.partition_mut(id)?;
         let batch = batch.admit(settings, now)?;
         if let Some(receipt) = partition.producers.find_repeat(batch.header()) {
@@ -265,8 +284,11 @@ impl Logs {
 
     /// Makes every partition forget a producer, and says whether any did.
     pub(crate) fn forget_producer(&mut self, producer_id: i64) -> bool {
-        self.partitions_mut()
-            .fold(false, |any, partition| partition.producers.forget(producer_id) | any)
+        let mut forgotten = false;
+        for partition in self.partitions_mut() {
+            forgotten |= partition.producers.forget(producer_id);
+        }
+        forgotten
     }
 
     fn partition_mut(

@@ -7,15 +7,12 @@ use ktrial_wire::{Attributes, Batch, ErrorCode, Marker, Outcome, Record};
 
 use super::aborted::{AbortedIndex, AbortedTxn};
 use super::batches::Batches;
-use super::compaction::Compacted;
 use super::leadership::Leadership;
 use super::producers::Producers;
 use super::segments::{Segment, Segments};
+use super::stored::stored_records;
 use crate::core::settings::TopicSettings;
 use crate::core::types::{Isolation, Millis, TopicPartition};
-
-/// Stored batches were within the limit on decompression when they were accepted.
-pub(crate) const ALREADY_CHECKED: usize = usize::MAX;
 
 #[derive(Debug)]
 pub(crate) struct Partition {
@@ -60,6 +57,23 @@ pub(crate) struct Located {
     pub(crate) leader_epoch: i32,
 }
 
+/// What compaction leaves of the batches below some offset.
+#[derive(Default)]
+pub(super) struct Compacted {
+    pub(super) batches: Vec<Batch>,
+    /// The offsets of the markers whose transactions have no batch left.
+    pub(super) spent_markers: BTreeSet<i64>,
+    /// When the next tombstone or spent marker may go.
+    pub(super) next_horizon: Option<Millis>,
+}
+
+/// What cleaning may change about a partition.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Footprint {
+    pub(super) bytes: usize,
+    pub(super) start_offset: i64,
+}
+
 impl Partition {
     pub(super) fn new(id: TopicPartition, leadership: Leadership) -> Self {
         Self {
@@ -90,7 +104,7 @@ impl Partition {
         let Some((first_offset, _)) = self.producers.oldest_open() else { return self.end_offset };
         // If the log now starts inside the transaction, Kafka gives the start of that batch.
         let first_kept =
-            || self.batches().next().map_or(self.end_offset, |it| it.header().base_offset);
+            || self.batches().next().map_or(self.end_offset, |batch| batch.header().base_offset);
         if first_offset < self.start_offset { first_kept() } else { first_offset }
     }
 
@@ -108,8 +122,10 @@ impl Partition {
 
     /// Adds a batch that has been checked and given the end offset.
     pub(super) fn apply(&mut self, batch: Batch, settings: &TopicSettings, now: Millis) {
-        self.segments.push(Segment::of(&batch, now), settings);
         let header = *batch.header();
+        debug_assert!(header.base_offset >= self.end_offset, "{} reused an offset", self.id);
+        let was_stable = cfg!(debug_assertions).then(|| self.stable_offset());
+        self.segments.push(Segment::of(&batch, now), settings);
         self.end_offset = header.last_offset() + 1;
         if !header.attributes.has(Attributes::CONTROL) {
             self.producers.apply_batch(&header);
@@ -125,16 +141,24 @@ impl Partition {
             });
         }
         self.batches.push(batch, settings.index_interval_bytes);
+        debug_assert!(
+            was_stable <= Some(self.stable_offset()),
+            "{} hid what it had shown",
+            self.id
+        );
+        self.assert_offsets_in_order();
     }
 
     /// Drops what lies below `offset`. Producers are remembered all the same.
     pub(super) fn start_at(&mut self, offset: i64) {
         if offset > self.start_offset {
-            (self.start_offset, self.end_offset) = (offset, offset.max(self.end_offset));
+            self.start_offset = offset;
+            self.end_offset = self.end_offset.max(offset);
             self.batches.drop_before(offset);
             self.aborted.drop_before(offset);
             self.segments.drop_before(offset);
             self.leadership.start_at(offset);
+            self.assert_offsets_in_order();
         }
     }
 
@@ -147,16 +171,28 @@ impl Partition {
         self.batches.replace_before(end, compacted.batches, settings.index_interval_bytes);
         self.aborted.drop_ended_at(&compacted.spent_markers);
         self.segments.resize(|offsets| self.batches.size_of(offsets));
-        (self.compacted_to, self.next_horizon) = (end, compacted.next_horizon);
+        self.compacted_to = end;
+        self.next_horizon = compacted.next_horizon;
+        self.assert_offsets_in_order();
+    }
+
+    /// The stable offset has no lower bound here: it lies below the start of the log when that start
+    /// falls inside a batch of an open transaction.
+    fn assert_offsets_in_order(&self) {
+        debug_assert!(self.start_offset <= self.end_offset, "{} starts past its end", self.id);
+        debug_assert!(
+            self.stable_offset() <= self.end_offset,
+            "{} is stable past its end",
+            self.id
+        );
     }
 
     pub(super) fn size_of(&self, offsets: Range<i64>) -> usize {
         self.batches.size_of(offsets)
     }
 
-    /// Its size in bytes, and where it starts.
-    pub(super) fn footprint(&self) -> (usize, i64) {
-        (self.size_of(0..self.end_offset), self.start_offset)
+    pub(super) fn footprint(&self) -> Footprint {
+        Footprint { bytes: self.size_of(0..self.end_offset), start_offset: self.start_offset }
     }
 
     /// Every batch, markers and aborted ones included.
@@ -233,7 +269,7 @@ impl Partition {
         let count = |batch: &Batch| match batch.header() {
             header if header.base_offset >= offset => header.record_count as u64,
             _ => {
-                let records = batch.records(ALREADY_CHECKED).unwrap_or_default();
+                let records = stored_records(batch);
                 records.iter().filter(|record| record.offset >= offset).count() as u64
             }
         };
@@ -244,7 +280,7 @@ impl Partition {
     pub(crate) fn committed_records(&self, offset: i64) -> impl Iterator<Item = Record> {
         let offset = offset.max(self.start_offset);
         self.deliverable_batches(offset..self.stable_offset())
-            .flat_map(|batch| batch.records(ALREADY_CHECKED).unwrap_or_default())
+            .flat_map(stored_records)
             .filter(move |record| record.offset >= offset)
     }
 
@@ -253,15 +289,11 @@ impl Partition {
         let mut candidates =
             self.batches().filter(|batch| batch.header().max_timestamp >= timestamp);
         candidates.find_map(|batch| {
-            let header = batch.header();
-            let payload = batch.payload(ALREADY_CHECKED).ok()?;
-            let mut records = payload.iter().flatten().map(|record| Located {
-                offset: header.base_offset + i64::from(record.offset_delta),
-                timestamp: record.timestamp,
-                leader_epoch: header.leader_epoch,
-            });
-            records
-                .find(|record| record.timestamp >= timestamp && record.offset >= self.start_offset)
+            let Record { offset, timestamp, .. } =
+                stored_records(batch).into_iter().find(|record| {
+                    record.timestamp >= timestamp && record.offset >= self.start_offset
+                })?;
+            Some(Located { offset, timestamp, leader_epoch: batch.header().leader_epoch })
         })
     }
 

@@ -91,9 +91,9 @@ impl Producers {
         })
     }
 
-    /// Whether a transactional write must be cleared with the coordinator, as the first of its
-    /// transaction here.
-    pub(crate) fn needs_clearance(
+    /// Whether a transactional write must be verified with the coordinator, because it is the
+    /// first of its transaction here.
+    pub(crate) fn needs_verification(
         &mut self,
         producer: Producer,
         sequence: i32,
@@ -109,7 +109,8 @@ impl Producers {
         let attempt = FirstWrite { epoch, lowest_sequence: sequence, version_2, since: now };
         let first = self.first_writes.entry(producer.id).or_insert(attempt);
         if epoch > first.epoch || (epoch == first.epoch && sequence < first.lowest_sequence) {
-            (first.epoch, first.lowest_sequence) = (epoch, sequence);
+            first.epoch = epoch;
+            first.lowest_sequence = sequence;
         }
         Ok(true)
     }
@@ -150,6 +151,7 @@ impl Producers {
         Ok(())
     }
 
+    /// The sequence number that the producer should have sent, unless `sent` is acceptable.
     fn sequence_expected_instead(&self, producer: Producer, sent: i32) -> Option<i32> {
         let state = self.states.get(&producer.id).filter(|state| state.epoch != -1);
         if let Some(first) = self.first_writes.get(&producer.id) {
@@ -184,6 +186,7 @@ impl Producers {
         let state = self.states.entry(producer.id).or_insert(ProducerState::UNKNOWN);
         state.enter_epoch(producer.epoch);
         state.last_timestamp = batch.max_timestamp;
+        debug_assert!(state.recent.len() <= REMEMBERED_BATCHES);
         if state.recent.len() == REMEMBERED_BATCHES {
             state.recent.pop_front();
         }
@@ -197,7 +200,8 @@ impl Producers {
             self.first_writes.remove(&producer.id);
             if state.open_since.is_none() {
                 state.open_since = Some(batch.base_offset);
-                self.open.insert(batch.base_offset, producer.id);
+                let other = self.open.insert(batch.base_offset, producer.id);
+                debug_assert_eq!(other, None, "two transactions begin at one offset");
             }
         }
     }
@@ -214,7 +218,8 @@ impl Producers {
         state.coordinator_epoch = marker.coordinator_epoch;
         state.last_timestamp = timestamp;
         let first_offset = state.open_since.take()?;
-        self.open.remove(&first_offset);
+        let opener = self.open.remove(&first_offset);
+        debug_assert_eq!(opener, Some(marker.producer_id), "an open transaction was not indexed");
         Some(first_offset)
     }
 

@@ -1,7 +1,11 @@
-//! Putting back what the journal holds. Each gives `None` for what cannot have been written.
+//! Putting back what the journal holds.
+//!
+//! Each step gives `None` for what ktrial cannot have written, so that a damaged journal is refused
+//! before it breaks an invariant of the log.
 
 use ktrial_wire::Batch;
 
+use super::stored::is_decodable;
 use super::{Logs, Producers, find_mut};
 use crate::core::types::{Millis, TopicPartition};
 
@@ -16,6 +20,7 @@ impl Logs {
         let header = *batch.header();
         if header.base_offset < log.end_offset()
             || !(header.base_offset..i64::MAX).contains(&header.last_offset())
+            || !is_decodable(&batch)
         {
             return None;
         }
@@ -45,7 +50,11 @@ impl Logs {
         id: &TopicPartition,
         producers: Producers,
     ) -> Option<()> {
-        self.partition_mut(id).ok()?.0.producers = producers;
+        let (log, _) = self.partition_mut(id).ok()?;
+        if !producers.could_precede(log.end_offset()) {
+            return None;
+        }
+        log.producers = producers;
         Some(())
     }
 }

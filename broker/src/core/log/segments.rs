@@ -16,7 +16,7 @@ pub(super) struct Segment {
     pub(super) newest_timestamp: Millis,
 }
 
-/// The last is the active one.
+/// A partition's segments, oldest first. The last is the active one, which takes new batches.
 #[derive(Debug, Default)]
 pub(super) struct Segments(VecDeque<Segment>);
 
@@ -50,8 +50,13 @@ impl Segments {
         }
     }
 
-    pub(super) fn iter(&self) -> impl DoubleEndedIterator<Item = Segment> + Clone {
+    pub(super) fn iter(&self) -> impl Iterator<Item = Segment> + Clone {
         self.0.iter().copied()
+    }
+
+    /// All but the active one.
+    pub(super) fn closed(&self) -> impl Iterator<Item = Segment> {
+        self.iter().take(self.0.len().saturating_sub(1))
     }
 
     pub(super) fn drop_before(&mut self, offset: i64) {
@@ -62,8 +67,8 @@ impl Segments {
     pub(super) fn resize(&mut self, size_of: impl Fn(std::ops::Range<i64>) -> usize) {
         let mut start = 0;
         self.0.retain_mut(|segment| {
-            segment.bytes =
-                size_of(std::mem::replace(&mut start, segment.end_offset)..segment.end_offset);
+            segment.bytes = size_of(start..segment.end_offset);
+            start = segment.end_offset;
             segment.bytes > 0
         });
     }

@@ -1,18 +1,18 @@
-//! The transaction state machine. Deciding changes nothing: it gives the next entry, to be logged.
+//! The transaction state machine. Deciding changes nothing: it gives the next state, to be logged.
 
 use std::sync::Arc;
 
 use ktrial_wire::{ErrorCode, Outcome};
 
-use super::state::{Entry, Phase, Txn, TxnVersion, Unlogged};
+use super::state::{Phase, Txn, TxnMetadata, TxnVersion, Unlogged};
 use crate::core::ids::Ids;
 use crate::core::types::{Millis, Producer, TopicPartition};
 
 /// `Ok(None)` grants a request that changes nothing, such as a retry.
-pub(super) type Decision = Result<Option<Entry>, ErrorCode>;
+pub(super) type Decision = Result<Option<TxnMetadata>, ErrorCode>;
 
-impl Entry {
-    /// The entry of a transactional id that is initialised for the first time.
+impl TxnMetadata {
+    /// The state of a transactional id that is initialised for the first time.
     pub(super) fn first(producer_id: i64, timeout_ms: i32, now: Millis) -> Self {
         let txn = Txn {
             producer: Producer { id: producer_id, epoch: 0 },
@@ -26,7 +26,7 @@ impl Entry {
         Self { txn, unlogged: Unlogged { previous_id: Some(producer_id), ..Unlogged::default() } }
     }
 
-    /// Whether a producer that asks for a bump (KIP-360) names this entry's id or the one before.
+    /// Whether a producer that asks for a bump (KIP-360) names the current id or the one before.
     pub(super) fn recognises(&self, claimed: Producer) -> bool {
         claimed.id == self.txn.producer.id
             || (Some(claimed.id) == self.unlogged.previous_id && claimed.is_exhausted())
@@ -42,7 +42,8 @@ impl Entry {
     ) -> Result<Self, ErrorCode> {
         let current = self.txn.producer;
         let mut next = self.enter(Phase::Empty, now);
-        (next.txn.timeout_ms, next.txn.started_at) = (timeout_ms, -1);
+        next.txn.timeout_ms = timeout_ms;
+        next.txn.started_at = -1;
         if claimed_epoch.is_none_or(|epoch| epoch == current.epoch) {
             next.unlogged.previous_epoch = claimed_epoch;
             next.txn.producer = match current.is_exhausted() {
@@ -150,7 +151,7 @@ impl Entry {
         }
     }
 
-    /// Aborts the open transaction over its producer's head, in an epoch that the producer lacks.
+    /// Aborts the open transaction and raises the epoch, so that its producer is refused from now on.
     pub(super) fn fence(&self, cluster_version: TxnVersion, now: Millis) -> Self {
         let mut next = self.prepare(Outcome::Abort, cluster_version, now);
         if cluster_version == TxnVersion::V1 {
@@ -170,7 +171,7 @@ impl Entry {
         next
     }
 
-    /// Follows the last marker.
+    /// Completes a prepared transaction, once its last marker is written.
     pub(super) fn complete(&self, outcome: Outcome, now: Millis) -> Self {
         let mut next = self.enter(Phase::Complete(outcome), now);
         next.txn.partitions = Arc::default();

@@ -10,39 +10,38 @@ use std::sync::Arc;
 
 use ktrial_wire::{DecodeError, ErrorCode, Outcome, Record};
 
-use markers::Progress;
-use state::{Entry, Unlogged};
+use state::{PendingMarkers, TxnMetadata, Unlogged};
 pub(crate) use state::{Phase, Txn, TxnVersion};
 
 use crate::core::env::Env;
-use crate::core::log::{InternalTopic, Partition};
+use crate::core::log::InternalTopic;
 use crate::core::timers::Timers;
 use crate::core::types::{Millis, Producer, TopicPartition};
 
 /// The coordinator of every transactional id. Callers check that the right broker was asked.
 #[derive(Debug, Default)]
 pub(crate) struct TxnCoordinator {
-    entries: BTreeMap<Arc<str>, Entry>,
+    metadata: BTreeMap<Arc<str>, TxnMetadata>,
     /// For each id, a time no later than its [`Txn::deadline`].
     deadlines: Timers<Arc<str>>,
-    finishing: BTreeMap<Arc<str>, Progress>,
-    /// Those of `finishing` that may be able to move on.
+    pending_markers: BTreeMap<Arc<str>, PendingMarkers>,
+    /// Those of `pending_markers` that may be able to move on.
     unblocked: BTreeSet<Arc<str>>,
 }
 
 impl TxnCoordinator {
     pub(crate) fn get(&self, id: &str) -> Option<&Txn> {
-        self.entries.get(id).map(|entry| &entry.txn)
+        self.metadata.get(id).map(|metadata| &metadata.txn)
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = (&str, &Txn)> {
-        self.entries.iter().map(|(id, entry)| (&**id, &entry.txn))
+        self.metadata.iter().map(|(id, metadata)| (&**id, &metadata.txn))
     }
 
     /// The partitions of an id's transaction that have no marker yet.
     pub(crate) fn unmarked_partitions(&self, id: &str) -> Option<&BTreeSet<TopicPartition>> {
-        let finishing = self.finishing.get(id).map(|progress| &progress.unwritten);
-        finishing.or_else(|| Some(&self.get(id)?.partitions))
+        let unwritten = self.pending_markers.get(id).map(|pending| &pending.unwritten);
+        unwritten.or_else(|| Some(&self.get(id)?.partitions))
     }
 
     /// Gives a transactional id to a new producer, or a new epoch to the `claimed` one.
@@ -53,18 +52,15 @@ impl TxnCoordinator {
         timeout_ms: i32,
         claimed: Option<Producer>,
     ) -> Result<Producer, ErrorCode> {
-        let next = match self.entries.get(id) {
-            None => Entry::first(env.ids.producer_id(), timeout_ms, env.now),
-            Some(entry) if claimed.is_some_and(|claimed| !entry.recognises(claimed)) => {
+        let next = match self.metadata.get(id) {
+            None => TxnMetadata::first(env.ids.producer_id(), timeout_ms, env.now),
+            Some(metadata) if claimed.is_some_and(|claimed| !metadata.recognises(claimed)) => {
                 return Err(ErrorCode::ProducerFenced);
             }
-            Some(entry) if matches!(entry.txn.phase, Phase::Empty | Phase::Complete(_)) => entry
-                .initialise(
-                    claimed.map(|claimed| claimed.epoch),
-                    timeout_ms,
-                    env.now,
-                    &mut env.ids,
-                )?,
+            Some(metadata) if metadata.txn.phase.is_idle() => {
+                let claimed_epoch = claimed.map(|claimed| claimed.epoch);
+                metadata.initialise(claimed_epoch, timeout_ms, env.now, &mut env.ids)?
+            }
             // The caller retries, and succeeds once the predecessor's markers are written.
             Some(_) => {
                 self.abort_open(env, id)?;
@@ -79,11 +75,12 @@ impl TxnCoordinator {
     pub(crate) fn add_partitions(
         &mut self,
         env: &mut Env,
-        (id, producer): (&str, Producer),
+        id: &str,
+        producer: Producer,
         partitions: &[TopicPartition],
         version: TxnVersion,
     ) -> Result<(), ErrorCode> {
-        match self.entry(id)?.add_partitions(producer, partitions, version, env.now)? {
+        match self.metadata(id)?.add_partitions(producer, partitions, version, env.now)? {
             Some(next) => self.log(env, id, Some(next)),
             None => Ok(()),
         }
@@ -92,12 +89,13 @@ impl TxnCoordinator {
     /// Whether `producer` has added `partition` to its open transaction.
     pub(crate) fn verify(
         &self,
-        (id, producer): (&str, Producer),
+        id: &str,
+        producer: Producer,
         partition: &TopicPartition,
     ) -> Result<(), ErrorCode> {
-        let entry = self.entry(id)?;
-        entry.check_writer(producer)?;
-        match entry.txn.partitions.contains(partition) {
+        let metadata = self.metadata(id)?;
+        metadata.check_writer(producer)?;
+        match metadata.txn.partitions.contains(partition) {
             true => Ok(()),
             false => Err(ErrorCode::TransactionAbortable),
         }
@@ -107,36 +105,37 @@ impl TxnCoordinator {
     pub(crate) fn end(
         &mut self,
         env: &mut Env,
-        (id, producer): (&str, Producer),
+        id: &str,
+        producer: Producer,
         outcome: Outcome,
         version: TxnVersion,
     ) -> Result<Producer, ErrorCode> {
-        let entry = self.entry(id)?;
+        let metadata = self.metadata(id)?;
         let next = match version {
-            TxnVersion::V1 => entry.end_v1(producer, outcome, env.now)?,
-            TxnVersion::V2 => entry.end_v2(producer, outcome, env.now, &mut env.ids)?,
+            TxnVersion::V1 => metadata.end_v1(producer, outcome, env.now)?,
+            TxnVersion::V2 => metadata.end_v2(producer, outcome, env.now, &mut env.ids)?,
         };
         if next.is_some() {
             self.log(env, id, next)?;
         }
-        Ok(self.entry(id)?.next_producer())
+        Ok(self.metadata(id)?.next_producer())
     }
 
     /// Aborts an id's open transaction and fences its producer. Says whether one was open.
     pub(crate) fn abort_open(&mut self, env: &mut Env, id: &str) -> Result<bool, ErrorCode> {
-        let entry = self.entry(id)?;
-        let open = entry.txn.phase == Phase::Ongoing;
+        let metadata = self.metadata(id)?;
+        let open = metadata.txn.phase == Phase::Ongoing;
         if open {
             let version =
                 if env.settings.transaction_version >= 2 { TxnVersion::V2 } else { TxnVersion::V1 };
-            self.log(env, id, Some(entry.fence(version, env.now)))?;
+            self.log(env, id, Some(metadata.fence(version, env.now)))?;
         }
         Ok(open)
     }
 
     /// Forgets an id that is between transactions. Says whether it was.
     pub(crate) fn expire_idle(&mut self, env: &mut Env, id: &str) -> Result<bool, ErrorCode> {
-        let idle = matches!(self.entry(id)?.txn.phase, Phase::Empty | Phase::Complete(_));
+        let idle = self.metadata(id)?.txn.phase.is_idle();
         if idle {
             self.log(env, id, None)?;
         }
@@ -161,65 +160,72 @@ impl TxnCoordinator {
     }
 
     /// Drops all that is known of one partition's ids, and replays it if it has a leader.
-    pub(crate) fn reload(&mut self, env: &Env, shard: &TopicPartition) {
-        let in_shard =
-            |id: &&Arc<str>| env.shard_index(InternalTopic::Transactions, id) == shard.index;
-        for id in self.entries.keys().filter(in_shard).cloned().collect::<Vec<_>>() {
+    pub(crate) fn reload(&mut self, env: &Env, partition: &TopicPartition) {
+        let is_held =
+            |id: &&Arc<str>| env.partition_for(InternalTopic::Transactions, id) == partition.index;
+        let held: Vec<_> = self.metadata.keys().filter(is_held).cloned().collect();
+        for id in held {
             self.apply(env, &id, None);
         }
-        let led = |log: &&Partition| log.leadership.leader().is_some();
-        for record in env
-            .logs
-            .partition(shard)
-            .iter()
-            .copied()
-            .filter(led)
-            .flat_map(|log| log.committed_records(0))
-        {
+        let Ok(log) = env.logs.partition(partition) else { return };
+        if log.leadership.leader().is_none() {
+            return;
+        }
+        for record in log.committed_records(0) {
             match decode(record) {
                 Ok((id, txn)) => {
-                    self.apply(
-                        env,
-                        &id,
-                        txn.map(|txn| Entry { txn, unlogged: Unlogged::default() }),
-                    );
+                    let metadata =
+                        txn.map(|txn| TxnMetadata { txn, unlogged: Unlogged::default() });
+                    self.apply(env, &id, metadata);
                 }
-                Err(error) => tracing::warn!(%shard, %error, "skipping an unreadable record"),
+                // As in Kafka, an administrator's client may write anything to this topic.
+                Err(error) => tracing::warn!(%partition, %error, "skipping an unreadable record"),
             }
         }
     }
 
-    fn entry(&self, id: &str) -> Result<&Entry, ErrorCode> {
-        self.entries.get(id).ok_or(ErrorCode::InvalidProducerIdMapping)
+    fn metadata(&self, id: &str) -> Result<&TxnMetadata, ErrorCode> {
+        self.metadata.get(id).ok_or(ErrorCode::InvalidProducerIdMapping)
     }
 
-    fn log(&mut self, env: &mut Env, id: &str, entry: Option<Entry>) -> Result<(), ErrorCode> {
+    fn log(
+        &mut self,
+        env: &mut Env,
+        id: &str,
+        metadata: Option<TxnMetadata>,
+    ) -> Result<(), ErrorCode> {
+        let next = metadata.as_ref().map(|metadata| &metadata.txn);
+        debug_assert!(
+            self.get(id).is_none_or(|txn| txn.may_become(next)),
+            "transactional id {id} cannot go from {:?} to {next:?}",
+            self.get(id)
+        );
         let flexible = env.settings.transaction_version >= 1;
-        let value = entry.as_ref().map(|entry| record::encode_value(&entry.txn, flexible));
-        let shard = env.shard(InternalTopic::Transactions, id)?.id.clone();
-        env.append_records(&shard, [(record::encode_key(id), value)], None)?;
-        self.apply(env, id, entry);
+        let value = next.map(|txn| record::encode_value(txn, flexible));
+        let partition = env.state_partition(InternalTopic::Transactions, id)?.id.clone();
+        env.append_records(&partition, [(record::encode_key(id), value)], None)?;
+        self.apply(env, id, metadata);
         Ok(())
     }
 
     /// The one place where state changes, for requests and for recovery alike.
-    fn apply(&mut self, env: &Env, id: &str, entry: Option<Entry>) {
-        self.finishing.remove(id);
-        let Some(entry) = entry else {
+    fn apply(&mut self, env: &Env, id: &str, metadata: Option<TxnMetadata>) {
+        self.pending_markers.remove(id);
+        let Some(metadata) = metadata else {
             self.deadlines.cancel(id);
-            self.entries.remove(id);
+            self.metadata.remove(id);
             return;
         };
-        let id = self.entries.get_key_value(id).map_or_else(|| id.into(), |(id, _)| id.clone());
-        if let Some(deadline) = entry.txn.deadline(&env.settings) {
+        let id = self.metadata.get_key_value(id).map_or_else(|| id.into(), |(id, _)| id.clone());
+        if let Some(deadline) = metadata.txn.deadline(&env.settings) {
             self.deadlines.set_no_later_than(&id, deadline);
         }
-        if let Phase::Prepare(_) = entry.txn.phase {
-            let unwritten = BTreeSet::clone(&entry.txn.partitions);
-            self.finishing.insert(id.clone(), Progress { unwritten, allowance: None });
+        if let Phase::Prepare(_) = metadata.txn.phase {
+            let unwritten = BTreeSet::clone(&metadata.txn.partitions);
+            self.pending_markers.insert(id.clone(), PendingMarkers { unwritten, allowance: None });
             self.unblocked.insert(id.clone());
         }
-        self.entries.insert(id, entry);
+        self.metadata.insert(id, metadata);
     }
 }
 

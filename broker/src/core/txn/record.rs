@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use bytes::{Bytes, BytesMut};
 use ktrial_wire::{DecodeError, FieldReader, FieldWriter};
 
-use super::{Phase, Txn, TxnVersion};
+use super::state::{Phase, Txn, TxnVersion};
 use crate::core::types::{Producer, TopicPartition};
 
 const KEY_TYPE: i16 = 0;
@@ -40,7 +40,9 @@ pub(super) fn encode_value(txn: &Txn, flexible: bool) -> BytesMut {
     } else {
         out.length(Some(topics.clone().count()));
         for topic in topics {
-            out.string(&topic[0].topic).array(topic, |out, it| _ = out.i32(it.index)).end();
+            out.string(&topic[0].topic)
+                .array(topic, |out, partition| _ = out.i32(partition.index))
+                .end();
         }
     }
     let client_version = (txn.version == TxnVersion::V2)

@@ -36,6 +36,11 @@ impl Phase {
         Self::Complete(Outcome::Abort),
     ];
 
+    /// Whether the id is between transactions.
+    pub(super) fn is_idle(self) -> bool {
+        matches!(self, Self::Empty | Self::Complete(_))
+    }
+
     /// The name by which Kafka reports the phase.
     pub(crate) fn name(self) -> &'static str {
         match self {
@@ -64,6 +69,22 @@ pub(crate) struct Txn {
 }
 
 impl Txn {
+    /// Whether the state machine has a step from `self` to `next`. `None` forgets the id.
+    pub(super) fn may_become(&self, next: Option<&Self>) -> bool {
+        let Some(next) = next else { return self.phase.is_idle() };
+        let is_step = match (self.phase, next.phase) {
+            // Under version 2, a producer may abort with no transaction open.
+            (Phase::Empty | Phase::Complete(_), to) => {
+                matches!(to, Phase::Empty | Phase::Ongoing | Phase::Prepare(Outcome::Abort))
+            }
+            (Phase::Ongoing, to) => matches!(to, Phase::Ongoing | Phase::Prepare(_)),
+            (Phase::Prepare(outcome), to) => to == Phase::Complete(outcome),
+        };
+        // An epoch that went back would let a fenced producer write again.
+        let (old, new) = (self.producer, next.producer);
+        is_step && (old.is_exhausted() || new.id == old.id && new.epoch >= old.epoch)
+    }
+
     /// When an open transaction times out, or an idle id expires.
     pub(super) fn deadline(&self, settings: &Settings) -> Option<Millis> {
         match self.phase {
@@ -87,8 +108,18 @@ pub(super) struct Unlogged {
     pub(super) next_id: Option<i64>,
 }
 
+/// All that a coordinator knows of a transactional id.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) struct Entry {
+pub(super) struct TxnMetadata {
     pub(super) txn: Txn,
     pub(super) unlogged: Unlogged,
+}
+
+/// How far the markers of one prepared transaction have got. A crash loses this, so the next
+/// coordinator writes them all again.
+#[derive(Debug)]
+pub(super) struct PendingMarkers {
+    pub(super) unwritten: BTreeSet<TopicPartition>,
+    /// Set while a fault holds the markers: how many may still be written.
+    pub(super) allowance: Option<usize>,
 }

@@ -106,11 +106,9 @@ fn replay_topic(env: &mut Env, fields: &mut FieldReader) -> Option<()> {
     match known {
         Ok(_) => {
             env.logs.add_partitions(&name, placement, &env.brokers);
-            env.logs.reconfigure(&name, (overrides, settings), env.now);
+            env.logs.reconfigure(&name, overrides, settings, env.now);
         }
-        Err(_) => {
-            env.logs.insert_topic((&name, id), (overrides, settings), placement, &env.brokers)
-        }
+        Err(_) => env.logs.insert_topic(&name, id, overrides, settings, placement, &env.brokers),
     }
     Some(())
 }

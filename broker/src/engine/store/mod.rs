@@ -185,7 +185,7 @@ impl Drop for Store {
 /// Ids are placed by a hash, so with another number of partitions their state would not be found.
 fn check_shards(env: &Env) -> Result<(), String> {
     InternalTopic::ALL.into_iter().try_for_each(|internal| {
-        let (name, wanted) = (internal.name(), env.shard_count(internal) as usize);
+        let (name, wanted) = (internal.name(), env.state_partition_count(internal) as usize);
         match env.logs.topic(name).map(|topic| topic.partitions.len()) {
             Ok(stored) if stored != wanted => {
                 Err(format!("its {name} has {stored} partitions; set that number, not {wanted}"))

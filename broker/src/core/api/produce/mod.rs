@@ -11,13 +11,13 @@ use ktrial_wire::{Attributes, BatchHeader, ErrorCode};
 pub(crate) use request::Produce;
 use request::Write;
 
-use super::serve::{Serve, find_topic, text};
+use super::serve::{Serve, text};
 use super::{Call, Subject};
+use crate::core::context::{Context, TxnSupport, TxnWrite};
 use crate::core::env::Env;
 use crate::core::log::{Inspected, InternalTopic, Logs, NO_EPOCH, Rejection};
 use crate::core::refusal::Refusal;
 use crate::core::types::{Producer, TopicPartition};
-use crate::core::{Core, Dialect};
 
 const FIRST_VERSION_WITH_LEADER_HINTS: i16 = 10;
 const FIRST_VERSION_WITH_TXN_V2: i16 = 12;
@@ -30,7 +30,7 @@ type Pending<'a> = Result<(TopicPartition, &'a Inspected), Refusal>;
 impl Serve for Produce {
     type Response = ProduceResponse;
 
-    fn serve(&self, call: &Call, core: &mut Core) -> Option<ProduceResponse> {
+    fn serve(&self, call: &Call, context: &mut Context<'_>) -> Option<ProduceResponse> {
         // Kafka first looks for a transactional batch, and gives up on one that it cannot frame.
         for write in &self.writes {
             let error = match &write.transactional {
@@ -42,20 +42,20 @@ impl Serve for Produce {
             return Some(self.refuse(call.version, error));
         }
         let mut pending: Vec<_> =
-            self.writes.iter().map(|write| resolve(&core.env, call, write)).collect();
-        if let Err(error) = self.enlist(call, core, &mut pending) {
+            self.writes.iter().map(|write| resolve(context.env, call, write)).collect();
+        if let Err(error) = self.verify_transaction(call, context, &mut pending) {
             return Some(self.refuse(call.version, error));
         }
         let mut response = ProduceResponse::default();
         for (write, pending) in self.writes.iter().zip(pending) {
             let mut result = match pending {
-                Ok((partition, batch)) => self.append(call, &mut core.env, &partition, batch),
+                Ok((partition, batch)) => self.append(call, context.env, &partition, batch),
                 Err(refusal) => failed(refusal.into()),
             };
             if result.error_code == ErrorCode::NotLeaderOrFollower.code()
                 && call.version >= FIRST_VERSION_WITH_LEADER_HINTS
             {
-                hint_at_leader(&core.env, write, &mut result, &mut response.node_endpoints);
+                hint_at_leader(context.env, write, &mut result, &mut response.node_endpoints);
             }
             push(&mut response, write, result);
         }
@@ -103,11 +103,11 @@ impl Produce {
         }
     }
 
-    /// Refuses those of the transactional writes that the coordinator does not clear.
-    fn enlist(
+    /// Refuses those of the transactional writes that the coordinator does not allow.
+    fn verify_transaction(
         &self,
         call: &Call,
-        core: &mut Core,
+        context: &mut Context<'_>,
         pending: &mut [Pending<'_>],
     ) -> Result<(), ErrorCode> {
         let Some(id) = &self.transactional_id else { return Ok(()) };
@@ -122,15 +122,17 @@ impl Produce {
                 return Err(ErrorCode::InvalidProducerIdMapping);
             }
             positions.push(position);
-            writes.push((partition.clone(), header.base_sequence));
+            writes.push(TxnWrite {
+                partition: partition.clone(),
+                first_sequence: header.base_sequence,
+            });
         }
         let Some(producer) = writer else { return Ok(()) };
-        let dialect = Dialect::of(call.version, FIRST_VERSION_WITH_TXN_V2);
-        for (position, cleared) in
-            positions.into_iter().zip(core.enlist((id, producer), &writes, dialect))
-        {
-            if let Err(refusal) = cleared {
-                pending[position] = Err(as_produce_error(refusal, dialect));
+        let support = TxnSupport::of(call.version, FIRST_VERSION_WITH_TXN_V2);
+        let outcomes = context.verify_writes(id, producer, &writes, support);
+        for (position, outcome) in positions.into_iter().zip(outcomes) {
+            if let Err(refusal) = outcome {
+                pending[position] = Err(as_produce_error(refusal, support));
             }
         }
         Ok(())
@@ -204,9 +206,9 @@ fn resolve<'a>(env: &Env, call: &Call, write: &'a Write) -> Pending<'a> {
 }
 
 /// Producers do not expect a coordinator's errors from Produce, so they get one that they retry.
-fn as_produce_error(refusal: Refusal, dialect: Dialect) -> Refusal {
+fn as_produce_error(refusal: Refusal, support: TxnSupport) -> Refusal {
     match refusal.error {
-        ErrorCode::ConcurrentTransactions if dialect == Dialect::V2 => refusal,
+        ErrorCode::ConcurrentTransactions if support == TxnSupport::V2 => refusal,
         error @ (ErrorCode::ConcurrentTransactions | ErrorCode::CoordinatorNotAvailable) => {
             let message = format!(
                 "the transaction cannot be verified yet: {}",
@@ -224,7 +226,7 @@ fn hint_at_leader(
     result: &mut PartitionProduceResponse,
     endpoints: &mut Vec<NodeEndpoint>,
 ) {
-    let topic = find_topic(&env.logs, &write.topic_name, write.topic_id);
+    let topic = env.logs.find_topic(&write.topic_name, write.topic_id);
     let Ok(partition) = topic.and_then(|topic| topic.partition(write.partition)) else { return };
     let Some(leader) = partition.leadership.leader().and_then(|id| env.brokers.get(id)) else {
         return;

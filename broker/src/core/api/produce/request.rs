@@ -7,7 +7,7 @@ use ktrial_wire::{Batch, DecodeError, StrBytes};
 use uuid::Uuid;
 
 use super::is_transactional;
-use crate::core::api::serve::{DecodeLimits, Inbound, find_topic};
+use crate::core::api::serve::{DecodeLimits, Inbound};
 use crate::core::log::{DecompressionBudget, Inspected, Logs};
 use crate::core::refusal::Refusal;
 
@@ -32,7 +32,7 @@ pub(crate) struct Write {
 impl Write {
     /// The name of the topic, which is empty if the request gave an unknown id.
     pub(crate) fn topic<'a>(&'a self, logs: &'a Logs) -> &'a str {
-        find_topic(logs, &self.topic_name, self.topic_id)
+        logs.find_topic(&self.topic_name, self.topic_id)
             .map_or(&self.topic_name, |topic| &topic.name)
     }
 }

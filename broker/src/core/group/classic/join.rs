@@ -1,11 +1,12 @@
-//! JoinGroup: how members enter a classic group, return to it and replace their former selves.
+//! JoinGroup: how members enter a classic group, return to it and take over from a static member.
 
 use bytes::Bytes;
 use ktrial_wire::ErrorCode;
 
-use super::{Classic, Member, Phase, Seat, choose_protocol};
+use super::{ClassicGroup, Member, Phase, choose_protocol};
+use crate::core::group::effects::Effects;
 use crate::core::group::member::{Generation, Join, Protocols, Reply};
-use crate::core::group::turn::Effects;
+use crate::core::group::snapshot::LoggedMember;
 
 /// How long a newcomer may wait for its first answer. It sends no heartbeats, and may have given up.
 const NEWCOMER_TIMEOUT_MS: i32 = 5 * 60 * 1000;
@@ -16,20 +17,20 @@ const MAX_PREFIX_CHARS: usize = 8000;
 /// The first version of JoinGroup whose answer can tell a leader not to assign.
 const FIRST_VERSION_TO_SKIP_ASSIGNMENT: i16 = 9;
 
-impl Classic {
+impl ClassicGroup {
     pub(in crate::core::group) fn join(&mut self, effects: &mut Effects<'_>, join: Join<'_>) {
         let (request, id) = (join.request, join.member_id);
         let refusal = |id, error| Reply::join(request, id, Err(error));
         if self.is_full_for(id, effects.env.settings.group_max_size) {
             self.remove(effects, id);
             effects.replies.push_back(refusal("", ErrorCode::GroupMaxSizeReached));
-        } else if !self.can_speak_with(&join) {
+        } else if !self.supports_protocols(&join) {
             effects.replies.push_back(refusal(id, ErrorCode::InconsistentGroupProtocol));
         } else if id.is_empty() {
             self.join_without_id(effects, join);
-        } else if self.invited.contains_key(id) && join.enrolment.instance_id.is_some() {
+        } else if self.pending_members.contains_key(id) && join.details.instance_id.is_some() {
             effects.replies.push_back(refusal("", ErrorCode::UnknownServerError));
-        } else if self.invited.remove(id).is_some() {
+        } else if self.pending_members.remove(id).is_some() {
             self.add(effects, id.to_owned(), join);
         } else if let Err(error) = self.rejoin(effects, join) {
             effects.replies.push_back(refusal(id, error));
@@ -44,26 +45,26 @@ impl Classic {
             && self.members.values().filter(has_place).count() >= max_size
     }
 
-    fn can_speak_with(&self, join: &Join<'_>) -> bool {
+    fn supports_protocols(&self, join: &Join<'_>) -> bool {
         let same_type = match self.phase {
             Phase::Empty => !join.protocol_type.is_empty(),
             _ => join.protocol_type == self.protocol_type,
         };
-        same_type && !join.enrolment.protocols.shared_with(self.protocols()).is_empty()
+        same_type && !join.details.protocols.shared_with(self.protocols()).is_empty()
     }
 
     fn join_without_id(&mut self, effects: &mut Effects<'_>, join: Join<'_>) {
-        let instance_id = join.enrolment.instance_id.as_deref();
-        let prefix = instance_id.unwrap_or(&join.enrolment.client.id);
+        let instance_id = join.details.instance_id.as_deref();
+        let prefix = instance_id.unwrap_or(&join.details.client.id);
         let id = format!("{prefix:.MAX_PREFIX_CHARS$}-{}", effects.env.ids.uuid());
         if join.must_fetch_id() {
-            effects.extend_session(&id, join.enrolment.session_timeout_ms);
+            effects.extend_session(&id, join.details.session_timeout_ms);
             effects.replies.push_back(Reply::join(
                 join.request,
                 &id,
                 Err(ErrorCode::MemberIdRequired),
             ));
-            self.invited.insert(id, join.enrolment.client.id);
+            self.pending_members.insert(id, join.details.client.id);
         } else if let Some(old_id) = self.holder_of(instance_id) {
             self.replace(effects, &old_id, &id, join);
         } else {
@@ -78,16 +79,16 @@ impl Classic {
         join.protocol_type.clone_into(&mut self.protocol_type);
         self.leader.get_or_insert_with(|| id.clone());
         effects.extend_session(&id, NEWCOMER_TIMEOUT_MS);
-        let seat = Seat { enrolment: join.enrolment, assignment: Bytes::new() };
+        let logged = LoggedMember { details: join.details, assignment: Bytes::new() };
         self.members
-            .insert(id, Member { seat, is_new: true, join: Some(join.request), sync: None });
+            .insert(id, Member { logged, is_new: true, join: Some(join.request), sync: None });
         self.rebalance(effects);
     }
 
     fn rejoin(&mut self, effects: &mut Effects<'_>, join: Join<'_>) -> Result<(), ErrorCode> {
         let id = join.member_id;
         let member = join.claim().identify(&self.members, Member::instance_id)?;
-        let unchanged = member.seat.enrolment.protocols == join.enrolment.protocols;
+        let unchanged = member.logged.details.protocols == join.details.protocols;
         // The leader of a stable group rejoins to have the work assigned afresh.
         let is_retry =
             unchanged && (self.phase == Phase::Syncing || self.is_stable() && !self.is_leader(id));
@@ -105,7 +106,7 @@ impl Classic {
         let Some(mut old) = self.members.remove(old_id) else { return };
         old.release_parked(old_id, ErrorCode::FencedInstanceId, effects.replies);
         effects.cancel_timers_of(old_id);
-        let mut member = Member::from(old.seat);
+        let mut member = Member::from(old.logged);
         member.extend_session(effects, id);
         member.renew(join);
         self.members.insert(id.to_owned(), member);
@@ -130,17 +131,17 @@ impl Classic {
     }
 
     pub(super) fn protocols(&self) -> impl Iterator<Item = &Protocols> + Clone {
-        self.members.values().map(|member| &member.seat.enrolment.protocols)
+        self.members.values().map(|member| &member.logged.details.protocols)
     }
 }
 
 impl Member {
     /// As in Kafka, a JoinGroup that this one supersedes is never answered.
     fn renew(&mut self, join: Join<'_>) {
-        let enrolment = &mut self.seat.enrolment;
-        enrolment.protocols = join.enrolment.protocols;
-        enrolment.rebalance_timeout_ms = join.enrolment.rebalance_timeout_ms;
-        enrolment.session_timeout_ms = join.enrolment.session_timeout_ms;
+        let details = &mut self.logged.details;
+        details.protocols = join.details.protocols;
+        details.rebalance_timeout_ms = join.details.rebalance_timeout_ms;
+        details.session_timeout_ms = join.details.session_timeout_ms;
         self.join = Some(join.request);
     }
 }

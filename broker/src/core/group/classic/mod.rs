@@ -10,14 +10,16 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use bytes::Bytes;
 use ktrial_wire::ErrorCode;
 
+use super::effects::{Effects, Timer};
 use super::embedded::{CONSUMER, Subscription};
-use super::logged::Entry;
-use super::member::{Claim, Enrolment, Parked, Protocols, Reply, Sync, Synced};
-use super::turn::{Effects, Timer};
+use super::member::{Claim, Parked, Protocols, Reply, Sync, Synced};
+use super::record::GroupRecord;
+use super::snapshot::{LoggedMember, Snapshot};
+use super::vote::elect;
 use crate::core::types::Millis;
 
 #[derive(Debug, Default)]
-pub(crate) struct Classic {
+pub(crate) struct ClassicGroup {
     phase: Phase,
     /// When the phase began.
     changed_at: Millis,
@@ -27,8 +29,8 @@ pub(crate) struct Classic {
     protocol: Option<String>,
     leader: Option<String>,
     members: BTreeMap<String, Member>,
-    /// The ids of newcomers that have yet to join with them, each with its client id.
-    invited: BTreeMap<String, String>,
+    /// Newcomers that have been given a member id and have yet to join with it, with their client ids.
+    pending_members: BTreeMap<String, String>,
     /// Members that have not yet asked for their assignment in this generation.
     unsynced: BTreeSet<String>,
     /// What this generation subscribes to, if it is of consumers.
@@ -51,49 +53,30 @@ enum Phase {
 
 #[derive(Debug)]
 struct Member {
-    seat: Seat,
+    logged: LoggedMember,
     /// Set until its first JoinGroup is answered.
     is_new: bool,
     join: Option<Parked>,
     sync: Option<Parked>,
 }
 
-/// What is logged of a member.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Seat {
-    pub(crate) enrolment: Enrolment,
-    pub(crate) assignment: Bytes,
-}
-
-/// What is logged of a group.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) struct Snapshot {
-    pub(super) protocol_type: String,
-    pub(super) generation: i32,
-    pub(super) protocol: Option<String>,
-    pub(super) leader: Option<String>,
-    pub(super) changed_at: Millis,
-    /// Of each member's protocols, only the chosen one is kept.
-    pub(super) seats: Vec<(String, Seat)>,
-}
-
-impl From<Seat> for Member {
-    fn from(seat: Seat) -> Self {
-        Self { seat, is_new: false, join: None, sync: None }
+impl From<LoggedMember> for Member {
+    fn from(logged: LoggedMember) -> Self {
+        Self { logged, is_new: false, join: None, sync: None }
     }
 }
 
 impl Member {
     fn instance_id(&self) -> Option<&str> {
-        self.seat.enrolment.instance_id.as_deref()
+        self.logged.details.instance_id.as_deref()
     }
 
     fn extend_session(&self, effects: &mut Effects<'_>, id: &str) {
-        effects.extend_session(id, self.seat.enrolment.session_timeout_ms);
+        effects.extend_session(id, self.logged.details.session_timeout_ms);
     }
 
     fn metadata(&self, protocol: Option<&str>) -> Bytes {
-        let protocols = &self.seat.enrolment.protocols;
+        let protocols = &self.logged.details.protocols;
         protocol.and_then(|name| protocols.metadata(name)).cloned().unwrap_or_default()
     }
 
@@ -103,15 +86,16 @@ impl Member {
     }
 }
 
-impl Classic {
+impl ClassicGroup {
     pub(super) fn new(now: Millis) -> Self {
         Self { changed_at: now, ..Self::default() }
     }
 
     pub(super) fn restore(snapshot: Snapshot) -> Self {
-        let Snapshot { protocol_type, generation, protocol, leader, changed_at, seats } = snapshot;
-        let phase = if seats.is_empty() { Phase::Empty } else { Phase::Stable };
-        let members = seats.into_iter().map(|(id, seat)| (id, seat.into())).collect();
+        let Snapshot { protocol_type, generation, protocol, leader, changed_at, members } =
+            snapshot;
+        let phase = if members.is_empty() { Phase::Empty } else { Phase::Stable };
+        let members = members.into_iter().map(|(id, logged)| (id, logged.into())).collect();
         let group = Self {
             phase,
             generation,
@@ -126,25 +110,28 @@ impl Classic {
 
     /// Logs a snapshot.
     pub(super) fn save(&self, effects: &mut Effects<'_>) {
-        let seat = |(id, member): (&String, &Member)| {
-            let mut seat = member.seat.clone();
+        let mut members = Vec::new();
+        for (id, member) in &self.members {
+            let mut logged = member.logged.clone();
             let chosen = self.protocol.clone().unwrap_or_default();
-            seat.enrolment.protocols = Protocols(vec![(chosen, member.metadata(self.protocol()))]);
-            (id.clone(), seat)
-        };
-        effects.record(Entry::Snapshot(Some(Snapshot {
+            logged.details.protocols = Protocols(vec![(chosen, member.metadata(self.protocol()))]);
+            members.push((id.clone(), logged));
+        }
+        effects.record(GroupRecord::Snapshot(Some(Snapshot {
             protocol_type: self.protocol_type.clone(),
             generation: self.generation,
             protocol: self.protocol.clone(),
             leader: self.leader.clone(),
             changed_at: self.changed_at,
-            seats: self.members.iter().map(seat).collect(),
+            members,
         })));
     }
 
     /// Starts the sessions of a restored group.
     pub(super) fn resume(&mut self, effects: &mut Effects<'_>) {
-        self.members.iter().for_each(|(id, member)| member.extend_session(effects, id));
+        for (id, member) in &self.members {
+            member.extend_session(effects, id);
+        }
         if self.members.len() > effects.env.settings.group_max_size {
             self.rebalance(effects);
         }
@@ -183,19 +170,23 @@ impl Classic {
         self.topics.as_ref()
     }
 
-    pub(crate) fn seats(&self) -> impl ExactSizeIterator<Item = (&str, &Seat)> {
-        self.members.iter().map(|(id, member)| (id.as_str(), &member.seat))
+    pub(crate) fn members(&self) -> impl ExactSizeIterator<Item = (&str, &LoggedMember)> {
+        self.members.iter().map(|(id, member)| (id.as_str(), &member.logged))
     }
 
-    pub(super) fn invited(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.invited.iter().map(|(id, client_id)| (&**id, &**client_id))
+    pub(super) fn pending_members(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.pending_members.iter().map(|(id, client_id)| (&**id, &**client_id))
     }
 
     pub(super) fn awaited(&self) -> BTreeSet<&str> {
         match self.phase {
             Phase::Joining => {
                 let absent = self.members.iter().filter(|(_, member)| member.join.is_none());
-                absent.map(|(id, _)| id).chain(self.invited.keys()).map(String::as_str).collect()
+                absent
+                    .map(|(id, _)| id)
+                    .chain(self.pending_members.keys())
+                    .map(String::as_str)
+                    .collect()
             }
             Phase::Syncing => self.leader.as_deref().into_iter().collect(),
             Phase::Empty | Phase::Gathering { .. } | Phase::Stable => BTreeSet::new(),
@@ -217,7 +208,7 @@ impl Classic {
         sync: &Sync<'_>,
     ) -> Result<(), ErrorCode> {
         let id = sync.claim.member_id;
-        let assignment = self.current_member(sync.claim)?.seat.assignment.clone();
+        let assignment = self.current_member(sync.claim)?.logged.assignment.clone();
         sync.check_protocol(Some(&self.protocol_type), self.protocol())?;
         if self.is_joining() {
             return Err(ErrorCode::RebalanceInProgress);
@@ -255,7 +246,7 @@ impl Classic {
             let id = match leaver.member_id {
                 // An administrator removes a static member by its instance id alone.
                 "" => self.holder_of(leaver.instance_id).ok_or(ErrorCode::UnknownMemberId)?,
-                id if self.invited.contains_key(id) => id.to_owned(),
+                id if self.pending_members.contains_key(id) => id.to_owned(),
                 id => leaver.identify(&self.members, Member::instance_id).map(|_| id.to_owned())?,
             };
             self.remove(effects, &id);
@@ -268,28 +259,30 @@ impl Classic {
         outcomes
     }
 
-    /// Whether a member's silence is the coordinator's doing.
-    pub(super) fn is_excused(&self, id: &str) -> bool {
+    /// Whether a member waits for the coordinator's answer, and so cannot send heartbeats.
+    pub(super) fn is_awaiting_reply(&self, id: &str) -> bool {
         let waits = |member: &Member| member.join.is_some() || member.sync.is_some();
         self.members.get(id).is_some_and(|member| !member.is_new && waits(member))
     }
 
-    /// Removes a member, or withdraws an invitation. Says whether there was one.
+    /// Removes a member, or forgets a pending one. Says whether there was one.
     pub(super) fn evict(&mut self, effects: &mut Effects<'_>, id: &str) -> bool {
-        let was_invited = self.invited.contains_key(id);
+        let was_pending = self.pending_members.contains_key(id);
         let member = self.remove(effects, id);
-        if self.is_joining() && self.have_all_joined() && (was_invited || member.is_some()) {
+        if self.is_joining() && self.have_all_joined() && (was_pending || member.is_some()) {
             self.start_generation(effects);
         } else if member.is_some() {
             self.rebalance(effects);
         }
-        let Some(mut member) = member else { return was_invited };
+        let Some(mut member) = member else { return was_pending };
         member.release_parked(id, ErrorCode::UnknownMemberId, effects.replies);
         true
     }
 
     pub(super) fn release_parked(&mut self, error: ErrorCode, replies: &mut VecDeque<Reply>) {
-        self.members.iter_mut().for_each(|(id, member)| member.release_parked(id, error, replies));
+        for (id, member) in &mut self.members {
+            member.release_parked(id, error, replies);
+        }
     }
 
     /// Checks the sender of an OffsetCommit, which also counts as its heartbeat.
@@ -346,7 +339,7 @@ impl Classic {
     /// Forgets an id. As in Kafka, its parked JoinGroup is refused but its SyncGroup is left waiting.
     fn remove(&mut self, effects: &mut Effects<'_>, id: &str) -> Option<Member> {
         effects.cancel_timers_of(id);
-        self.invited.remove(id);
+        self.pending_members.remove(id);
         self.unsynced.remove(id);
         let mut member = self.members.remove(id)?;
         let refuse = |request| Reply::join(request, "", Err(ErrorCode::UnknownMemberId));
@@ -366,7 +359,9 @@ impl Classic {
     }
 
     fn read_topics(&self) -> Option<BTreeSet<String>> {
-        (self.protocol_type == CONSUMER).then_some(())?;
+        if self.protocol_type != CONSUMER {
+            return None;
+        }
         self.members.values().try_fold(BTreeSet::new(), |mut topics, member| {
             topics.extend(Subscription::decode_topics(&member.metadata(self.protocol())).ok()?);
             Some(topics)
@@ -381,5 +376,5 @@ pub(super) fn choose_protocol<'a>(
     let shared = members.clone().next()?.shared_with(members.clone());
     let votes =
         members.filter_map(|protocols| protocols.names().find(|name| shared.contains(name)));
-    super::elect(votes).map(str::to_owned)
+    elect(votes).map(str::to_owned)
 }

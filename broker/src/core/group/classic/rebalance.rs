@@ -6,11 +6,11 @@ use std::mem;
 use bytes::Bytes;
 use ktrial_wire::ErrorCode;
 
-use super::{Classic, Member, Phase, choose_protocol};
+use super::{ClassicGroup, Member, Phase, choose_protocol};
+use crate::core::group::effects::{Effects, Timer};
 use crate::core::group::member::{Generation, Reply};
-use crate::core::group::turn::{Effects, Timer};
 
-impl Classic {
+impl ClassicGroup {
     /// Starts a rebalance, or moves on the one under way, now that the members have changed.
     pub(in crate::core::group) fn rebalance(&mut self, effects: &mut Effects<'_>) {
         match self.phase {
@@ -22,9 +22,9 @@ impl Classic {
             }
             Phase::Syncing | Phase::Stable => {
                 if self.phase == Phase::Syncing {
-                    self.members
-                        .values_mut()
-                        .for_each(|member| member.seat.assignment = Bytes::new());
+                    for member in self.members.values_mut() {
+                        member.logged.assignment = Bytes::new();
+                    }
                     self.answer_syncs(effects, Err(ErrorCode::RebalanceInProgress));
                 }
                 self.unsynced.clear();
@@ -40,7 +40,7 @@ impl Classic {
     }
 
     pub(super) fn have_all_joined(&self) -> bool {
-        self.invited.is_empty() && self.members.values().all(|member| member.join.is_some())
+        self.pending_members.is_empty() && self.members.values().all(|member| member.join.is_some())
     }
 
     pub(in crate::core::group) fn join_phase_over(&mut self, effects: &mut Effects<'_>) {
@@ -92,6 +92,10 @@ impl Classic {
             self.enter(effects, Phase::Empty);
             return self.save(effects);
         }
+        debug_assert!(
+            self.leader.as_ref().is_some_and(|id| self.members.contains_key(id)),
+            "a generation with members needs one of them to lead it"
+        );
         self.enter(effects, Phase::Syncing);
         self.unsynced = self.members.keys().cloned().collect();
         for id in self.unsynced.clone() {
@@ -108,7 +112,7 @@ impl Classic {
     ) {
         for (id, member) in &mut self.members {
             let assignment = assignments.get(id.as_str()).copied().unwrap_or_default();
-            member.seat.assignment = Bytes::copy_from_slice(assignment);
+            member.logged.assignment = Bytes::copy_from_slice(assignment);
         }
         self.save(effects);
         self.answer_syncs(effects, Ok(()));
@@ -143,21 +147,24 @@ impl Classic {
     fn answer_syncs(&mut self, effects: &mut Effects<'_>, outcome: Result<(), ErrorCode>) {
         for (id, member) in &self.members {
             if let Some(request) = member.sync {
-                let synced = outcome.map(|()| self.synced(member.seat.assignment.clone()));
+                let synced = outcome.map(|()| self.synced(member.logged.assignment.clone()));
                 effects.replies.push_back(Reply::Sync(request, synced));
                 member.extend_session(effects, id);
             }
         }
-        self.members.values_mut().for_each(|member| member.sync = None);
+        for member in self.members.values_mut() {
+            member.sync = None;
+        }
     }
 
     fn enter(&mut self, effects: &Effects<'_>, phase: Phase) {
-        (self.phase, self.changed_at) = (phase, effects.env.now);
+        self.phase = phase;
+        self.changed_at = effects.env.now;
     }
 
     /// The group waits as long as its most patient member.
     fn rebalance_timeout_ms(&self) -> i32 {
-        self.seats().map(|(_, seat)| seat.enrolment.rebalance_timeout_ms).fold(0, i32::max)
+        self.members().map(|(_, logged)| logged.details.rebalance_timeout_ms).fold(0, i32::max)
     }
 
     fn ids_where(&self, test: impl Fn(&Member) -> bool) -> Vec<String> {

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use uuid::Uuid;
 
 use super::{ConsumerGroup, Partitions};
-use crate::core::group::java_bucket;
+use crate::core::group::vote::java_bucket;
 use crate::core::log::Logs;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -17,6 +17,7 @@ pub(crate) enum Assignor {
     Range,
 }
 
+/// A member, and the partitions that it has been given so far.
 struct Share<'a> {
     id: &'a str,
     instance_id: Option<&'a str>,
@@ -40,19 +41,19 @@ impl Assignor {
     }
 
     /// Gives each member's new target.
-    pub(super) fn assign<'a>(
+    pub(crate) fn assign<'a>(
         self,
         group: &'a ConsumerGroup,
         logs: &Logs,
     ) -> Vec<(&'a str, Partitions)> {
         let mut sizes = Sizes::new();
         let mut shares = Vec::new();
-        for (id, profile) in &group.profiles {
-            let topics = group.topics_of(profile).filter_map(|name| logs.topic(name).ok());
+        for (id, member) in &group.members {
+            let topics = group.topics_of(member).filter_map(|name| logs.topic(name).ok());
             let own: Sizes =
                 topics.map(|topic| (topic.id, topic.partitions.len() as i32)).collect();
             let (instance_id, topics) =
-                (profile.instance_id.as_deref(), own.keys().copied().collect());
+                (member.instance_id.as_deref(), own.keys().copied().collect());
             shares.push(Share { id, instance_id, topics, partitions: Partitions::new() });
             sizes.extend(own);
         }
@@ -67,8 +68,20 @@ impl Assignor {
                 }
             }
         }
+        debug_assert!(is_exact_cover(&shares, &sizes), "each partition needs exactly one owner");
         shares.into_iter().map(|share| (share.id, share.partitions)).collect()
     }
+}
+
+/// Whether every partition is in one share, and in no other.
+fn is_exact_cover(shares: &[Share<'_>], sizes: &Sizes) -> bool {
+    let mut unowned = all_partitions(sizes);
+    shares.iter().flat_map(|share| &share.partitions).all(|partition| unowned.remove(partition))
+        && unowned.is_empty()
+}
+
+fn all_partitions(sizes: &Sizes) -> Partitions {
+    sizes.iter().flat_map(|(&topic, &size)| (0..size).map(move |index| (topic, index))).collect()
 }
 
 /// Static members come first, by instance id, so that a restart leaves their ranges in place.
@@ -91,8 +104,7 @@ fn keep_targets(
     sizes: &Sizes,
     group: &ConsumerGroup,
 ) -> Vec<(Uuid, i32)> {
-    let all = sizes.iter().flat_map(|(&topic, &size)| (0..size).map(move |index| (topic, index)));
-    let mut unowned: Partitions = all.collect();
+    let mut unowned = all_partitions(sizes);
     for share in shares {
         let usable =
             group.target(share.id).iter().filter(|(topic, _)| share.topics.contains(topic));

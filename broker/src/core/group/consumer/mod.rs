@@ -4,46 +4,41 @@
 //! computes a target for each member, and moves each towards its target at its own heartbeats.
 //! All of this is logged.
 
+mod assignment;
 mod assignor;
-mod heartbeat;
-mod holding;
-mod legacy;
-mod migration;
-mod pattern;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use ktrial_wire::ErrorCode;
 use uuid::Uuid;
 
+pub(crate) use assignment::Owned;
+pub(super) use assignment::{CurrentAssignment, MemberState};
 pub(crate) use assignor::Assignor;
-pub(crate) use heartbeat::Heartbeat;
-pub(crate) use holding::Owned;
-pub(super) use holding::{Holding, Progress};
-pub(super) use pattern::Matches;
 
 use super::embedded::NamedPartitions;
-use super::logged::Entry;
 use super::member::{Claim, Client, Protocols};
+use super::vote::elect;
 use crate::core::log::Logs;
+use crate::core::types::Millis;
 
 /// Topic ids with partition numbers.
 pub(crate) type Partitions = BTreeSet<(Uuid, i32)>;
 
 static NO_PARTITIONS: Partitions = Partitions::new();
 
-/// A table for each type of record. All but `matches` are by member id.
+/// A table for each type of record. All but `resolved_regexes` are by member id.
 #[derive(Debug, Default, PartialEq, Eq)]
 pub(crate) struct ConsumerGroup {
     /// `None` if the group is not of this kind.
     pub(super) epoch: Option<Epoch>,
-    pub(crate) profiles: BTreeMap<String, Profile>,
+    pub(crate) members: BTreeMap<String, MemberMetadata>,
     /// The group epoch for which the targets were computed.
     pub(crate) target_epoch: i32,
     pub(super) targets: BTreeMap<String, Partitions>,
-    pub(super) holdings: BTreeMap<String, Holding>,
+    pub(super) assignments: BTreeMap<String, CurrentAssignment>,
     /// The topics that each pattern was last found to match.
-    pub(super) matches: BTreeMap<String, Matches>,
+    pub(super) resolved_regexes: BTreeMap<String, ResolvedRegex>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -55,7 +50,7 @@ pub(super) struct Epoch {
 
 /// What a member has said of itself.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Profile {
+pub(crate) struct MemberMetadata {
     pub(crate) instance_id: Option<String>,
     pub(crate) rack: Option<String>,
     pub(crate) client: Client,
@@ -64,14 +59,23 @@ pub(crate) struct Profile {
     pub(crate) pattern: String,
     pub(super) rebalance_timeout_ms: i32,
     pub(super) assignor: Option<String>,
-    pub(crate) legacy: Option<Legacy>,
+    pub(crate) classic: Option<ClassicMetadata>,
 }
 
 /// What is kept of a member that still speaks the classic protocol.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Legacy {
+pub(crate) struct ClassicMetadata {
     pub(super) session_timeout_ms: i32,
     pub(super) protocols: Protocols,
+}
+
+/// The topics that a pattern matched.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct ResolvedRegex {
+    pub(super) topics: BTreeSet<String>,
+    /// How many topics had been created by then. Kafka has the version of its metadata here.
+    pub(super) topic_creations: i64,
+    pub(super) found_at: Millis,
 }
 
 impl ConsumerGroup {
@@ -80,11 +84,11 @@ impl ConsumerGroup {
     }
 
     pub(crate) fn state(&self) -> &'static str {
-        if self.profiles.is_empty() {
+        if self.members.is_empty() {
             "Empty"
         } else if self.epoch() > self.target_epoch {
             "Assigning"
-        } else if self.holdings.values().all(|holding| holding.has_reached(self.target_epoch)) {
+        } else if self.assignments.values().all(|current| current.has_reached(self.target_epoch)) {
             "Stable"
         } else {
             "Reconciling"
@@ -95,38 +99,39 @@ impl ConsumerGroup {
         self.targets.get(id).unwrap_or(&NO_PARTITIONS)
     }
 
-    pub(crate) fn holding(&self, id: &str) -> &Holding {
-        self.holdings.get(id).unwrap_or(&holding::NOTHING_YET)
+    pub(crate) fn assignment(&self, id: &str) -> &CurrentAssignment {
+        self.assignments.get(id).unwrap_or(&assignment::UNASSIGNED)
     }
 
     /// The members that have a step to take. One that waits for another's partitions has none.
     pub(super) fn awaited(&self) -> impl Iterator<Item = &str> {
-        self.profiles.keys().map(String::as_str).filter(|id| {
-            let holding = self.holding(id);
-            let blocked = holding.progress == Progress::Waiting && !self.awaited_by(id).is_empty();
-            !holding.has_reached(self.epoch()) && !blocked
+        self.members.keys().map(String::as_str).filter(|id| {
+            let current = self.assignment(id);
+            let blocked = current.state == MemberState::UnreleasedPartitions
+                && !self.awaited_by(id).is_empty();
+            !current.has_reached(self.epoch()) && !blocked
         })
     }
 
     /// The assignor that most members ask for.
     pub(crate) fn assignor(&self) -> Assignor {
-        let votes = self.profiles.values().filter_map(|profile| profile.assignor.as_deref());
-        super::elect(votes).and_then(Assignor::named).unwrap_or(Assignor::Uniform)
+        let votes = self.members.values().filter_map(|member| member.assignor.as_deref());
+        elect(votes).and_then(Assignor::named).unwrap_or(Assignor::Uniform)
     }
 
     /// The topics that any member subscribes to, whether or not they exist.
     pub(super) fn topics(&self) -> BTreeSet<&str> {
-        self.profiles.values().flat_map(|profile| self.topics_of(profile)).collect()
+        self.members.values().flat_map(|member| self.topics_of(member)).collect()
     }
 
-    fn topics_of<'a>(&'a self, profile: &'a Profile) -> impl Iterator<Item = &'a str> {
+    fn topics_of<'a>(&'a self, member: &'a MemberMetadata) -> impl Iterator<Item = &'a str> {
         let matched =
-            self.matches.get(&profile.pattern).into_iter().flat_map(|found| &found.topics);
-        profile.topics.iter().chain(matched).map(String::as_str)
+            self.resolved_regexes.get(&member.pattern).into_iter().flat_map(|found| &found.topics);
+        member.topics.iter().chain(matched).map(String::as_str)
     }
 
     /// Zero if none of the group's topics exists.
-    fn topics_hash(&self, logs: &Logs) -> i64 {
+    pub(super) fn topics_hash(&self, logs: &Logs) -> i64 {
         const FNV_PRIME: u64 = 0x100_0000_01b3;
         let topics = self.topics().into_iter().filter_map(|name| logs.topic(name).ok());
         let words = topics.flat_map(|topic| {
@@ -136,18 +141,21 @@ impl ConsumerGroup {
         words.fold(0, |hash, word| (hash ^ word).wrapping_mul(FNV_PRIME)).cast_signed()
     }
 
-    fn identify(&self, claim: Claim<'_>) -> Result<&Profile, ErrorCode> {
-        claim.identify(&self.profiles, |profile| profile.instance_id.as_deref())
+    pub(super) fn identify(&self, claim: Claim<'_>) -> Result<&MemberMetadata, ErrorCode> {
+        claim.identify(&self.members, |member| member.instance_id.as_deref())
     }
 
     /// The member that has an instance id.
-    fn holder_of(&self, instance_id: Option<&str>) -> Option<(&String, &Profile)> {
+    pub(super) fn holder_of(
+        &self,
+        instance_id: Option<&str>,
+    ) -> Option<(&String, &MemberMetadata)> {
         let instance_id = Some(instance_id?);
-        self.profiles.iter().find(|(_, profile)| profile.instance_id.as_deref() == instance_id)
+        self.members.iter().find(|(_, member)| member.instance_id.as_deref() == instance_id)
     }
 
-    fn check_room_for(&self, id: &str, max_size: usize) -> Result<(), ErrorCode> {
-        match self.profiles.len() < max_size || self.profiles.contains_key(id) {
+    pub(super) fn check_room_for(&self, id: &str, max_size: usize) -> Result<(), ErrorCode> {
+        match self.members.len() < max_size || self.members.contains_key(id) {
             true => Ok(()),
             false => Err(ErrorCode::GroupMaxSizeReached),
         }
@@ -158,11 +166,11 @@ impl ConsumerGroup {
         claim: Claim<'_>,
         knows_epochs: bool,
     ) -> Result<(), ErrorCode> {
-        if claim.generation < 0 && self.profiles.is_empty() {
+        if claim.generation < 0 && self.members.is_empty() {
             return Ok(());
         }
-        match self.profiles.get(claim.member_id) {
-            Some(Profile { legacy: None, .. }) if !knows_epochs => {
+        match self.members.get(claim.member_id) {
+            Some(MemberMetadata { classic: None, .. }) if !knows_epochs => {
                 Err(ErrorCode::UnsupportedVersion)
             }
             _ => self.check_epoch(claim.member_id, claim.generation),
@@ -189,31 +197,20 @@ impl ConsumerGroup {
         }
     }
 
-    fn check_epoch(&self, id: &str, epoch: i32) -> Result<(), ErrorCode> {
-        match self.profiles.get(id).ok_or(ErrorCode::UnknownMemberId)?.legacy {
-            _ if self.holding(id).epoch == epoch => Ok(()),
+    pub(super) fn check_epoch(&self, id: &str, epoch: i32) -> Result<(), ErrorCode> {
+        match self.members.get(id).ok_or(ErrorCode::UnknownMemberId)?.classic {
+            _ if self.assignment(id).epoch == epoch => Ok(()),
             Some(_) => Err(ErrorCode::IllegalGeneration),
             None => Err(ErrorCode::StaleMemberEpoch),
         }
-    }
-
-    /// The entries that erase the group, in Kafka's order.
-    pub(super) fn tombstones(&self) -> Vec<Entry> {
-        let ids = || self.profiles.keys().cloned();
-        ids()
-            .map(|id| Entry::Holding(id, None))
-            .chain(ids().map(|id| Entry::Target(id, None)))
-            .chain([Entry::TargetEpoch(None)])
-            .chain(ids().map(|id| Entry::Profile(id, None)))
-            .chain(self.matches.keys().map(|pattern| Entry::Matches(pattern.clone(), None)))
-            .chain([Entry::RetiredTopicList, Entry::Epoch(None)])
-            .collect()
     }
 }
 
 pub(crate) fn by_topic(partitions: &Partitions) -> BTreeMap<Uuid, Vec<i32>> {
     let mut topics = BTreeMap::<_, Vec<_>>::new();
-    partitions.iter().for_each(|&(topic, index)| topics.entry(topic).or_default().push(index));
+    for &(topic, index) in partitions {
+        topics.entry(topic).or_default().push(index);
+    }
     topics
 }
 

@@ -2,9 +2,20 @@
 
 use ktrial_wire::{DecodeError, FieldReader, FieldWriter};
 
-use super::{ProducerState, Producers, Receipt};
+use super::{ProducerState, Producers, REMEMBERED_BATCHES, Receipt};
 
 impl Producers {
+    /// Whether this state, which has been read back, can be that of a log that ends at `end_offset`.
+    pub(in crate::core::log) fn could_precede(&self, end_offset: i64) -> bool {
+        let open = self.states.values().filter_map(|state| state.open_since);
+        open.count() == self.open.len()
+            && self.open.iter().all(|(&first_offset, id)| {
+                let open_since = self.states.get(id).and_then(|state| state.open_since);
+                first_offset < end_offset && open_since == Some(first_offset)
+            })
+            && self.states.values().all(|state| state.recent.len() <= REMEMBERED_BATCHES)
+    }
+
     pub(crate) fn write(&self, fields: &mut FieldWriter<'_>) {
         fields.array(self.states.iter(), |fields, (&id, state)| {
             fields.i64(id).i16(state.epoch).i32(state.coordinator_epoch);

@@ -5,10 +5,10 @@ use std::collections::BTreeSet;
 
 use ktrial_wire::ErrorCode;
 
-use super::logged::Entry;
-use super::member::Claim;
-use super::offsets::{Offset, Offsets};
-use super::turn::{Membership, Turn};
+use crate::core::group::member::Claim;
+use crate::core::group::offsets::{Offset, Offsets};
+use crate::core::group::record::GroupRecord;
+use crate::core::group::turn::{Membership, Turn};
 use crate::core::timers::earliest;
 use crate::core::types::{Millis, Producer, TopicPartition};
 
@@ -33,7 +33,7 @@ impl Turn<'_> {
                 self.unlogged.classic.admit_commit(&mut self.effects, claim)?
             }
         }
-        self.effects.record_all(entries(offsets));
+        self.effects.record_all(records(offsets));
         Ok(())
     }
 
@@ -49,7 +49,7 @@ impl Turn<'_> {
             Membership::Consumer(group) => group.admit_transactional_commit(claim)?,
             Membership::Classic(group) => group.admit_transactional_commit(claim)?,
         }
-        self.effects.record_in(producer, entries(offsets))
+        self.effects.record_in(producer, records(offsets))
     }
 
     /// A client that assigns itself partitions commits without a generation, and so makes a group.
@@ -80,10 +80,10 @@ impl Turn<'_> {
             partitions.iter().map(|id| if subscribed(&id.topic) { refusal } else { Ok(()) });
         let outcomes = outcomes.collect();
         let stored = |id: &&TopicPartition| offsets.get(id).is_some() || offsets.is_pending(id);
-        let doomed =
+        let deletions =
             tombstones(partitions.iter().filter(|id| !subscribed(&id.topic)).filter(stored));
         drop(subscribed);
-        self.effects.record_all(doomed);
+        self.effects.record_all(deletions);
         Ok(outcomes)
     }
 
@@ -100,11 +100,11 @@ impl Turn<'_> {
         Ok(())
     }
 
-    pub(super) fn forget_topic(&mut self, topic: &str) {
+    pub(in crate::core::group) fn forget_topic(&mut self, topic: &str) {
         self.effects.record_all(tombstones(self.offsets().of_topic(topic)));
     }
 
-    pub(super) fn expire_all(&mut self) {
+    pub(in crate::core::group) fn expire_all(&mut self) {
         self.expire(tombstones(self.settled_offsets().map(|(partition, _)| partition)));
     }
 
@@ -141,7 +141,7 @@ impl Turn<'_> {
         unread.map(|(partition, offset)| (expiry(offset), partition.clone())).collect()
     }
 
-    fn expire(&mut self, tombstones: Vec<Entry>) {
+    fn expire(&mut self, tombstones: Vec<GroupRecord>) {
         self.effects.record_all(tombstones);
         if self.offsets().is_empty() && self.membership().is_empty() {
             self.erase_membership();
@@ -158,13 +158,18 @@ impl Turn<'_> {
     }
 }
 
-fn entries(offsets: Vec<(TopicPartition, Offset)>) -> Vec<Entry> {
-    offsets.into_iter().map(|(partition, offset)| Entry::Offset(partition, Some(offset))).collect()
+fn records(offsets: Vec<(TopicPartition, Offset)>) -> Vec<GroupRecord> {
+    offsets
+        .into_iter()
+        .map(|(partition, offset)| GroupRecord::Offset(partition, Some(offset)))
+        .collect()
 }
 
-fn tombstones<P: Borrow<TopicPartition>>(partitions: impl IntoIterator<Item = P>) -> Vec<Entry> {
+fn tombstones<P: Borrow<TopicPartition>>(
+    partitions: impl IntoIterator<Item = P>,
+) -> Vec<GroupRecord> {
     partitions
         .into_iter()
-        .map(|partition| Entry::Offset(partition.borrow().clone(), None))
+        .map(|partition| GroupRecord::Offset(partition.borrow().clone(), None))
         .collect()
 }

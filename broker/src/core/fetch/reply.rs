@@ -5,7 +5,6 @@ use std::sync::Arc;
 use ktrial_wire::{Batch, EncodeError, ErrorCode, FieldWriter, Frame, FrameWriter};
 use uuid::Uuid;
 
-use crate::core::api::serve::Outbound;
 use crate::core::brokers::Broker;
 use crate::core::log::Excerpt;
 use crate::core::types::BrokerId;
@@ -14,16 +13,16 @@ const FIRST_FLEXIBLE_VERSION: i16 = 12;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct FetchReply {
-    pub(super) error: Option<ErrorCode>,
+    pub(crate) error: Option<ErrorCode>,
     pub(crate) topics: Vec<FetchedTopic>,
     /// The brokers that the partitions' `leader` fields name.
-    pub(super) new_leaders: Vec<Broker>,
+    pub(crate) new_leaders: Vec<Broker>,
 }
 
 #[derive(Clone, Debug)]
 pub(crate) struct FetchedTopic {
     pub(crate) name: Arc<str>,
-    pub(super) id: Uuid,
+    pub(crate) id: Uuid,
     pub(crate) partitions: Vec<Fetched>,
 }
 
@@ -36,9 +35,9 @@ pub(crate) struct Fetched {
     pub(crate) end_offset: i64,
     pub(crate) excerpt: Excerpt,
     /// The epoch and offset at which the client's log departs from this one.
-    pub(super) diverging: Option<(i32, i64)>,
+    pub(crate) diverging: Option<(i32, i64)>,
     /// The leader and its epoch, for a client that asked the wrong broker.
-    pub(super) leader: Option<(BrokerId, i32)>,
+    pub(crate) leader: Option<(BrokerId, i32)>,
 }
 
 impl FetchReply {
@@ -48,10 +47,49 @@ impl FetchReply {
             .flat_map(|topic| &topic.partitions)
             .any(|fetched| !fetched.excerpt.batches.is_empty())
     }
+
+    pub(crate) fn encode(&self, version: i16, correlation_id: i32) -> Result<Frame, EncodeError> {
+        let (throttle_ms, session_id) = (0, 0);
+        let mut frame = FrameWriter::new();
+        let mut out = fields(&mut frame, version);
+        out.i32(correlation_id).end();
+        out.i32(throttle_ms);
+        if version >= 7 {
+            out.i16(self.error.map_or(0, |error| error.code())).i32(session_id);
+        }
+        out.length(Some(self.topics.len()));
+        for topic in &self.topics {
+            let mut out = fields(&mut frame, version);
+            if version >= 13 {
+                out.u128(topic.id.as_u128())
+            } else {
+                out.string(&topic.name)
+            };
+            out.length(Some(topic.partitions.len()));
+            for fetched in &topic.partitions {
+                fetched.write(&mut frame, version);
+            }
+            fields(&mut frame, version).end();
+        }
+        let endpoints = (!self.new_leaders.is_empty()).then(|| {
+            FieldWriter::tagged(0, |out| {
+                out.array(&self.new_leaders, |out, broker| {
+                    let rack = None;
+                    out.i32(broker.id)
+                        .string(&broker.host)
+                        .i32(broker.port.into())
+                        .nullable_string(rack)
+                        .end();
+                });
+            })
+        });
+        fields(&mut frame, version).tagged_fields(&[endpoints]);
+        frame.finish()
+    }
 }
 
 impl Fetched {
-    pub(super) fn failed(index: i32, error: ErrorCode) -> Self {
+    pub(crate) fn failed(index: i32, error: ErrorCode) -> Self {
         Self {
             index,
             error: Some(error),
@@ -65,7 +103,7 @@ impl Fetched {
     }
 
     /// For a partition that does not exist, Kafka's list of aborted transactions is empty, not null.
-    pub(super) fn unknown(index: i32, error: ErrorCode) -> Self {
+    pub(crate) fn unknown(index: i32, error: ErrorCode) -> Self {
         Self {
             excerpt: Excerpt { aborted: Some(Vec::new()), ..Excerpt::default() },
             ..Self::failed(index, error)
@@ -90,7 +128,9 @@ impl Fetched {
             out.i32(preferred_read_replica);
         }
         out.length(Some(self.excerpt.batches.iter().map(Batch::size).sum()));
-        self.excerpt.batches.iter().for_each(|batch| batch.share(frame));
+        for batch in &self.excerpt.batches {
+            batch.share(frame);
+        }
         fields(frame, version).tagged_fields(&[
             self.diverging.map(|(epoch, offset)| {
                 FieldWriter::tagged(0, |out| out.i32(epoch).i64(offset).end())
@@ -99,45 +139,6 @@ impl Fetched {
                 FieldWriter::tagged(1, |out| out.i32(leader).i32(epoch).end())
             }),
         ]);
-    }
-}
-
-impl Outbound for FetchReply {
-    fn write(&self, version: i16, correlation_id: i32) -> Result<Frame, EncodeError> {
-        let (throttle_ms, session_id) = (0, 0);
-        let mut frame = FrameWriter::new();
-        let mut out = fields(&mut frame, version);
-        out.i32(correlation_id).end();
-        out.i32(throttle_ms);
-        if version >= 7 {
-            out.i16(self.error.map_or(0, |error| error.code())).i32(session_id);
-        }
-        out.length(Some(self.topics.len()));
-        for topic in &self.topics {
-            let mut out = fields(&mut frame, version);
-            if version >= 13 {
-                out.u128(topic.id.as_u128())
-            } else {
-                out.string(&topic.name)
-            };
-            out.length(Some(topic.partitions.len()));
-            topic.partitions.iter().for_each(|fetched| fetched.write(&mut frame, version));
-            fields(&mut frame, version).end();
-        }
-        let endpoints = (!self.new_leaders.is_empty()).then(|| {
-            FieldWriter::tagged(0, |out| {
-                out.array(&self.new_leaders, |out, broker| {
-                    let rack = None;
-                    out.i32(broker.id)
-                        .string(&broker.host)
-                        .i32(broker.port.into())
-                        .nullable_string(rack)
-                        .end();
-                });
-            })
-        });
-        fields(&mut frame, version).tagged_fields(&[endpoints]);
-        frame.finish()
     }
 }
 

@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{FetchReply, Plan};
+use super::plan::Plan;
+use super::reply::FetchReply;
 use crate::core::env::Env;
 use crate::core::timers::Timers;
 use crate::core::types::{Millis, Ticket, TopicPartition};
@@ -17,7 +18,7 @@ pub(crate) struct WaitingFetches {
 }
 
 impl WaitingFetches {
-    pub(super) fn park(&mut self, ticket: Ticket, plan: Plan, deadline: Millis) {
+    pub(crate) fn park(&mut self, ticket: Ticket, plan: Plan, deadline: Millis) {
         self.watchers.extend(plan.partitions().map(|partition| (partition, ticket)));
         self.deadlines.set(ticket, deadline);
         self.plans.insert(ticket, plan);

@@ -8,28 +8,36 @@ use std::collections::BTreeSet;
 use bytes::Bytes;
 use ktrial_wire::ErrorCode;
 
-use super::{ConsumerGroup, Legacy, Owned, Profile, Progress, named};
+use crate::core::group::consumer::{
+    ClassicMetadata, ConsumerGroup, MemberMetadata, MemberState, Owned, named,
+};
+use crate::core::group::effects::{RebalanceStep, Timer};
 use crate::core::group::embedded::{Assignment, CONSUMER, Subscription};
-use crate::core::group::member::{Claim, Enrolment, Generation, Join, Reply, Sync, Synced};
-use crate::core::group::turn::{Duty, Timer, Turn};
+use crate::core::group::member::{Claim, Generation, Join, JoinDetails, Reply, Sync, Synced};
+use crate::core::group::turn::Turn;
 
-impl Legacy {
+impl ClassicMetadata {
     /// The name and metadata of the member's favourite protocol, the only one that is used.
     fn protocol(&self) -> (String, Bytes) {
         self.protocols.0.first().cloned().unwrap_or_default()
     }
 }
 
-impl Profile {
+impl MemberMetadata {
     pub(super) fn of_classic_member(
-        enrolment: Enrolment,
+        details: JoinDetails,
         topics: BTreeSet<String>,
         rack: Option<String>,
     ) -> Self {
-        let Enrolment { instance_id, client, rebalance_timeout_ms, session_timeout_ms, protocols } =
-            enrolment;
-        let legacy = Some(Legacy { session_timeout_ms, protocols });
-        Self { instance_id, rack, client, topics, rebalance_timeout_ms, legacy, ..Self::default() }
+        let JoinDetails {
+            instance_id,
+            client,
+            rebalance_timeout_ms,
+            session_timeout_ms,
+            protocols,
+        } = details;
+        let classic = Some(ClassicMetadata { session_timeout_ms, protocols });
+        Self { instance_id, rack, client, topics, rebalance_timeout_ms, classic, ..Self::default() }
     }
 
     /// Keeps from `old` what a JoinGroup has left unsaid.
@@ -44,16 +52,16 @@ impl Profile {
 }
 
 impl ConsumerGroup {
-    fn legacy_member(&self, claim: Claim<'_>) -> Result<&Legacy, ErrorCode> {
-        let legacy = self.identify(claim)?.legacy.as_ref().ok_or(ErrorCode::UnknownMemberId)?;
-        self.check_epoch(claim.member_id, claim.generation).map(|()| legacy)
+    fn classic_member(&self, claim: Claim<'_>) -> Result<&ClassicMetadata, ErrorCode> {
+        let classic = self.identify(claim)?.classic.as_ref().ok_or(ErrorCode::UnknownMemberId)?;
+        self.check_epoch(claim.member_id, claim.generation).map(|()| classic)
     }
 
     fn check_protocols(&self, join: &Join<'_>) -> Result<(), ErrorCode> {
         let others =
-            self.profiles.values().filter_map(|other| Some(&other.legacy.as_ref()?.protocols));
+            self.members.values().filter_map(|other| Some(&other.classic.as_ref()?.protocols));
         match join.protocol_type != CONSUMER
-            || join.enrolment.protocols.shared_with(others).is_empty()
+            || join.details.protocols.shared_with(others).is_empty()
         {
             true => Err(ErrorCode::InconsistentGroupProtocol),
             false => Ok(()),
@@ -62,7 +70,7 @@ impl ConsumerGroup {
 }
 
 impl Turn<'_> {
-    pub(in crate::core::group) fn legacy_join(&mut self, join: Join<'_>) -> Result<(), ErrorCode> {
+    pub(super) fn classic_member_join(&mut self, join: Join<'_>) -> Result<(), ErrorCode> {
         let is_new = join.member_id.is_empty();
         let id = &if is_new {
             self.effects.env.ids.uuid().to_string()
@@ -80,13 +88,13 @@ impl Turn<'_> {
             ));
             return Ok(());
         }
-        if !is_new && join.enrolment.instance_id.is_some() {
+        if !is_new && join.details.instance_id.is_some() {
             group.identify(join.claim())?;
         }
-        let (protocol, metadata) = join.enrolment.protocols.0.first().cloned().unwrap_or_default();
+        let (protocol, metadata) = join.details.protocols.0.first().cloned().unwrap_or_default();
         let subscription =
             Subscription::decode(&metadata).or(Err(ErrorCode::UnknownServerError))?;
-        let number = self.seat_legacy_member(id, join.enrolment, subscription);
+        let number = self.admit_classic_member(id, join.details, subscription);
         let (protocol_type, protocol) = (Some(CONSUMER.to_owned()), Some(protocol));
         let generation = Generation { number, protocol_type, protocol, ..Generation::default() };
         self.effects.replies.push_back(Reply::join(join.request, id, Ok(generation)));
@@ -94,49 +102,51 @@ impl Turn<'_> {
     }
 
     /// Does for a classic member what a heartbeat does for others, and gives its generation.
-    fn seat_legacy_member(
+    fn admit_classic_member(
         &mut self,
         id: &str,
-        enrolment: Enrolment,
+        details: JoinDetails,
         subscription: Subscription,
     ) -> i32 {
-        let Enrolment { session_timeout_ms, rebalance_timeout_ms, .. } = enrolment;
+        let JoinDetails { session_timeout_ms, rebalance_timeout_ms, .. } = details;
         let (group, old_epoch) = (self.consumer(), self.consumer().epoch());
-        let holder = group.holder_of(enrolment.instance_id.as_deref());
-        let was_modern = holder.is_some_and(|(_, old)| old.legacy.is_none());
+        let holder = group.holder_of(details.instance_id.as_deref());
+        let used_consumer_protocol = holder.is_some_and(|(_, old)| old.classic.is_none());
         let predecessor = holder.map(|(old_id, _)| old_id.clone()).filter(|old_id| old_id != id);
         if let Some(old_id) = &predecessor {
-            self.succeed(old_id, id);
+            self.replace_static_member(old_id, id);
         }
-        let mut profile =
-            Profile::of_classic_member(enrolment, subscription.topics, subscription.rack);
-        if let Some(old) = self.consumer().profiles.get(id) {
-            profile.inherit(old);
+        let mut member =
+            MemberMetadata::of_classic_member(details, subscription.topics, subscription.rack);
+        if let Some(old) = self.consumer().members.get(id) {
+            member.inherit(old);
         }
         let rematch = self.is_rematch_due("");
-        let resubscribed = self.update_profile(id, profile);
+        let resubscribed = self.update_member(id, member);
         let owned = Owned::from_names(subscription.owned, &self.effects.env.logs);
         self.effects.cancel_timers_of(id);
-        if was_modern && self.can_downgrade_without(&BTreeSet::new()) {
+        if used_consumer_protocol && self.can_downgrade_without(&BTreeSet::new()) {
             return self.downgrade_for(id, (!resubscribed).then_some(&owned), old_epoch);
         }
         self.update_targets(predecessor.filter(|old| old != id).map(|_| id));
         self.reconcile(id, Some(&owned));
         self.effects.extend_session(id, session_timeout_ms);
-        self.effects.set_timer(Timer::Overdue(id.to_owned(), Duty::Sync), rebalance_timeout_ms);
+        self.effects
+            .set_timer(Timer::Overdue(id.to_owned(), RebalanceStep::Sync), rebalance_timeout_ms);
         if rematch {
             self.rematch();
         }
-        self.consumer().holding(id).epoch
+        self.consumer().assignment(id).epoch
     }
 
-    /// Downgrades the group because its last modern member has come back as a classic one. Unless
-    /// it `owned` partitions under the same subscription, the group must rebalance.
+    /// Downgrades the group because its last member of the consumer protocol has come back as a
+    /// classic one. The group must rebalance unless that member `owned` partitions under the same
+    /// subscription.
     fn downgrade_for(&mut self, id: &str, owned: Option<&Owned>, generation: i32) -> i32 {
         if owned.is_some() {
             self.reconcile(id, owned);
         }
-        let epoch = self.consumer().holding(id).epoch;
+        let epoch = self.consumer().assignment(id).epoch;
         self.downgrade(&BTreeSet::new(), generation);
         if owned.is_none() {
             self.unlogged.classic.rebalance(&mut self.effects);
@@ -144,40 +154,37 @@ impl Turn<'_> {
         epoch
     }
 
-    pub(in crate::core::group) fn legacy_sync(&mut self, sync: &Sync<'_>) -> Result<(), ErrorCode> {
+    pub(super) fn classic_member_sync(&mut self, sync: &Sync<'_>) -> Result<(), ErrorCode> {
         let (group, id) = (self.consumer(), sync.claim.member_id);
-        let legacy = group.legacy_member(sync.claim)?;
-        let (protocol, subscription) = legacy.protocol();
+        let classic = group.classic_member(sync.claim)?;
+        let (protocol, subscription) = classic.protocol();
         sync.check_protocol(Some(CONSUMER), Some(&protocol))?;
         // A member that must give up partitions learns which from this answer, before it rejoins.
-        let holding = group.holding(id);
-        if holding.epoch < group.epoch() && holding.progress != Progress::Revoking {
+        let current = group.assignment(id);
+        if current.epoch < group.epoch() && current.state != MemberState::UnrevokedPartitions {
             return Err(self.demand_rejoin(id));
         }
         let synced = Synced {
             protocol_type: sync.protocol_type.map(str::to_owned),
             protocol: sync.protocol.map(str::to_owned),
             assignment: Assignment::encode(
-                &named(&holding.assigned, &self.effects.env.logs),
+                &named(&current.assigned, &self.effects.env.logs),
                 &subscription,
             ),
         };
-        self.effects.extend_session(id, legacy.session_timeout_ms);
-        self.effects.timers.cancel(&Timer::Overdue(id.to_owned(), Duty::Sync));
+        self.effects.extend_session(id, classic.session_timeout_ms);
+        self.effects.timers.cancel(&Timer::Overdue(id.to_owned(), RebalanceStep::Sync));
         self.effects.replies.push_back(Reply::Sync(sync.request, Ok(synced)));
         Ok(())
     }
 
-    pub(in crate::core::group) fn legacy_heartbeat(
-        &mut self,
-        claim: Claim<'_>,
-    ) -> Result<(), ErrorCode> {
+    pub(super) fn classic_member_heartbeat(&mut self, claim: Claim<'_>) -> Result<(), ErrorCode> {
         let (group, id) = (self.consumer(), claim.member_id);
-        let session_timeout_ms = group.legacy_member(claim)?.session_timeout_ms;
-        let can_move = match group.holding(id).progress {
-            Progress::Settled => false,
-            Progress::Revoking => true,
-            Progress::Waiting => group.awaited_by(id).is_empty(),
+        let session_timeout_ms = group.classic_member(claim)?.session_timeout_ms;
+        let can_move = match group.assignment(id).state {
+            MemberState::Stable => false,
+            MemberState::UnrevokedPartitions => true,
+            MemberState::UnreleasedPartitions => group.awaited_by(id).is_empty(),
         };
         let is_behind = claim.generation < group.epoch();
         self.effects.extend_session(id, session_timeout_ms);
@@ -185,7 +192,7 @@ impl Turn<'_> {
     }
 
     /// LeaveGroup removes members of either protocol, since administrators use it too.
-    pub(in crate::core::group) fn legacy_leave(
+    pub(super) fn classic_member_leave(
         &mut self,
         leavers: &[Claim<'_>],
     ) -> Vec<Result<(), ErrorCode>> {
@@ -198,17 +205,17 @@ impl Turn<'_> {
             id => group.identify(*leaver).map(|_| id.to_owned()),
         };
         let found: Vec<_> = leavers.iter().map(find).collect();
-        self.expel(&found.iter().flatten().map(String::as_str).collect());
+        self.remove_members(&found.iter().flatten().map(String::as_str).collect());
         found.into_iter().map(|found| found.map(drop)).collect()
     }
 
     /// The member's time to rejoin runs from when it is first told to.
     fn demand_rejoin(&mut self, id: &str) -> ErrorCode {
-        let timer = Timer::Overdue(id.to_owned(), Duty::Join);
-        if let Some(profile) = self.consumer().profiles.get(id)
+        let timer = Timer::Overdue(id.to_owned(), RebalanceStep::Join);
+        if let Some(member) = self.consumer().members.get(id)
             && !self.effects.timers.is_set(&timer)
         {
-            self.effects.set_timer(timer, profile.rebalance_timeout_ms);
+            self.effects.set_timer(timer, member.rebalance_timeout_ms);
         }
         ErrorCode::RebalanceInProgress
     }

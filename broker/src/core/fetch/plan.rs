@@ -7,8 +7,6 @@ use ktrial_wire::messages::FetchRequest;
 use uuid::Uuid;
 
 use super::reply::{FetchReply, Fetched, FetchedTopic};
-use crate::core::api::Call;
-use crate::core::api::serve::find_topic;
 use crate::core::env::Env;
 use crate::core::log::{Allowance, NO_EPOCH, Partition, Topic};
 use crate::core::types::{BrokerId, Isolation, TopicPartition};
@@ -17,7 +15,7 @@ const FIRST_VERSION_WITH_TOPIC_IDS: i16 = 13;
 const FIRST_VERSION_WITH_LEADER_HINTS: i16 = 16;
 
 #[derive(Debug)]
-pub(super) struct Plan {
+pub(crate) struct Plan {
     broker: BrokerId,
     version: i16,
     isolation: Isolation,
@@ -43,15 +41,16 @@ struct Wanted {
 }
 
 impl Plan {
-    pub(super) fn new(
+    pub(crate) fn new(
         request: &FetchRequest,
-        call: &Call,
+        broker: BrokerId,
+        version: i16,
         isolation: Isolation,
         env: &Env,
     ) -> Self {
         let size = |bytes: i32| usize::try_from(bytes).unwrap_or(0);
         let topics = request.topics.iter().map(|topic| {
-            let known = find_topic(&env.logs, &topic.topic, topic.topic_id);
+            let known = env.logs.find_topic(&topic.topic, topic.topic_id);
             let partitions = topic.partitions.iter().map(|wanted| Wanted {
                 index: wanted.partition,
                 offset: wanted.fetch_offset,
@@ -68,8 +67,8 @@ impl Plan {
         });
         let max_bytes = size(request.max_bytes.min(env.settings.fetch_max_bytes));
         Self {
-            broker: call.broker,
-            version: call.version,
+            broker,
+            version,
             isolation,
             min_bytes: size(request.min_bytes).min(max_bytes),
             max_bytes,
@@ -77,7 +76,7 @@ impl Plan {
         }
     }
 
-    pub(super) fn partitions(&self) -> impl Iterator<Item = TopicPartition> {
+    pub(crate) fn partitions(&self) -> impl Iterator<Item = TopicPartition> {
         self.topics.iter().flat_map(|topic| {
             topic
                 .partitions
@@ -88,7 +87,7 @@ impl Plan {
 
     /// Whether there are enough bytes, or there is something that the client should hear at once.
     /// A partition that does not exist is no reason to hurry, unless none does.
-    pub(super) fn is_ready(&self, env: &Env) -> bool {
+    pub(crate) fn is_ready(&self, env: &Env) -> bool {
         let mut available = None;
         for topic in &self.topics {
             let Ok(known) = self.find(env, topic) else { continue };
@@ -105,7 +104,7 @@ impl Plan {
         available.is_none_or(|available| available >= self.min_bytes)
     }
 
-    pub(super) fn read(&self, env: &Env) -> FetchReply {
+    pub(crate) fn read(&self, env: &Env) -> FetchReply {
         let mut reply = FetchReply::default();
         let mut charged = 0;
         let mut batches_left = env.settings.max_fetch_batches;

@@ -1,22 +1,14 @@
 //! Fetch. No fetch session is ever granted, which the protocol allows, so every fetch is full.
 
-mod plan;
-mod reply;
-mod waiting;
-
 use std::iter::once;
 
-use ktrial_wire::ErrorCode;
 use ktrial_wire::messages::FetchRequest;
+use ktrial_wire::{EncodeError, ErrorCode, Frame};
 
-use plan::Plan;
-pub(crate) use reply::FetchReply;
-use reply::{Fetched, FetchedTopic};
-pub(crate) use waiting::WaitingFetches;
-
-use super::serve::{Serve, find_topic};
+use super::serve::{Outbound, Serve};
 use super::{Call, Subject};
-use crate::core::Core;
+use crate::core::context::Context;
+use crate::core::fetch::{FetchReply, Fetched, FetchedTopic, Plan};
 use crate::core::log::Logs;
 use crate::core::types::Isolation;
 
@@ -26,7 +18,7 @@ const FULL_FETCH_EPOCHS: [i32; 2] = [-1, 0];
 impl Serve for FetchRequest {
     type Response = FetchReply;
 
-    fn serve(&self, call: &Call, core: &mut Core) -> Option<FetchReply> {
+    fn serve(&self, call: &Call, context: &mut Context<'_>) -> Option<FetchReply> {
         if !FULL_FETCH_EPOCHS.contains(&self.session_epoch) {
             return Some(FetchReply {
                 error: Some(ErrorCode::FetchSessionIdNotFound),
@@ -36,11 +28,15 @@ impl Serve for FetchRequest {
         let Some(isolation) = Isolation::from_level(self.isolation_level) else {
             return Some(self.refuse(call.version, ErrorCode::UnknownServerError));
         };
-        let plan = Plan::new(self, call, isolation, &core.env);
-        if self.max_wait_ms <= 0 || plan.is_ready(&core.env) {
-            return Some(plan.read(&core.env));
+        let plan = Plan::new(self, call.broker, call.version, isolation, context.env);
+        if self.max_wait_ms <= 0 || plan.is_ready(context.env) {
+            return Some(plan.read(context.env));
         }
-        core.fetches.park(call.ticket, plan, core.env.now.saturating_add(self.max_wait_ms.into()));
+        context.fetches.park(
+            call.ticket,
+            plan,
+            context.env.now.saturating_add(self.max_wait_ms.into()),
+        );
         None
     }
 
@@ -80,9 +76,15 @@ impl Serve for FetchRequest {
 
     fn subject<'a>(&'a self, logs: &'a Logs) -> Subject<'a> {
         self.topics.iter().fold(Subject::default(), |subject, topic| {
-            let known = find_topic(logs, &topic.topic, topic.topic_id);
+            let known = logs.find_topic(&topic.topic, topic.topic_id);
             let name = known.map_or(topic.topic.as_str(), |known| &known.name);
             subject.with_partitions(name, topic.partitions.iter().map(|wanted| wanted.partition))
         })
+    }
+}
+
+impl Outbound for FetchReply {
+    fn write(&self, version: i16, correlation_id: i32) -> Result<Frame, EncodeError> {
+        self.encode(version, correlation_id)
     }
 }

@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 use ktrial_wire::ErrorCode;
 use regex_lite::Regex;
 
-use crate::core::group::logged::Entry;
+use crate::core::group::consumer::ResolvedRegex;
+use crate::core::group::record::GroupRecord;
 use crate::core::group::turn::Turn;
 use crate::core::refusal::Refusal;
 use crate::core::types::Millis;
@@ -13,18 +14,9 @@ use crate::core::types::Millis;
 /// Kafka matches a group's patterns no more often than this, even for a new topic or pattern.
 const MIN_REMATCH_INTERVAL_MS: Millis = 10_000;
 
-/// The topics that a pattern matched.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(in crate::core::group) struct Matches {
-    pub(in crate::core::group) topics: BTreeSet<String>,
-    /// How many topics had been created by then. Kafka has the version of its metadata here.
-    pub(in crate::core::group) topic_creations: i64,
-    pub(in crate::core::group) found_at: Millis,
-}
-
 /// A pattern must match the whole of a topic's name.
 pub(super) fn compile(pattern: &str) -> Result<Regex, Refusal> {
-    // Alone first, or the brackets around it could make sense of a stray one within.
+    // The pattern is first compiled alone, because the added brackets could pair with a stray one.
     Regex::new(pattern).and_then(|_| Regex::new(&format!("^(?:{pattern})$"))).map_err(|error| {
         let message =
             format!("the subscription's regular expression is invalid ({error}): {pattern}");
@@ -36,35 +28,35 @@ impl Turn<'_> {
     /// Whether the group's patterns need matching, when a member is about to have `pattern`.
     pub(super) fn is_rematch_due(&self, pattern: &str) -> bool {
         let (group, env) = (self.consumer(), &*self.effects.env);
-        let Some(last) = group.matches.values().next() else {
+        let Some(last) = group.resolved_regexes.values().next() else {
             return !pattern.is_empty()
-                || group.profiles.values().any(|other| !other.pattern.is_empty());
+                || group.members.values().any(|other| !other.pattern.is_empty());
         };
         let is_unmatched =
-            |pattern: &str| !pattern.is_empty() && !group.matches.contains_key(pattern);
+            |pattern: &str| !pattern.is_empty() && !group.resolved_regexes.contains_key(pattern);
         let age = env.now.saturating_sub(last.found_at);
         age > MIN_REMATCH_INTERVAL_MS
             && (age > env.settings.consumer_regex_refresh_ms
                 || last.topic_creations != self.topics.creations
                 || is_unmatched(pattern)
-                || group.profiles.values().any(|other| is_unmatched(&other.pattern)))
+                || group.members.values().any(|other| is_unmatched(&other.pattern)))
     }
 
     /// Matches every pattern against every topic, and starts an epoch if that changes anything.
     pub(super) fn rematch(&mut self) {
-        let patterns = self.consumer().profiles.values().map(|profile| profile.pattern.clone());
+        let patterns = self.consumer().members.values().map(|member| member.pattern.clone());
         let mut changed = false;
         for pattern in patterns.filter(|pattern| !pattern.is_empty()).collect::<BTreeSet<_>>() {
             let Ok(regex) = compile(&pattern) else { continue };
             let names = self.effects.env.logs.topics().map(|topic| &*topic.name);
             let topics: BTreeSet<_> =
                 names.filter(|name| regex.is_match(name)).map(str::to_owned).collect();
-            let old = self.consumer().matches.get(&pattern);
+            let old = self.consumer().resolved_regexes.get(&pattern);
             changed |= old.map_or(!topics.is_empty(), |old| old.topics != topics);
             let (topic_creations, found_at) = (self.topics.creations, self.effects.env.now);
-            self.effects.record(Entry::Matches(
+            self.effects.record(GroupRecord::ResolvedRegex(
                 pattern,
-                Some(Matches { topics, topic_creations, found_at }),
+                Some(ResolvedRegex { topics, topic_creations, found_at }),
             ));
         }
         self.refresh_epoch(changed);
@@ -73,9 +65,9 @@ impl Turn<'_> {
     /// Forgets a pattern that a member has dropped, unless another has it.
     pub(super) fn release_pattern(&mut self, pattern: String) {
         if !pattern.is_empty()
-            && self.consumer().profiles.values().all(|other| other.pattern != pattern)
+            && self.consumer().members.values().all(|other| other.pattern != pattern)
         {
-            self.effects.record(Entry::Matches(pattern, None));
+            self.effects.record(GroupRecord::ResolvedRegex(pattern, None));
         }
     }
 }

@@ -4,10 +4,14 @@ use std::collections::BTreeSet;
 
 use ktrial_wire::ErrorCode;
 
-use super::{ConsumerGroup, Epoch, Holding, Owned, Partitions, Profile, Progress, pattern};
-use crate::core::group::logged::Entry;
+use super::pattern;
+use crate::core::group::consumer::{
+    ConsumerGroup, CurrentAssignment, Epoch, MemberMetadata, MemberState, Owned, Partitions,
+};
+use crate::core::group::effects::{RebalanceStep, Timer};
 use crate::core::group::member::{Claim, Client};
-use crate::core::group::turn::{Duty, Timer, Turn};
+use crate::core::group::record::GroupRecord;
+use crate::core::group::turn::Turn;
 use crate::core::refusal::Refusal;
 
 /// A heartbeat. What is `None` has not changed since the last one.
@@ -29,12 +33,12 @@ impl Heartbeat<'_> {
     /// The epoch with which it leaves.
     pub(crate) const LEAVE: i32 = -1;
     /// The epoch with which a static member leaves its partitions to its successor.
-    pub(crate) const STEP_AWAY: i32 = -2;
+    pub(crate) const LEAVE_STATIC: i32 = -2;
 
-    fn update(&self, old: &Profile) -> Profile {
+    fn update(&self, old: &MemberMetadata) -> MemberMetadata {
         let newest =
             |new: Option<&str>, old: &Option<String>| new.or(old.as_deref()).map(str::to_owned);
-        Profile {
+        MemberMetadata {
             instance_id: newest(self.claim.instance_id, &old.instance_id),
             rack: newest(self.rack, &old.rack),
             client: self.client.clone(),
@@ -42,7 +46,7 @@ impl Heartbeat<'_> {
             pattern: self.pattern.unwrap_or(&old.pattern).to_owned(),
             rebalance_timeout_ms: self.rebalance_timeout_ms.unwrap_or(old.rebalance_timeout_ms),
             assignor: newest(self.assignor, &old.assignor),
-            legacy: None,
+            classic: None,
         }
     }
 
@@ -60,8 +64,8 @@ impl ConsumerGroup {
         self.check_room_for(id, max_size)?;
         let joins = epoch == Heartbeat::JOIN;
         let predecessor = self.holder_of(instance_id.filter(|_| joins));
-        if let Some((old_id, Profile { legacy: None, .. })) = predecessor
-            && self.holding(old_id).epoch != Heartbeat::STEP_AWAY
+        if let Some((old_id, MemberMetadata { classic: None, .. })) = predecessor
+            && self.assignment(old_id).epoch != Heartbeat::LEAVE_STATIC
         {
             let message = format!("member {old_id} has this instance id, and has not left");
             return Err(Refusal::new(ErrorCode::UnreleasedInstanceId, message));
@@ -69,15 +73,17 @@ impl ConsumerGroup {
         if !joins {
             self.identify(beat.claim)?;
         }
-        let holding = self.holding(id);
-        if !(joins && instance_id.is_some() || holding.recognises(epoch, beat.owned.as_ref())) {
+        let current = self.assignment(id);
+        if !(joins && instance_id.is_some() || current.recognises(epoch, beat.owned.as_ref())) {
             let message = format!(
                 "the member's epoch is {}, not {epoch}; give up all partitions and join again",
-                holding.epoch
+                current.epoch
             );
             return Err(Refusal::new(ErrorCode::FencedMemberEpoch, message));
         }
-        if let Some(pattern) = beat.pattern.filter(|pattern| !self.matches.contains_key(*pattern)) {
+        if let Some(pattern) =
+            beat.pattern.filter(|pattern| !self.resolved_regexes.contains_key(*pattern))
+        {
             pattern::compile(pattern)?;
         }
         Ok(predecessor.map(|(old_id, _)| old_id.clone()))
@@ -109,15 +115,16 @@ impl Turn<'_> {
             self.upgrade(converted);
         }
         if let Some(old_id) = &predecessor {
-            self.succeed(old_id, id);
+            self.replace_static_member(old_id, id);
         }
-        let profile = beat.update(self.consumer().profiles.get(id).unwrap_or(&Profile::default()));
-        let rematch = self.is_rematch_due(&profile.pattern);
-        self.update_profile(id, profile);
+        let member =
+            beat.update(self.consumer().members.get(id).unwrap_or(&MemberMetadata::default()));
+        let rematch = self.is_rematch_due(&member.pattern);
+        self.update_member(id, member);
         self.update_targets(predecessor.filter(|old| old != id).map(|_| id));
         let moved = self.reconcile(id, beat.owned.as_ref());
         self.effects.extend_session(id, self.effects.env.settings.consumer_session_timeout_ms);
-        let Holding { epoch, assigned, .. } = self.consumer().holding(id);
+        let CurrentAssignment { epoch, assigned, .. } = self.consumer().assignment(id);
         let answer = (*epoch, (moved || beat.is_complete()).then(|| assigned.clone()));
         // Kafka matches patterns in the background, so the outcome shows at the next heartbeat.
         if rematch {
@@ -129,21 +136,24 @@ impl Turn<'_> {
     fn consumer_leave(&mut self, claim: Claim<'_>) -> Result<(), ErrorCode> {
         let id = claim.member_id;
         self.consumer().identify(claim)?;
-        if claim.generation == Heartbeat::STEP_AWAY {
-            let holding = self.consumer().holding(id).clone();
-            let away =
-                Holding { epoch: Heartbeat::STEP_AWAY, revoking: Partitions::new(), ..holding };
-            self.effects.record(Entry::Holding(id.to_owned(), Some(away)));
-            self.effects.timers.cancel(&Timer::Overdue(id.to_owned(), Duty::Revoke));
+        if claim.generation == Heartbeat::LEAVE_STATIC {
+            let current = self.consumer().assignment(id).clone();
+            let away = CurrentAssignment {
+                epoch: Heartbeat::LEAVE_STATIC,
+                revoking: Partitions::new(),
+                ..current
+            };
+            self.effects.record(GroupRecord::CurrentAssignment(id.to_owned(), Some(away)));
+            self.effects.timers.cancel(&Timer::Overdue(id.to_owned(), RebalanceStep::Revoke));
         } else {
-            self.expel(&[id].into());
+            self.remove_members(&[id].into());
         }
         Ok(())
     }
 
     /// Removes members, and says whether any of them was in the group.
-    pub(in crate::core::group) fn expel(&mut self, ids: &BTreeSet<&str>) -> bool {
-        if !ids.iter().any(|id| self.consumer().profiles.contains_key(*id)) {
+    pub(super) fn remove_members(&mut self, ids: &BTreeSet<&str>) -> bool {
+        if !ids.iter().any(|id| self.consumer().members.contains_key(*id)) {
             return false;
         }
         if self.can_downgrade_without(ids) {
@@ -159,44 +169,47 @@ impl Turn<'_> {
         true
     }
 
-    pub(in crate::core::group) fn resume_consumers(&mut self) {
-        for id in Vec::from_iter(self.consumer().profiles.keys().cloned()) {
+    pub(super) fn resume_consumers(&mut self) {
+        for id in Vec::from_iter(self.consumer().members.keys().cloned()) {
             self.effects.extend_session(&id, self.effects.env.settings.consumer_session_timeout_ms);
             self.time_revocation(&id);
         }
     }
 
-    fn remove_member(&mut self, id: &str) -> Option<Profile> {
-        let profile = self.consumer().profiles.get(id)?.clone();
-        self.effects.record(Entry::Holding(id.to_owned(), None));
-        self.effects.record(Entry::Target(id.to_owned(), None));
-        self.effects.record(Entry::Profile(id.to_owned(), None));
+    fn remove_member(&mut self, id: &str) -> Option<MemberMetadata> {
+        let member = self.consumer().members.get(id)?.clone();
+        self.effects.record(GroupRecord::CurrentAssignment(id.to_owned(), None));
+        self.effects.record(GroupRecord::Target(id.to_owned(), None));
+        self.effects.record(GroupRecord::MemberMetadata(id.to_owned(), None));
         self.effects.cancel_timers_of(id);
-        Some(profile)
+        Some(member)
     }
 
     /// Moves all that a static member has to its successor, which starts again from epoch 0.
-    pub(super) fn succeed(&mut self, old_id: &str, id: &str) {
+    pub(super) fn replace_static_member(&mut self, old_id: &str, id: &str) {
         let target = self.consumer().target(old_id).clone();
-        let holding =
-            Holding { epoch: 0, previous_epoch: 0, ..self.consumer().holding(old_id).clone() };
-        let profile = self.remove_member(old_id);
-        self.effects.record(Entry::Profile(id.to_owned(), profile));
-        self.effects.record(Entry::Target(id.to_owned(), Some(target)));
-        self.effects.record(Entry::Holding(id.to_owned(), Some(holding)));
+        let current = CurrentAssignment {
+            epoch: 0,
+            previous_epoch: 0,
+            ..self.consumer().assignment(old_id).clone()
+        };
+        let member = self.remove_member(old_id);
+        self.effects.record(GroupRecord::MemberMetadata(id.to_owned(), member));
+        self.effects.record(GroupRecord::Target(id.to_owned(), Some(target)));
+        self.effects.record(GroupRecord::CurrentAssignment(id.to_owned(), Some(current)));
     }
 
-    /// Records a member's profile, and a new epoch if one is called for. Says whether the member's
+    /// Records a member's metadata, and a new epoch if one is called for. Says whether the member's
     /// subscription has changed.
-    pub(super) fn update_profile(&mut self, id: &str, new: Profile) -> bool {
-        let (group, blank) = (self.consumer(), Profile::default());
-        let old = group.profiles.get(id).unwrap_or(&blank);
+    pub(super) fn update_member(&mut self, id: &str, new: MemberMetadata) -> bool {
+        let (group, blank) = (self.consumer(), MemberMetadata::default());
+        let old = group.members.get(id).unwrap_or(&blank);
         let dropped = (old.pattern != new.pattern).then(|| old.pattern.clone());
         // A pattern that is new to the group counts once it has been matched.
-        let is_known = new.pattern.is_empty() || group.matches.contains_key(&new.pattern);
+        let is_known = new.pattern.is_empty() || group.resolved_regexes.contains_key(&new.pattern);
         let resubscribed = old.topics != new.topics || dropped.is_some() && is_known;
         if *old != new {
-            self.effects.record(Entry::Profile(id.to_owned(), Some(new)));
+            self.effects.record(GroupRecord::MemberMetadata(id.to_owned(), Some(new)));
         }
         let forced = resubscribed || self.consumer().epoch() == 0;
         if let Some(pattern) = dropped {
@@ -215,7 +228,7 @@ impl Turn<'_> {
         if forced || topics_hash != old.topics_hash {
             let number = old.number.saturating_add(1);
             tracing::debug!(group = self.effects.id, epoch = number, "a group epoch began");
-            self.effects.record(Entry::Epoch(Some(Epoch { number, topics_hash })));
+            self.effects.record(GroupRecord::Epoch(Some(Epoch { number, topics_hash })));
         }
         self.unlogged.topic_changes_seen = Some(self.topics.changes);
     }
@@ -228,28 +241,32 @@ impl Turn<'_> {
             let targets = group.assignor().assign(group, &self.effects.env.logs).into_iter();
             let changed = targets
                 .filter(|(id, new)| successor == Some(id) || group.targets.get(*id) != Some(new));
-            let entries = changed.map(|(id, target)| Entry::Target(id.to_owned(), Some(target)));
-            self.effects
-                .record_all(entries.chain([Entry::TargetEpoch(Some(group.epoch()))]).collect());
+            let entries =
+                changed.map(|(id, target)| GroupRecord::Target(id.to_owned(), Some(target)));
+            self.effects.record_all(
+                entries.chain([GroupRecord::TargetEpoch(Some(group.epoch()))]).collect(),
+            );
         }
     }
 
     /// Moves a member towards its target, and says whether its partitions changed.
     pub(super) fn reconcile(&mut self, id: &str, owned: Option<&Owned>) -> bool {
-        let Some(next) = self.consumer().next_holding(id, owned) else { return false };
-        let moved = next.assigned != self.consumer().holding(id).assigned;
-        self.effects.record(Entry::Holding(id.to_owned(), Some(next)));
+        let Some(next) = self.consumer().next_assignment(id, owned) else { return false };
+        let moved = next.assigned != self.consumer().assignment(id).assigned;
+        self.effects.record(GroupRecord::CurrentAssignment(id.to_owned(), Some(next)));
         self.time_revocation(id);
         moved
     }
 
     fn time_revocation(&mut self, id: &str) {
-        let (group, timer) = (self.consumer(), Timer::Overdue(id.to_owned(), Duty::Revoke));
-        match group.profiles.get(id) {
-            Some(profile)
-                if profile.legacy.is_none() && group.holding(id).progress == Progress::Revoking =>
+        let (group, timer) =
+            (self.consumer(), Timer::Overdue(id.to_owned(), RebalanceStep::Revoke));
+        match group.members.get(id) {
+            Some(member)
+                if member.classic.is_none()
+                    && group.assignment(id).state == MemberState::UnrevokedPartitions =>
             {
-                self.effects.set_timer(timer, profile.rebalance_timeout_ms);
+                self.effects.set_timer(timer, member.rebalance_timeout_ms);
             }
             _ => self.effects.timers.cancel(&timer),
         }
