@@ -5,10 +5,12 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use futures_util::future::{OptionFuture, try_join_all};
+use ktrial_raw_client::Protocol;
+use ktrial_wire::Outcome;
 
 use crate::peer::{Peer, Running};
 use crate::table::{Table, median};
-use crate::writer::{Protocol, Writer, plain_batch};
+use crate::writer::{Writer, plain_batch};
 
 /// The JVM's compiler needs this long under load before Kafka is at its best.
 const KAFKA_WARM_UP: Duration = Duration::from_secs(20);
@@ -135,7 +137,7 @@ async fn life_cycle(peer: Peer) -> Result<[f64; 1]> {
         let mut session = broker.connect().await?;
         session.create_topic("orders", 1).await?;
         let mut writer = Writer::start(session, ("orders", "checkout"), Protocol::V1).await?;
-        writer.transact(true).await?;
+        writer.transact(Outcome::Commit).await?;
         writer.session.read_back("orders", 1).await
     };
     let mut broker = peer.embed()?;
@@ -179,14 +181,14 @@ async fn transact(
     for _ in 0..producers {
         let session = broker.connect().await?;
         let mut writer = Writer::start(session, (&topic, &new_name()), protocol).await?;
-        writer.transact(true).await?;
+        writer.transact(Outcome::Commit).await?;
         writers.push(writer);
     }
     let (cpu, started) = (broker.cpu()?, Instant::now());
     let counts = writers.iter_mut().map(async |writer| {
         let mut count = 0.0;
         while started.elapsed() < duration {
-            writer.transact(true).await?;
+            writer.transact(Outcome::Commit).await?;
             count += 1.0;
         }
         anyhow::Ok(count)

@@ -2,13 +2,15 @@
 
 use anyhow::Result;
 use futures_util::future::try_join_all;
+use ktrial_raw_client::Protocol;
+use ktrial_wire::Outcome;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
 use crate::brokers::new_name;
 use crate::peer::{Peer, Running};
 use crate::session::{FETCH_VERSION, Session, fetch_request};
 use crate::table::Table;
-use crate::writer::{Protocol, Writer};
+use crate::writer::Writer;
 
 const TOPIC: &str = "orders";
 
@@ -63,7 +65,7 @@ impl Burden {
                 for _ in 0..size {
                     let mut writer =
                         Writer::start(session, (TOPIC, &new_name()), Protocol::V2).await?;
-                    writer.transact(true).await?;
+                    writer.transact(Outcome::Commit).await?;
                     session = writer.session;
                 }
             }
@@ -72,7 +74,7 @@ impl Burden {
                     let session = broker.connect().await?;
                     let mut writer =
                         Writer::start(session, (TOPIC, &new_name()), Protocol::V2).await?;
-                    writer.repeat(false, size / WRITERS).await
+                    writer.repeat(Outcome::Abort, size / WRITERS).await
                 });
                 try_join_all(writers).await?;
             }
@@ -101,7 +103,8 @@ async fn probe(broker: &Running) -> Result<[f64; 2]> {
         writers.push(Writer::start(session, (TOPIC, &id), Protocol::V2).await?);
     }
     let before = broker.cpu()?;
-    try_join_all(writers.iter_mut().map(|writer| writer.repeat(true, TIMES as usize))).await?;
+    try_join_all(writers.iter_mut().map(|writer| writer.repeat(Outcome::Commit, TIMES as usize)))
+        .await?;
     let between = broker.cpu()?;
     let readers = writers.iter_mut().map(async |writer| {
         for offset in 0..TIMES {

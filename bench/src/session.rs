@@ -4,8 +4,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use bytes::Bytes;
+use ktrial_raw_client::{Partition, checked, text};
 use ktrial_wire::messages::create_topics_request::CreatableTopic;
-use ktrial_wire::messages::fetch_request::{FetchPartition, FetchTopic};
 use ktrial_wire::messages::metadata_request::MetadataRequestTopic;
 use ktrial_wire::messages::{
     ApiVersionsRequest, ApiVersionsResponse, CreateTopicsRequest, FetchRequest, MetadataRequest,
@@ -30,21 +30,8 @@ pub(crate) struct Session {
     offered: Option<ApiVersionsResponse>,
 }
 
-pub(crate) fn text<T: From<StrBytes>>(text: &str) -> T {
-    StrBytes::from_string(text.to_owned()).into()
-}
-
 pub(crate) fn fetch_request(topic: &str, partition: i32, offset: i64, bytes: i32) -> FetchRequest {
-    let partition = FetchPartition::default()
-        .with_partition(partition)
-        .with_fetch_offset(offset)
-        .with_partition_max_bytes(bytes);
-    let topic = FetchTopic::default().with_topic(text(topic)).with_partitions(vec![partition]);
-    FetchRequest::default()
-        .with_isolation_level(1)
-        .with_min_bytes(1)
-        .with_max_wait_ms(500)
-        .with_topics(vec![topic])
+    Partition::new(topic, partition).fetch_request(offset, bytes).with_max_wait_ms(500)
 }
 
 impl Session {
@@ -55,7 +42,8 @@ impl Session {
         let (reader, writer) = stream.into_split();
         let reader = FrameReader::new(reader, usize::MAX);
         let mut session = Self { reader, writer, offered: (!is_bare).then(Default::default) };
-        let offered = session.call(&ApiVersionsRequest::default(), 0, |it| it.error_code).await?;
+        let offered =
+            session.call(&ApiVersionsRequest::default(), 0, |it| checked(it.error_code)).await?;
         session.offered = session.offered.and(Some(offered));
         Ok(session)
     }
@@ -72,12 +60,12 @@ impl Session {
         Ok(self.writer.write_all_buf(&mut frame).await?)
     }
 
-    /// Asks again at once for as long as the `error` in the response is one that passes.
-    pub(crate) async fn call<R: Request<Response: Default>>(
+    /// Asks again at once for as long as the `result` in the response is an error that passes.
+    pub(crate) async fn call<R: Request<Response: Default>, T>(
         &mut self,
         request: &R,
         version: i16,
-        error: impl Fn(&R::Response) -> i16,
+        result: impl Fn(&R::Response) -> Result<T, ErrorCode>,
     ) -> Result<R::Response> {
         let deadline = Instant::now() + PATIENCE;
         loop {
@@ -86,7 +74,7 @@ impl Session {
                 return Ok(Default::default());
             }
             let (_, response) = decode_response::<R>(frame, version, 1 << 24)?;
-            let Some(error) = ErrorCode::try_from_code(error(&response)) else {
+            let Err(error) = result(&response) else {
                 return Ok(response);
             };
             let passes = error.is_retriable() || error == ErrorCode::ConcurrentTransactions;
@@ -102,11 +90,11 @@ impl Session {
                 .with_num_partitions(partitions)
                 .with_replication_factor(1);
             let request = CreateTopicsRequest::default().with_topics(vec![topic]);
-            self.call(&request, 4, |response| response.topics[0].error_code).await?;
+            self.call(&request, 4, |it| checked(it.topics[0].error_code)).await?;
         }
         let topic = MetadataRequestTopic::default().with_name(Some(text(name)));
         let request = MetadataRequest::default().with_topics(Some(vec![topic]));
-        self.call(&request, 4, |response| response.topics[0].error_code).await.map(drop)
+        self.call(&request, 4, |it| checked(it.topics[0].error_code)).await.map(drop)
     }
 
     /// Fetches partition 0 from its start until it has had this many batches of records.
@@ -133,8 +121,8 @@ impl Session {
     }
 
     pub(crate) async fn fetch(&mut self, request: &FetchRequest) -> Result<Bytes> {
-        let response =
-            self.call(request, FETCH_VERSION, |it| it.responses[0].partitions[0].error_code);
+        let response = self
+            .call(request, FETCH_VERSION, |it| checked(it.responses[0].partitions[0].error_code));
         Ok(response.await?.responses.remove(0).partitions.remove(0).records.unwrap_or_default())
     }
 

@@ -2,40 +2,22 @@
 
 use anyhow::{Result, ensure};
 use bytes::Bytes;
-use ktrial_wire::messages::add_partitions_to_txn_request::AddPartitionsToTxnTopic;
-use ktrial_wire::messages::produce_request::{PartitionProduceData, TopicProduceData};
-use ktrial_wire::messages::{
-    AddPartitionsToTxnRequest, EndTxnRequest, FindCoordinatorRequest, InitProducerIdRequest,
-    ProduceRequest, TopicName, TransactionalId,
+use ktrial_raw_client::{
+    Partition, Producer, Protocol, added, checked, find_coordinator_request, produced,
 };
-use ktrial_wire::{Attributes, BatchBuilder};
+use ktrial_wire::messages::EndTxnRequest;
+use ktrial_wire::{BatchBuilder, Outcome};
 
-use crate::session::{Session, text};
+use crate::session::Session;
 
 const RECORD: [u8; 100] = [b'x'; 100];
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Protocol {
-    /// AddPartitionsToTxn, Produce and EndTxn.
-    V1,
-    /// Produce and EndTxn.
-    V2,
-}
 
 /// A transactional producer of one-record transactions to a topic's first partition.
 pub(crate) struct Writer {
     pub(crate) session: Session,
     protocol: Protocol,
-    topic: TopicName,
-    id: TransactionalId,
-    producer: (i64, i16),
-    sequence: i32,
-}
-
-fn produce_request(topic: TopicName, batch: Bytes) -> ProduceRequest {
-    let data = PartitionProduceData::default().with_records(Some(batch));
-    let topic = TopicProduceData::default().with_name(topic).with_partition_data(vec![data]);
-    ProduceRequest::default().with_acks(-1).with_timeout_ms(30_000).with_topic_data(vec![topic])
+    partition: Partition,
+    producer: Producer,
 }
 
 fn now_ms() -> i64 {
@@ -51,25 +33,18 @@ pub(crate) fn plain_batch(records: usize, value_bytes: usize) -> Bytes {
 
 impl Session {
     pub(crate) async fn write(&mut self, topic: &str, batch: &Bytes, times: usize) -> Result<()> {
-        let request = produce_request(text(topic), batch.clone());
+        let request = Partition::new(topic, 0).produce_request(batch.clone());
         for _ in 0..times {
-            self.produce(&request, 7).await?;
+            self.call(&request, 7, produced).await?;
         }
         Ok(())
     }
 
-    pub(crate) async fn initialise(&mut self, id: &str) -> Result<(i64, i16)> {
-        let request = InitProducerIdRequest::default()
-            .with_transactional_id(Some(text(id)))
-            .with_transaction_timeout_ms(60_000);
-        let granted = self.call(&request, 4, |response| response.error_code).await?;
-        Ok((granted.producer_id.0, granted.producer_epoch))
-    }
-
-    async fn produce(&mut self, request: &ProduceRequest, version: i16) -> Result<()> {
-        let response =
-            self.call(request, version, |it| it.responses[0].partition_responses[0].error_code);
-        response.await.map(drop)
+    pub(crate) async fn initialise(&mut self, id: &str) -> Result<Producer> {
+        let mut producer = Producer::new(Some(id));
+        let granted = self.call(&producer.init_request(), 4, |it| checked(it.error_code)).await?;
+        producer.adopt(granted.producer_id.0, granted.producer_epoch);
+        Ok(producer)
     }
 }
 
@@ -80,60 +55,43 @@ impl Writer {
         protocol: Protocol,
     ) -> Result<Self> {
         ensure!(protocol == Protocol::V1 || session.serves::<EndTxnRequest>(5), "lacks version 2");
-        let request = FindCoordinatorRequest::default().with_key(text(id)).with_key_type(1);
-        session.call(&request, 2, |response| response.error_code).await?;
+        session.call(&find_coordinator_request(id), 2, |it| checked(it.error_code)).await?;
         let producer = session.initialise(id).await?;
-        Ok(Self { session, protocol, topic: text(topic), id: text(id), producer, sequence: 0 })
+        Ok(Self { session, protocol, partition: Partition::new(topic, 0), producer })
     }
 
-    pub(crate) async fn transact(&mut self, commit: bool) -> Result<()> {
-        let (produce_version, end_version) = match self.protocol {
-            Protocol::V1 => self.add_partition().await.map(|()| (7, 1))?,
-            Protocol::V2 => (12, 5),
+    pub(crate) async fn transact(&mut self, outcome: Outcome) -> Result<()> {
+        let Self { session, protocol, partition, producer } = self;
+        // The first protocol goes by old versions, which every peer serves.
+        let (produce_version, end_version) = match protocol {
+            Protocol::V1 => (7, 1),
+            Protocol::V2 => (protocol.produce_version(), protocol.end_txn_version()),
         };
-        let mut batch = BatchBuilder::new();
+        if *protocol == Protocol::V1 {
+            let request =
+                producer.add_partitions_request(partition.topic.clone(), &[partition.index]);
+            session.call(&request, 1, added).await?;
+        }
+
+        let (mut batch, sequence) = (BatchBuilder::new(), producer.sequence(partition));
         batch.push(now_ms(), None, Some(&RECORD), &[]);
-        let batch = batch.finish(|header| {
-            header.attributes.set(Attributes::TRANSACTIONAL, true);
-            (header.producer_id, header.producer_epoch) = self.producer;
-            header.base_sequence = self.sequence;
-        });
-        let request = produce_request(self.topic.clone(), batch.to_bytes());
-        let request = request.with_transactional_id(Some(self.id.clone()));
-        self.session.produce(&request, produce_version).await?;
+        let batch = batch.finish(|header| producer.stamp(header, sequence));
+        let request = producer.produce_request(partition, &batch);
+        session.call(&request, produce_version, produced).await?;
 
-        let request = EndTxnRequest::default()
-            .with_transactional_id(self.id.clone())
-            .with_producer_id(self.producer.0.into())
-            .with_producer_epoch(self.producer.1)
-            .with_committed(commit);
-        let next = self.session.call(&request, end_version, |response| response.error_code).await?;
-        match self.protocol {
-            Protocol::V1 => self.sequence += 1,
-            Protocol::V2 => self.producer = (next.producer_id.0, next.producer_epoch),
+        let request = producer.end_request(outcome);
+        let next = session.call(&request, end_version, |it| checked(it.error_code)).await?;
+        match protocol {
+            Protocol::V1 => producer.acknowledge(partition, sequence, 1),
+            Protocol::V2 => producer.adopt(next.producer_id.0, next.producer_epoch),
         }
         Ok(())
     }
 
-    pub(crate) async fn repeat(&mut self, commit: bool, times: usize) -> Result<()> {
+    pub(crate) async fn repeat(&mut self, outcome: Outcome, times: usize) -> Result<()> {
         for _ in 0..times {
-            self.transact(commit).await?;
+            self.transact(outcome).await?;
         }
         Ok(())
-    }
-
-    async fn add_partition(&mut self) -> Result<()> {
-        let topic = AddPartitionsToTxnTopic::default()
-            .with_name(self.topic.clone())
-            .with_partitions(vec![0]);
-        let request = AddPartitionsToTxnRequest::default()
-            .with_v3_and_below_transactional_id(self.id.clone())
-            .with_v3_and_below_producer_id(self.producer.0.into())
-            .with_v3_and_below_producer_epoch(self.producer.1)
-            .with_v3_and_below_topics(vec![topic]);
-        let response = self.session.call(&request, 1, |response| {
-            response.results_by_topic_v3_and_below[0].results_by_partition[0].partition_error_code
-        });
-        response.await.map(drop)
     }
 }

@@ -51,7 +51,7 @@ fn assert_filled(cluster: &Cluster) {
 
     let mut writer = Writer::start(cluster, "other", V1);
     assert!(writer.id > 0, "no producer id is given out twice");
-    (writer.transactional_id, writer.id) = ("t".to_owned(), 0);
+    (writer.transactional_id, writer.id) = (Some(text("t")), 0);
     assert_eq!(writer.produce(ORDERS, 2, &["open"]), Ok(4), "a retry is recognised");
     writer.end(Commit).unwrap();
     assert_eq!(committed(cluster, "orders"), ["committed", "open"]);

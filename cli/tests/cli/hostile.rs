@@ -4,17 +4,13 @@ use std::io::{Read, Write};
 use std::net::{Shutdown, TcpStream};
 
 use bytes::{Buf, Bytes};
-use ktrial_wire::messages::produce_request::{PartitionProduceData, TopicProduceData};
+use ktrial_raw_client::{Partition, text};
 use ktrial_wire::messages::{self as wire, create_partitions_request, create_topics_request};
 use ktrial_wire::protocol::Request;
-use ktrial_wire::{Batch, BatchBuilder, Compression, StrBytes};
+use ktrial_wire::{Batch, BatchBuilder, Compression};
 use serde_json::json;
 
 use crate::server::Server;
-
-fn text<T: From<StrBytes>>(text: &str) -> T {
-    StrBytes::from_string(text.to_owned()).into()
-}
 
 fn frame<R: Request>(request: &R, version: i16) -> Vec<u8> {
     let mut frame = ktrial_wire::encode_request(request, version, 1, None).unwrap();
@@ -32,11 +28,8 @@ fn produce(codec: Compression, body: Vec<u8>) -> Vec<u8> {
     let mut builder = BatchBuilder::new();
     builder.push(0, None, None, &[]);
     let header = *builder.finish(|header| header.attributes.set_compression(codec)).header();
-    let data = PartitionProduceData::default()
-        .with_records(Some(Batch::new(header, body.into()).to_bytes()));
-    let topic =
-        TopicProduceData::default().with_name(text("orders")).with_partition_data(vec![data]);
-    frame(&wire::ProduceRequest::default().with_acks(1).with_topic_data(vec![topic]), 9)
+    let records = Batch::new(header, body.into()).to_bytes();
+    frame(&Partition::new("orders", 0).produce_request(records).with_acks(1), 9)
 }
 
 /// Three gigabytes of zeros, as one small piece many times over.

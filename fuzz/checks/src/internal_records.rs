@@ -3,10 +3,11 @@
 //! The input is a byte that picks the topic, and then keys and values, each after a byte of length.
 
 use ktrial_client::Client;
+use ktrial_raw_client::Partition;
 use ktrial_wire::BatchBuilder;
 
 use crate::link::Link;
-use crate::requests::{follow_up, produce_request};
+use crate::requests::follow_up;
 use crate::stage::{GROUP, TRANSACTIONAL_ID, check_aftermath, simulate};
 use crate::workload::Workload;
 
@@ -22,7 +23,8 @@ pub fn check(input: &[u8]) {
     while let (Some(key), Some(value)) = (part(), part()) {
         records.push(0, Some(key), Some(value).filter(|value| !value.is_empty()), &[]);
     }
-    let request = produce_request(TOPICS[usize::from(topic % 2)], 0, &records.finish(|_| {}));
+    let partition = Partition::new(TOPICS[usize::from(topic % 2)], 0);
+    let request = partition.produce_request(records.finish(|_| {}).to_bytes());
     simulate(async |cluster| {
         // The one client id that Kafka lets write to these topics.
         Link::open(cluster, "__admin_client").call(&request, 9).await.unwrap();

@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use bytes::{Buf, Bytes};
 use ktrial::Cluster;
+use ktrial_raw_client::text;
 use ktrial_wire::protocol::Request;
-use ktrial_wire::{FrameReader, StrBytes, decode_response, encode_request};
+use ktrial_wire::{FrameReader, decode_response, encode_request};
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 
 pub(crate) struct Link {
@@ -18,10 +19,6 @@ pub(crate) struct Link {
 pub(crate) enum NoAnswer {
     Yet,
     Closed,
-}
-
-pub(crate) fn text<T: From<StrBytes>>(text: &str) -> T {
-    StrBytes::from_string(text.to_owned()).into()
 }
 
 impl Link {

@@ -1,19 +1,11 @@
-//! Building the requests of group members.
+//! A member of a consumer group, and its offsets in transactions.
 
-use bytes::Bytes;
 use ktrial::Cluster;
+use ktrial_raw_client::{GroupMember, Partition};
 use ktrial_wire::ErrorCode;
-use ktrial_wire::messages::join_group_request::JoinGroupRequestProtocol;
-use ktrial_wire::messages::offset_commit_request::{
-    OffsetCommitRequestPartition, OffsetCommitRequestTopic,
-};
 use ktrial_wire::messages::offset_fetch_request::OffsetFetchRequestTopic;
-use ktrial_wire::messages::txn_offset_commit_request::{
-    TxnOffsetCommitRequestPartition, TxnOffsetCommitRequestTopic,
-};
 use ktrial_wire::messages::{
-    AddOffsetsToTxnRequest, HeartbeatRequest, JoinGroupRequest, OffsetCommitRequest,
-    OffsetFetchRequest, SyncGroupRequest, TxnOffsetCommitRequest,
+    AddOffsetsToTxnRequest, JoinGroupRequest, OffsetCommitRequest, OffsetFetchRequest,
 };
 
 use super::{Connection, Protocol, Writer, checked, text};
@@ -24,58 +16,38 @@ pub(crate) const SESSION_TIMEOUT_MS: i32 = 45_000;
 /// The only member of a classic group, whose offsets are for `orders-0`.
 pub(crate) struct Member {
     pub(crate) connection: Connection,
-    id: String,
-    generation: i32,
+    identity: GroupMember,
 }
 
 pub(crate) fn join_request() -> JoinGroupRequest {
-    let subscription = Bytes::from_static(b"\0\0\0\0\0\x01\0\x06orders\xff\xff\xff\xff");
-    let range =
-        JoinGroupRequestProtocol::default().with_name(text("range")).with_metadata(subscription);
-    JoinGroupRequest::default()
-        .with_group_id(text(GROUP))
-        .with_session_timeout_ms(SESSION_TIMEOUT_MS)
-        .with_rebalance_timeout_ms(300_000)
-        .with_protocol_type(text("consumer"))
-        .with_protocols(vec![range])
+    GroupMember::new(GROUP).join_request(SESSION_TIMEOUT_MS, 300_000)
 }
 
 impl Member {
     /// A consumer that assigns its own partitions, and so joins nothing.
     pub(crate) fn outsider(cluster: &Cluster) -> Self {
-        Self { connection: Connection::open(cluster), id: String::new(), generation: -1 }
+        Self { connection: Connection::open(cluster), identity: GroupMember::new(GROUP) }
     }
 
     pub(crate) fn join(cluster: &Cluster) -> Self {
         let mut connection = Connection::open(cluster).named("member");
         let joined = connection.call(&join_request(), 3);
         checked(joined.error_code).unwrap();
-        let sync = SyncGroupRequest::default()
-            .with_group_id(text(GROUP))
-            .with_member_id(joined.member_id.clone())
-            .with_generation_id(joined.generation_id);
-        checked(connection.call(&sync, 3).error_code).unwrap();
-        Self { connection, id: joined.member_id.to_string(), generation: joined.generation_id }
+        let identity = GroupMember {
+            group: text(GROUP),
+            id: joined.member_id,
+            generation: joined.generation_id,
+        };
+        checked(connection.call(&identity.sync_request(), 3).error_code).unwrap();
+        Self { connection, identity }
     }
 
     pub(crate) fn heartbeat(&mut self) -> Result<(), ErrorCode> {
-        let request = HeartbeatRequest::default()
-            .with_group_id(text(GROUP))
-            .with_member_id(text(&self.id))
-            .with_generation_id(self.generation);
-        checked(self.connection.call(&request, 3).error_code)
+        checked(self.connection.call(&self.identity.heartbeat_request(), 3).error_code)
     }
 
     pub(crate) fn commit_request(&self, offset: i64) -> OffsetCommitRequest {
-        let partition = OffsetCommitRequestPartition::default().with_committed_offset(offset);
-        let topic = OffsetCommitRequestTopic::default()
-            .with_name(text("orders"))
-            .with_partitions(vec![partition]);
-        OffsetCommitRequest::default()
-            .with_group_id(text(GROUP))
-            .with_member_id(text(&self.id))
-            .with_generation_id_or_member_epoch(self.generation)
-            .with_topics(vec![topic])
+        self.identity.commit_request(&Partition::new("orders", 0), offset)
     }
 
     pub(crate) fn commit(&mut self, offset: i64) -> Result<(), ErrorCode> {
@@ -101,11 +73,7 @@ impl Member {
 
 impl Writer {
     pub(crate) fn add_offsets_request(&self) -> AddOffsetsToTxnRequest {
-        AddOffsetsToTxnRequest::default()
-            .with_transactional_id(text(&self.transactional_id))
-            .with_producer_id(self.id.into())
-            .with_producer_epoch(self.epoch)
-            .with_group_id(text(GROUP))
+        self.producer.add_offsets_request(GROUP)
     }
 
     /// Sends TxnOffsetCommit, after AddOffsetsToTxn if the protocol needs it.
@@ -113,18 +81,8 @@ impl Writer {
         if self.protocol == Protocol::V1 {
             checked(self.connection.call(&self.add_offsets_request(), 3).error_code)?;
         }
-        let partition = TxnOffsetCommitRequestPartition::default().with_committed_offset(offset);
-        let topic = TxnOffsetCommitRequestTopic::default()
-            .with_name(text("orders"))
-            .with_partitions(vec![partition]);
-        let request = TxnOffsetCommitRequest::default()
-            .with_transactional_id(text(&self.transactional_id))
-            .with_producer_id(self.id.into())
-            .with_producer_epoch(self.epoch)
-            .with_group_id(text(GROUP))
-            .with_member_id(text(&member.id))
-            .with_generation_id(member.generation)
-            .with_topics(vec![topic]);
+        let request =
+            self.offset_commit_request(&member.identity, &Partition::new("orders", 0), offset);
         let response = self.connection.call(&request, self.protocol.end_txn_version());
         checked(response.topics[0].partitions[0].error_code)
     }

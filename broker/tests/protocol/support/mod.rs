@@ -1,4 +1,4 @@
-//! A client that sends exactly what a test says, and nothing else.
+//! The raw client on a blocking connection. It sends exactly what a test says, and nothing else.
 
 mod connection;
 mod member;
@@ -7,7 +7,9 @@ mod trial;
 mod writer;
 
 use ktrial::Cluster;
-use ktrial_wire::{ErrorCode, StrBytes};
+pub(crate) use ktrial_raw_client::{
+    Protocol, TRANSACTION_TIMEOUT_MS, checked, fetched, produced, text,
+};
 
 pub(crate) use connection::Connection;
 pub(crate) use member::*;
@@ -18,16 +20,6 @@ pub(crate) use writer::*;
 /// One broker, with topic `orders` of two partitions.
 pub(crate) fn cluster() -> Cluster {
     Cluster::builder().topic("orders", 2).start().unwrap()
-}
-
-/// A string in the wire type that a field wants.
-pub(crate) fn text<T: From<StrBytes>>(text: &str) -> T {
-    StrBytes::from_string(text.to_owned()).into()
-}
-
-/// A response's error code as a `Result`.
-pub(crate) fn checked(code: i16) -> Result<(), ErrorCode> {
-    ErrorCode::try_from_code(code).map_or(Ok(()), Err)
 }
 
 /// The values that a read-committed consumer would get, by partition and then offset.

@@ -1,29 +1,18 @@
-//! Building the requests of consumers.
+//! What consumers send and get.
 
-use ktrial_wire::messages::fetch_request::{FetchPartition, FetchTopic};
+use ktrial_raw_client::Partition;
 use ktrial_wire::messages::fetch_response::PartitionData;
-use ktrial_wire::messages::{DescribeTransactionsRequest, FetchRequest, FetchResponse};
+use ktrial_wire::messages::{DescribeTransactionsRequest, FetchRequest};
 use ktrial_wire::{Batch, ErrorCode};
 
-use super::{Connection, checked, text};
+use super::{Connection, checked, fetched, text};
 
 /// The last version that names topics.
 pub(crate) const FETCH_VERSION: i16 = 12;
 
 /// A read-committed fetch of one partition that does not wait.
 pub(crate) fn fetch_request(topic: &str, partition: i32, offset: i64) -> FetchRequest {
-    let partition = FetchPartition::default()
-        .with_partition(partition)
-        .with_fetch_offset(offset)
-        .with_partition_max_bytes(1 << 20);
-    let topic = FetchTopic::default().with_topic(text(topic)).with_partitions(vec![partition]);
-    FetchRequest::default().with_isolation_level(1).with_min_bytes(1).with_topics(vec![topic])
-}
-
-/// The result in the response to a fetch of one partition.
-pub(crate) fn fetched(mut response: FetchResponse) -> Result<PartitionData, ErrorCode> {
-    let data = response.responses.remove(0).partitions.remove(0);
-    checked(data.error_code).map(|()| data)
+    Partition::new(topic, partition).fetch_request(offset, 1 << 20)
 }
 
 pub(crate) fn batches(data: &PartitionData) -> Vec<Batch> {

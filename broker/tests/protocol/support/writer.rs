@@ -1,21 +1,16 @@
-//! Building the requests of producers.
+//! Batches, and a transactional producer that writes them.
 
-use std::collections::BTreeMap;
+use std::ops::{Deref, DerefMut};
 
 use bytes::Bytes;
 use ktrial::Cluster;
-use ktrial_wire::messages::add_partitions_to_txn_request::AddPartitionsToTxnTopic;
-use ktrial_wire::messages::produce_request::{PartitionProduceData, TopicProduceData};
-use ktrial_wire::messages::{
-    AddPartitionsToTxnRequest, EndTxnRequest, FindCoordinatorRequest, InitProducerIdRequest,
-    ProduceRequest, ProduceResponse,
-};
-use ktrial_wire::{Attributes, Batch, BatchBuilder, Compression, ErrorCode, Outcome};
+use ktrial_raw_client::{Partition, Producer, added, find_coordinator_request};
+use ktrial_wire::messages::ProduceRequest;
+use ktrial_wire::{Batch, BatchBuilder, Compression, ErrorCode, Outcome};
 
-use super::{Connection, checked, text};
+use super::{Connection, Protocol, checked, produced, text};
 
 pub(crate) const TIMESTAMP: i64 = 1_700_000_000_000;
-pub(crate) const TRANSACTION_TIMEOUT_MS: i32 = 60_000;
 
 /// A batch from a producer that is not idempotent. Each value is also its record's key.
 pub(crate) fn batch(values: &[&str]) -> Batch {
@@ -37,15 +32,7 @@ pub(crate) fn compressed_batch(codec: Compression, values: &[&str]) -> Batch {
 }
 
 pub(crate) fn produce_request(topic: &str, partition: i32, records: Bytes) -> ProduceRequest {
-    let data = PartitionProduceData::default().with_index(partition).with_records(Some(records));
-    let topic = TopicProduceData::default().with_name(text(topic)).with_partition_data(vec![data]);
-    ProduceRequest::default().with_acks(-1).with_timeout_ms(1000).with_topic_data(vec![topic])
-}
-
-/// The base offset in the response to a Produce for one partition.
-pub(crate) fn produced(response: &ProduceResponse) -> Result<i64, ErrorCode> {
-    let result = &response.responses[0].partition_responses[0];
-    checked(result.error_code).map(|()| result.base_offset)
+    Partition::new(topic, partition).produce_request(records)
 }
 
 impl Connection {
@@ -59,26 +46,8 @@ impl Connection {
     }
 
     pub(crate) fn transaction_coordinator(&mut self, id: &str) -> Result<i32, ErrorCode> {
-        let found =
-            self.call(&FindCoordinatorRequest::default().with_key(text(id)).with_key_type(1), 3);
+        let found = self.call(&find_coordinator_request(id), 3);
         checked(found.error_code).map(|()| found.node_id.0)
-    }
-}
-
-/// The two transaction protocols.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Protocol {
-    V1,
-    V2,
-}
-
-impl Protocol {
-    pub(crate) fn produce_version(self) -> i16 {
-        if self == Self::V1 { 11 } else { 12 }
-    }
-
-    pub(crate) fn end_txn_version(self) -> i16 {
-        if self == Self::V1 { 4 } else { 5 }
     }
 }
 
@@ -86,12 +55,23 @@ impl Protocol {
 pub(crate) struct Writer {
     pub(crate) connection: Connection,
     pub(crate) protocol: Protocol,
-    pub(crate) transactional_id: String,
-    pub(crate) id: i64,
-    pub(crate) epoch: i16,
     pub(crate) compression: Compression,
-    /// The next sequence number of each epoch in each partition.
-    sequences: BTreeMap<(i64, i16, String, i32), i32>,
+    pub(super) producer: Producer,
+}
+
+/// Tests read and change the producer's id and epoch as the writer's own.
+impl Deref for Writer {
+    type Target = Producer;
+
+    fn deref(&self) -> &Producer {
+        &self.producer
+    }
+}
+
+impl DerefMut for Writer {
+    fn deref_mut(&mut self) -> &mut Producer {
+        &mut self.producer
+    }
 }
 
 impl Writer {
@@ -106,28 +86,16 @@ impl Writer {
     ) -> Result<Self, ErrorCode> {
         let coordinator = Connection::open(cluster).transaction_coordinator(transactional_id)?;
         let connection = Connection::to_broker(cluster, coordinator).named(transactional_id);
-        let mut writer = Self {
-            connection,
-            protocol,
-            transactional_id: transactional_id.to_owned(),
-            id: -1,
-            epoch: -1,
-            compression: Compression::None,
-            sequences: BTreeMap::new(),
-        };
+        let producer = Producer::new(Some(transactional_id));
+        let mut writer = Self { connection, protocol, compression: Compression::None, producer };
         writer.initialise().map(|()| writer)
     }
 
     /// Sends InitProducerId with the id and epoch that the writer has, and takes the new ones.
     pub(crate) fn initialise(&mut self) -> Result<(), ErrorCode> {
-        let request = InitProducerIdRequest::default()
-            .with_transactional_id(Some(text(&self.transactional_id)))
-            .with_transaction_timeout_ms(TRANSACTION_TIMEOUT_MS)
-            .with_producer_id(self.id.into())
-            .with_producer_epoch(self.epoch);
-        let response = self.connection.call(&request, 5);
+        let response = self.connection.call(&self.producer.init_request(), 5);
         checked(response.error_code)?;
-        (self.id, self.epoch) = (response.producer_id.0, response.producer_epoch);
+        self.adopt(response.producer_id.0, response.producer_epoch);
         Ok(())
     }
 
@@ -136,18 +104,8 @@ impl Writer {
         topic: &str,
         partitions: &[i32],
     ) -> Result<(), ErrorCode> {
-        let topic = AddPartitionsToTxnTopic::default()
-            .with_name(text(topic))
-            .with_partitions(partitions.to_vec());
-        let request = AddPartitionsToTxnRequest::default()
-            .with_v3_and_below_transactional_id(text(&self.transactional_id))
-            .with_v3_and_below_producer_id(self.id.into())
-            .with_v3_and_below_producer_epoch(self.epoch)
-            .with_v3_and_below_topics(vec![topic]);
-        let response = self.connection.call(&request, 3);
-        checked(
-            response.results_by_topic_v3_and_below[0].results_by_partition[0].partition_error_code,
-        )
+        let request = self.add_partitions_request(text(topic), partitions);
+        added(&self.connection.call(&request, 3))
     }
 
     pub(crate) fn produce_request(
@@ -156,13 +114,9 @@ impl Writer {
         sequence: i32,
         values: &[&str],
     ) -> ProduceRequest {
-        let batch = compressed_batch(self.compression, values).with_header(|header| {
-            header.attributes.set(Attributes::TRANSACTIONAL, true);
-            (header.producer_id, header.producer_epoch, header.base_sequence) =
-                (self.id, self.epoch, sequence);
-        });
-        produce_request(topic, partition, batch.to_bytes())
-            .with_transactional_id(Some(text(&self.transactional_id)))
+        let batch = compressed_batch(self.compression, values);
+        let batch = batch.with_header(|header| self.stamp(header, sequence));
+        self.producer.produce_request(&Partition::new(topic, partition), &batch)
     }
 
     /// Sends Produce alone.
@@ -195,19 +149,11 @@ impl Writer {
         partition: (&str, i32),
         values: &[&str],
     ) -> Result<i64, ErrorCode> {
-        let key = (self.id, self.epoch, partition.0.to_owned(), partition.1);
-        let sequence = self.sequences.get(&key).copied().unwrap_or(0);
+        let target = Partition::new(partition.0, partition.1);
+        let sequence = self.sequence(&target);
         let offset = self.write(partition, sequence, values)?;
-        self.sequences.insert(key, sequence + values.len() as i32);
+        self.acknowledge(&target, sequence, values.len() as i32);
         Ok(offset)
-    }
-
-    pub(crate) fn end_request(&self, outcome: Outcome) -> EndTxnRequest {
-        EndTxnRequest::default()
-            .with_transactional_id(text(&self.transactional_id))
-            .with_producer_id(self.id.into())
-            .with_producer_epoch(self.epoch)
-            .with_committed(outcome == Outcome::Commit)
     }
 
     /// Sends EndTxn, and under version 2 takes the id and epoch of the next transaction.
@@ -216,19 +162,15 @@ impl Writer {
             self.connection.call(&self.end_request(outcome), self.protocol.end_txn_version());
         checked(response.error_code)?;
         if self.protocol == Protocol::V2 {
-            (self.id, self.epoch) = (response.producer_id.0, response.producer_epoch);
+            self.adopt(response.producer_id.0, response.producer_epoch);
         }
         Ok(())
     }
 
     /// The same producer on a new connection to `broker`, as after a lost one or in a zombie.
     pub(crate) fn twin(&self, cluster: &Cluster, broker: i32) -> Self {
-        let connection = Connection::to_broker(cluster, broker).named(&self.transactional_id);
-        Self {
-            connection,
-            transactional_id: self.transactional_id.clone(),
-            sequences: self.sequences.clone(),
-            ..*self
-        }
+        let client_id = self.transactional_id.as_ref().unwrap();
+        let connection = Connection::to_broker(cluster, broker).named(client_id);
+        Self { connection, producer: self.producer.clone(), ..*self }
     }
 }

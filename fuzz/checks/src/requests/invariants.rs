@@ -5,12 +5,10 @@ use std::time::Duration;
 
 use ktrial::verdict::Kind;
 use ktrial::{Cluster, Record};
-use ktrial_wire::messages::FetchRequest;
-use ktrial_wire::messages::fetch_request::{FetchPartition, FetchTopic};
+use ktrial_raw_client::{Partition, fetched};
 use ktrial_wire::{Attributes, Batch};
 
 use super::{PARTITIONS, call, release_faults};
-use crate::link::text;
 use crate::stage::{COMPACTED, GROUP, ORDERS, TRANSACTIONAL_ID, check_assignments, check_state};
 
 /// What readers had seen as of the last step.
@@ -81,13 +79,8 @@ async fn fetch_committed(cluster: &Cluster, topic: &str, partition: i32) -> Vec<
     let state = cluster.state();
     let logs = &state.topics.iter().find(|it| it.name == topic).unwrap().partitions;
     let start = logs[partition as usize].start_offset;
-    let wanted = FetchPartition::default()
-        .with_partition(partition)
-        .with_fetch_offset(start)
-        .with_partition_max_bytes(i32::MAX);
-    let wanted = FetchTopic::default().with_topic(text(topic)).with_partitions(vec![wanted]);
-    let request = FetchRequest::default().with_isolation_level(1).with_topics(vec![wanted]);
-    let data = call(cluster, &request, 12).await.unwrap().responses.remove(0).partitions.remove(0);
+    let request = Partition::new(topic, partition).fetch_request(start, i32::MAX);
+    let data = fetched(call(cluster, &request, 12).await.unwrap()).unwrap();
 
     let (mut bytes, mut upcoming) = (data.records.unwrap(), data.aborted_transactions.unwrap());
     let (mut aborting, mut delivered) = (BTreeSet::new(), Vec::new());

@@ -1,25 +1,20 @@
 //! A group member that sends what it is told to, in either group protocol.
 
 use arbitrary::Arbitrary;
-use bytes::Bytes;
 use ktrial::Cluster;
+use ktrial_raw_client::{GroupMember, Partition, text};
 use ktrial_wire::messages::consumer_group_heartbeat_request::TopicPartitions;
-use ktrial_wire::messages::join_group_request::JoinGroupRequestProtocol;
 use ktrial_wire::messages::leave_group_request::MemberIdentity;
-use ktrial_wire::messages::offset_commit_request::{
-    OffsetCommitRequestPartition, OffsetCommitRequestTopic,
-};
 use ktrial_wire::messages::{
     ConsumerGroupDescribeRequest, ConsumerGroupHeartbeatRequest, DescribeGroupsRequest,
-    HeartbeatRequest, JoinGroupRequest, LeaveGroupRequest, OffsetCommitRequest, SyncGroupRequest,
+    JoinGroupRequest, LeaveGroupRequest,
 };
 
 use super::{Slip, call, pick};
-use crate::link::{Link, NoAnswer, text};
+use crate::link::{Link, NoAnswer};
 use crate::stage::{COMPACTED, GROUP, ORDERS};
 
 const JOIN_VERSION: i16 = 9;
-const SUBSCRIPTION: &[u8] = b"\0\0\0\0\0\x01\0\x06orders\xff\xff\xff\xff";
 
 #[derive(Arbitrary, Debug)]
 pub(super) enum MemberStep {
@@ -46,57 +41,54 @@ impl MemberStep {
     ];
 }
 
-#[derive(Default)]
 pub(super) struct Member {
-    pub(super) id: String,
-    pub(super) generation: Option<i32>,
+    pub(super) identity: GroupMember,
     is_static: bool,
     assigned: Vec<TopicPartitions>,
     /// The connection on which its JoinGroup waits for the others.
     joining: Option<Link>,
 }
 
+impl Default for Member {
+    fn default() -> Self {
+        let identity = GroupMember::new(GROUP);
+        Self { identity, is_static: false, assigned: Vec::new(), joining: None }
+    }
+}
+
 impl Member {
     pub(super) async fn play(&mut self, cluster: &Cluster, step: MemberStep) -> Option<()> {
-        let right = self.generation.unwrap_or(-1);
+        let right = self.identity.generation;
         let slipped = |slip: Slip| slip.apply(right.into(), i32::MAX.into()) as i32;
         if let MemberStep::Join { is_static, .. } | MemberStep::JoinKip848 { is_static, .. } = step
         {
             self.is_static = is_static;
         }
-        let (id, instance) = (text(&self.id), self.is_static.then(|| text("instance")));
+        let (id, instance) = (self.identity.id.clone(), self.is_static.then(|| text("instance")));
         let beat = ConsumerGroupHeartbeatRequest::default()
             .with_group_id(text(GROUP))
-            .with_member_id(text(&self.id))
+            .with_member_id(id.clone())
             .with_instance_id(instance.clone());
         match step {
             MemberStep::Join { afresh, .. } => {
-                let range = JoinGroupRequestProtocol::default()
-                    .with_name(text("range"))
-                    .with_metadata(Bytes::from_static(SUBSCRIPTION));
-                let request = JoinGroupRequest::default()
-                    .with_group_id(text(GROUP))
+                let request = self
+                    .identity
+                    .join_request(10_000, 30_000)
                     .with_member_id(if afresh { text("") } else { id })
-                    .with_group_instance_id(instance)
-                    .with_session_timeout_ms(10_000)
-                    .with_rebalance_timeout_ms(30_000)
-                    .with_protocol_type(text("consumer"))
-                    .with_protocols(vec![range]);
+                    .with_group_instance_id(instance);
                 self.joining.insert(Link::open(cluster, "fuzz")).send(&request, JOIN_VERSION).await;
             }
             MemberStep::Sync(generation) => {
-                let request = SyncGroupRequest::default()
-                    .with_group_id(text(GROUP))
-                    .with_member_id(id)
+                let request = self
+                    .identity
+                    .sync_request()
                     .with_group_instance_id(instance)
                     .with_generation_id(slipped(generation));
                 call(cluster, &request, 3).await?;
             }
             MemberStep::Heartbeat(generation) => {
-                let request = HeartbeatRequest::default()
-                    .with_group_id(text(GROUP))
-                    .with_member_id(id)
-                    .with_generation_id(slipped(generation));
+                let request =
+                    self.identity.heartbeat_request().with_generation_id(slipped(generation));
                 call(cluster, &request, 4).await?;
             }
             MemberStep::Leave => {
@@ -108,10 +100,10 @@ impl Member {
                 call(cluster, &request, 5).await?;
             }
             MemberStep::JoinKip848 { subscription, .. } => {
-                self.id = format!("member-{}", subscription / 64);
+                self.identity.id = text(&format!("member-{}", subscription / 64));
                 let topics = pick(&[&[ORDERS][..], &[ORDERS, COMPACTED], &[]], subscription);
                 let request = beat
-                    .with_member_id(text(&self.id))
+                    .with_member_id(self.identity.id.clone())
                     .with_rebalance_timeout_ms(30_000)
                     .with_subscribed_topic_names(Some(topics.iter().map(|it| text(it)).collect()))
                     .with_subscribed_topic_regex(topics.is_empty().then(|| text("t.*")))
@@ -129,16 +121,10 @@ impl Member {
                 self.beat(cluster, &beat.with_member_epoch(epoch)).await?;
             }
             MemberStep::Commit { generation, offset } => {
-                let partition =
-                    OffsetCommitRequestPartition::default().with_committed_offset(offset.into());
-                let topic = OffsetCommitRequestTopic::default()
-                    .with_name(text(ORDERS))
-                    .with_partitions(vec![partition]);
-                let request = OffsetCommitRequest::default()
-                    .with_group_id(text(GROUP))
-                    .with_member_id(id)
-                    .with_generation_id_or_member_epoch(slipped(generation))
-                    .with_topics(vec![topic]);
+                let request = self
+                    .identity
+                    .commit_request(&Partition::new(ORDERS, 0), offset.into())
+                    .with_generation_id_or_member_epoch(slipped(generation));
                 call(cluster, &request, 9).await?;
             }
             MemberStep::Describe => {
@@ -158,8 +144,8 @@ impl Member {
             Err(NoAnswer::Yet) => return,
             Err(NoAnswer::Closed) => {}
             Ok(joined) => {
-                self.id = joined.member_id.to_string();
-                self.generation = Some(joined.generation_id);
+                self.identity.id = joined.member_id;
+                self.identity.generation = joined.generation_id;
             }
         }
         self.joining = None;
@@ -171,7 +157,7 @@ impl Member {
         request: &ConsumerGroupHeartbeatRequest,
     ) -> Option<()> {
         let answer = call(cluster, request, 1).await.filter(|answer| answer.error_code == 0)?;
-        self.generation = Some(answer.member_epoch);
+        self.identity.generation = answer.member_epoch;
         let assigned = answer.assignment?.topic_partitions.into_iter().map(|topic| {
             TopicPartitions::default()
                 .with_topic_id(topic.topic_id)

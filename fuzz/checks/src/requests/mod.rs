@@ -8,15 +8,15 @@ use std::time::Duration;
 
 use arbitrary::{Arbitrary, Unstructured};
 use ktrial::{Api, Cluster, Rule};
+use ktrial_raw_client::{Producer, text};
 use ktrial_wire::messages::delete_records_request::{DeleteRecordsPartition, DeleteRecordsTopic};
 use ktrial_wire::messages::{DeleteGroupsRequest, DeleteRecordsRequest};
 use ktrial_wire::protocol::Request;
 
 use self::invariants::Invariants;
 use self::member::{Member, MemberStep};
-pub(crate) use self::writer::produce_request;
-use self::writer::{Writer, WriterStep};
-use crate::link::{Link, NoAnswer, text};
+use self::writer::WriterStep;
+use crate::link::{Link, NoAnswer};
 use crate::stage::{COMPACTED, GROUP, ORDERS, TRANSACTIONAL_ID, check_aftermath, simulate};
 
 const MAX_STEPS: usize = 64;
@@ -74,7 +74,7 @@ pub fn seeds() -> Vec<Vec<u8>> {
 pub(crate) async fn follow_up(cluster: &Cluster) {
     let mut cast = Cast::new(cluster);
     if let Some(known) = cluster.state().groups.iter().find_map(|group| group.members.first()) {
-        cast.members[1].id = known.id.clone();
+        cast.members[1].identity.id = text(&known.id);
     }
     let members = [1, 0].map(|who| MemberStep::USUAL.map(|step| Step::Member(who, step)));
     let writer = WriterStep::USUAL.map(|step| Step::Writer(0, step));
@@ -85,7 +85,7 @@ pub(crate) async fn follow_up(cluster: &Cluster) {
 
 struct Cast<'a> {
     cluster: &'a Cluster,
-    writers: [Writer; 4],
+    writers: [Producer; 4],
     members: [Member; 3],
 }
 
@@ -93,14 +93,14 @@ impl<'a> Cast<'a> {
     fn new(cluster: &'a Cluster) -> Self {
         // Two instances that share an id, a third with its own, and one that is only idempotent.
         let ids = [Some(TRANSACTIONAL_ID), Some(TRANSACTIONAL_ID), Some("u"), None];
-        Self { cluster, writers: ids.map(Writer::new), members: Default::default() }
+        Self { cluster, writers: ids.map(Producer::new), members: Default::default() }
     }
 
     async fn play(&mut self, step: Step) {
         let Self { cluster, writers, members } = self;
         match step {
             Step::Writer(who, step) => {
-                _ = writers[usize::from(who) % 4].play(cluster, step, members).await;
+                _ = step.play(cluster, &mut writers[usize::from(who) % 4], members).await;
             }
             Step::Member(who, step) => _ = members[usize::from(who) % 3].play(cluster, step).await,
             Step::Operator(step) => operate(cluster, step).await,
