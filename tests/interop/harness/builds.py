@@ -15,6 +15,7 @@ from harness import REPOSITORY, SUITE
 from harness.process import Argument
 
 SOURCES = SUITE / "clients"
+WORKERS = SUITE / "workers"
 
 Command = list[Argument]
 
@@ -35,37 +36,50 @@ def _rust_programs() -> list[Path]:
     return [Path(path) for path in paths if path]
 
 
-def python(script: str) -> Command:
-    return [sys.executable, SOURCES / "python" / script]
+def python(script: str, root: Path = SOURCES) -> Command:
+    return [sys.executable, root / "python" / script]
 
 
 def java(main_class: str, *versions: str) -> Command:
     """The class's dependencies are the Maven profile of its name; `versions` set its properties."""
+    return _java(main_class, [SOURCES / "java" / f"{main_class}.java"], main_class, *versions)
 
+
+def java_worker(main_class: str, *versions: str) -> Command:
+    """The workers share one build, with the profile that has Kafka Streams."""
+    return _java(main_class, _files(WORKERS / "java"), "WordCount", *versions)
+
+
+def _java(main_class: str, sources: list[Path], profile: str, *versions: str) -> Command:
     def build(directory: Path) -> None:
         properties = [f"-D{version}" for version in versions]
         goal = "dependency:copy-dependencies"
-        _run(directory, "mvn", "--batch-mode", "--quiet", f"-P{main_class}", *properties, goal)
-        _run(directory, "javac", "-proc:none", "-cp", "target/dependency/*", f"{main_class}.java")
+        _run(directory, "mvn", "--batch-mode", "--quiet", f"-P{profile}", *properties, goal)
+        names = [source.name for source in sources]
+        _run(directory, "javac", "-proc:none", "-cp", "target/dependency/*", *names)
 
-    built = _cached("java", build, main_class, *versions, only=["pom.xml", f"{main_class}.java"])
+    built = _cached("java", [SOURCES / "java" / "pom.xml", *sources], build, profile, *versions)
+    class_path = [built, *_files(built / "target" / "dependency")]
     return [
         "java",
         "-XX:+UseSerialGC",
         "-XX:TieredStopAtLevel=1",
         "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
-        f"--class-path={built}{os.pathsep}{built}/target/dependency/*",
+        f"--class-path={os.pathsep.join(map(str, class_path))}",
         main_class,
     ]
 
 
-def go(driver: str) -> Command:
-    built = _cached("go", lambda directory: _run(directory, "go", "build", "-o", "driver"))
-    return [built / "driver", driver]
+def go(program: str, root: Path = SOURCES) -> Command:
+    def build(directory: Path) -> None:
+        _run(directory, "go", "build", "-o", "driver")
+
+    return [_cached("go", _files(root / "go"), build) / "driver", program]
 
 
-def node(script: str) -> Command:
-    built = _cached("node", lambda directory: _run(directory, "npm", "ci", "--no-audit"))
+def node(script: str, root: Path = SOURCES) -> Command:
+    sources = [*sorted((SOURCES / "node").glob("package*.json")), root / "node" / script]
+    built = _cached("node", sources, lambda directory: _run(directory, "npm", "ci", "--no-audit"))
     return ["node", built / script]
 
 
@@ -84,12 +98,13 @@ def system_program(name: str) -> str:
     return shutil.which(name)
 
 
-def _cached(
-    language: str, build: Callable[[Path], None], *variant: str, only: list[str] | None = None
-) -> Path:
-    """Builds a copy of a language's sources, unless the cache has that very build."""
-    names = only or sorted(path.name for path in (SOURCES / language).iterdir() if path.is_file())
-    sources = {name: (SOURCES / language / name).read_bytes() for name in names}
+def _files(directory: Path) -> list[Path]:
+    return sorted(path for path in directory.iterdir() if path.is_file())
+
+
+def _cached(language: str, files: list[Path], build: Callable[[Path], None], *variant: str) -> Path:
+    """Builds a copy of the files, unless the cache has that very build."""
+    sources = {file.name: file.read_bytes() for file in files}
     digest = hashlib.sha256(repr((sources, variant)).encode()).hexdigest()[:12]
     built = Path(os.environ["KTRIAL_CACHE"]) / f"{language}-{digest}"
     if not built.exists():
@@ -106,4 +121,4 @@ def _cached(
 
 
 def _run(directory: Path, *command: str) -> None:
-    subprocess.run(command, cwd=directory, check=True)
+    subprocess.run(command, cwd=directory, check=True, stdout=sys.__stderr__)
