@@ -1,7 +1,7 @@
 //! What can go wrong when a test sets up or steers a cluster.
 
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 /// The result of a call to this crate.
@@ -98,22 +98,16 @@ impl Error {
         Self::InvalidField { field: field.to_owned(), problem: problem.into() }
     }
 
+    pub(crate) fn data_dir(path: &Path, problem: impl ToString) -> Self {
+        Self::DataDir { path: path.to_owned(), problem: problem.to_string() }
+    }
+
     pub(crate) fn not_found(kind: &str, name: impl std::fmt::Debug) -> Self {
         Self::NotFound { what: format!("{kind} {name:?}") }
     }
 
     pub(crate) fn refused(reason: impl Into<String>) -> Self {
         Self::Refused { reason: reason.into() }
-    }
-}
-
-impl From<crate::core::refusal::Refusal> for Error {
-    fn from(refusal: crate::core::refusal::Refusal) -> Self {
-        let name = ktrial_wire::error_name(refusal.error);
-        Self::refused(match refusal.message {
-            Some(message) => format!("{message} ({name})"),
-            None => format!("the broker answered {name}"),
-        })
     }
 }
 

@@ -28,10 +28,13 @@ mod text;
 pub mod verdict;
 
 pub use crate::cluster::{
-    Builder, Cluster, Fault, FaultStatus, NewRecord, OpenTransaction, Record, Topic, Until, state,
+    Builder, Cluster, Fault, NewRecord, OpenTransaction, Topic, Until, state,
 };
 pub use crate::core::api::Api;
+#[doc(hidden)]
+pub use crate::engine::journal::MemoryDisk;
 pub use crate::error::{Error, Result};
-pub use crate::fault::Rule;
+pub use crate::fault::{FaultStatus, Operation, Rule};
 pub use crate::net::Network;
 pub use crate::verdict::promise::{Identity, Promise};
+pub use crate::verdict::record::Record;

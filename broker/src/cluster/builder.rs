@@ -2,6 +2,7 @@
 
 use std::net::IpAddr;
 use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
 use super::{Cluster, Topic};
@@ -12,11 +13,10 @@ use crate::core::ids::Ids;
 use crate::core::log::Logs;
 use crate::core::settings::Settings;
 use crate::core::types::Millis;
-use crate::engine::Gate;
-use crate::engine::store::Store;
+use crate::engine::journal::{Disk, Folder, Journal, MemoryDisk};
 use crate::engine::{Clock, Engine};
+use crate::error::{Error, Result};
 use crate::net::{self, Server};
-use crate::{Error, Result};
 
 const MAX_BROKERS: u16 = 100;
 /// Where a simulation's clock starts: 2025-01-01T00:00:00Z.
@@ -35,9 +35,25 @@ pub struct Builder {
     port: u16,
     advertised_host: Option<String>,
     advertised_port: Option<u16>,
-    data_dir: Option<PathBuf>,
+    storage: Option<Storage>,
     seed: Option<u64>,
     start_time: Option<SystemTime>,
+}
+
+/// Where the journal is kept.
+#[derive(Clone, Debug)]
+enum Storage {
+    Folder(PathBuf),
+    Memory(MemoryDisk),
+}
+
+impl Storage {
+    fn open(&self) -> Result<Box<dyn Disk>> {
+        Ok(match self {
+            Self::Folder(path) => Box::new(Folder::open(path)?),
+            Self::Memory(disk) => Box::new(disk.clone()),
+        })
+    }
 }
 
 impl Builder {
@@ -50,7 +66,7 @@ impl Builder {
             port: 0,
             advertised_host: None,
             advertised_port: None,
-            data_dir: None,
+            storage: None,
             seed: None,
             start_time: None,
         }
@@ -101,7 +117,13 @@ impl Builder {
     /// Keeps the cluster's data in this folder, and resumes from what is there. Without one, the
     /// data is in memory alone. A topic of this builder that the folder has is left as it is.
     pub fn data_dir(self, folder: impl Into<PathBuf>) -> Self {
-        Self { data_dir: Some(folder.into()), ..self }
+        Self { storage: Some(Storage::Folder(folder.into())), ..self }
+    }
+
+    /// Like [`data_dir`](Self::data_dir), for ktrial's own tests. This is not a stable API.
+    #[doc(hidden)]
+    pub fn memory_disk(self, disk: MemoryDisk) -> Self {
+        Self { storage: Some(Storage::Memory(disk)), ..self }
     }
 
     /// Fixes the ids of topics and group members and, in a simulation, every latency and every
@@ -137,10 +159,9 @@ impl Builder {
         let now = SystemTime::now();
         let seed = now.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_nanos() as u64;
         let clock = Clock::real(self.start_time.unwrap_or(now));
-        let gate = self.gate(Brokers::new(host, ports), self.seed.unwrap_or(seed), clock.now())?;
-        let engine = Engine::new(gate, clock);
+        let engine = self.engine(Brokers::new(host, ports), self.seed.unwrap_or(seed), clock)?;
         let server = Server::spawn(engine.clone(), listeners)?;
-        Ok(Cluster { engine, server: Some(server), plan: self })
+        Ok(Cluster { engine, server: Some(server), promises: Mutex::default(), builder: self })
     }
 
     /// Starts the cluster on the current Tokio runtime, with no sockets and no thread.
@@ -152,29 +173,37 @@ impl Builder {
         let clock =
             Clock::of_runtime(self.start_time.unwrap_or(SystemTime::UNIX_EPOCH + SIMULATED_START));
         let brokers = Brokers::new(SIMULATED_HOST, self.ports_from(SIMULATED_FIRST_PORT)?);
-        let gate = self.gate(brokers, self.seed.unwrap_or(0), clock.now())?;
-        let engine = Engine::new(gate, clock);
-        let timers = engine.clone();
-        runtime.spawn(async move { timers.run_timers().await });
-        Ok(Cluster { engine, server: None, plan: self })
+        let engine = self.engine(brokers, self.seed.unwrap_or(0), clock)?;
+        runtime.spawn(net::run_timers(engine.clone()));
+        Ok(Cluster { engine, server: None, promises: Mutex::default(), builder: self })
     }
 
-    fn gate(&self, brokers: Brokers, seed: u64, now: Millis) -> Result<Gate> {
-        let mut env = self.env(brokers, Ids::new(seed), now)?;
-        let store =
-            self.data_dir.as_ref().map(|folder| Store::open(folder, &mut env)).transpose()?;
-        let mut gate = Gate::new(self.core(env)?, store);
-        gate.settle_durably().map(|()| gate)
+    fn engine(&self, brokers: Brokers, seed: u64, clock: Clock) -> Result<Arc<Engine>> {
+        let mut env = self.env(brokers, Ids::new(seed), clock.now())?;
+        let journal = match &self.storage {
+            Some(storage) => Some(Journal::open(storage.open()?, &mut env)?),
+            None => None,
+        };
+        Engine::new(self.core(env)?, journal, clock)
+    }
+
+    /// What a reset puts in the place of `old`. It keeps the addresses, and the ids given out.
+    pub(super) fn fresh_core(&self, old: &Core, now: Millis) -> Result<Core> {
+        let mut brokers = old.env.brokers.clone();
+        for broker in old.env.brokers.all() {
+            brokers.set_running(broker.id, true);
+        }
+        self.core(self.env(brokers, old.env.ids.clone(), now)?)
     }
 
     /// This cluster's settings, and no topic.
-    pub(super) fn env(&self, brokers: Brokers, ids: Ids, now: Millis) -> Result<Env> {
+    fn env(&self, brokers: Brokers, ids: Ids, now: Millis) -> Result<Env> {
         let settings =
             Settings::new(self.settings.iter().map(|(name, value)| (&**name, &**value)))?;
         Ok(Env { now, logs: Logs::new(&settings), settings, brokers, ids })
     }
 
-    pub(super) fn core(&self, mut env: Env) -> Result<Core> {
+    fn core(&self, mut env: Env) -> Result<Core> {
         let missing = self.topics.iter().filter(|topic| env.logs.topic(&topic.name).is_err());
         // The user's topics come first, so that the first partition is on broker 1.
         missing.collect::<Vec<_>>().into_iter().try_for_each(|topic| topic.create(&mut env))?;

@@ -2,12 +2,10 @@
 
 use std::sync::Arc;
 
-use serde::Serialize;
-
 use super::{Cluster, Until};
 use crate::engine::Engine;
-use crate::fault::ActiveRule;
-use crate::{Result, Rule};
+use crate::error::Result;
+use crate::fault::{FaultStatus, Rule};
 
 /// A rule that is in force. Dropping the handle leaves it so.
 #[derive(Clone, Debug)]
@@ -16,44 +14,23 @@ pub struct Fault {
     id: u64,
 }
 
-/// A rule, and what it has done so far.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
-pub struct FaultStatus {
-    /// The rule's number. They count from 1.
-    pub id: u64,
-    /// The rule as it was added.
-    #[serde(flatten)]
-    pub rule: Rule,
-    /// How many requests it has struck.
-    pub hits: u64,
-    /// How many requests, or transactions' markers, it is holding.
-    pub held: usize,
-}
-
-impl FaultStatus {
-    pub(crate) fn of(active: &ActiveRule) -> Self {
-        Self { id: active.id, rule: active.rule.clone(), hits: active.hits, held: active.held() }
-    }
-}
-
 impl Cluster {
     /// Puts a rule in force. Where several are due on one request, the oldest strikes it, and each
     /// of the others strikes its next match.
     pub fn add_fault(&self, rule: Rule) -> Result<Fault> {
-        let id = self.engine.with(|gate| gate.add_rule(rule))?;
+        let id = self.engine.add_rule(rule)?;
         Ok(Fault { engine: self.engine.clone(), id })
     }
 
     /// The handle of the rule with this [`id`](Fault::id).
     pub fn fault(&self, id: u64) -> Result<Fault> {
-        self.engine.with(|gate| gate.rules.get(id).map(drop))?;
+        self.engine.read(|view| view.fault(id))?;
         Ok(Fault { engine: self.engine.clone(), id })
     }
 
     /// Every rule in force, oldest first.
     pub fn faults(&self) -> Vec<FaultStatus> {
-        self.engine.with(|gate| gate.rules.iter().map(FaultStatus::of).collect())
+        self.engine.read(|view| view.faults())
     }
 }
 
@@ -65,7 +42,7 @@ impl Fault {
 
     /// The rule and its counts. Fails once it has been removed.
     pub fn status(&self) -> Result<FaultStatus> {
-        self.engine.with(|gate| gate.rules.get(self.id).map(FaultStatus::of))
+        self.engine.read(|view| view.fault(self.id))
     }
 
     /// How many requests the rule has struck, or 0 once it has been removed.
@@ -80,12 +57,12 @@ impl Fault {
 
     /// Applies what the rule holds, in the order it came, and says how many things that was.
     pub fn release(&self) -> Result<usize> {
-        self.engine.with(|gate| gate.release(self.id))
+        self.engine.release(self.id)
     }
 
     /// Takes the rule out of force. Requests that it holds are lost and their connections closed;
     /// markers that it holds are written.
     pub fn remove(self) -> Result<()> {
-        self.engine.with(|gate| gate.remove_rule(self.id))
+        self.engine.remove_rule(self.id)
     }
 }

@@ -5,15 +5,16 @@ use std::sync::Arc;
 
 use ktrial_wire::{Attributes, BatchBuilder, Header, Outcome, partition_for_key};
 
-use super::{Cluster, NewRecord, Record};
+use super::{Cluster, NewRecord};
 use crate::core::Core;
 use crate::core::env::Env;
-use crate::core::log::{DecompressionBudget, Inspected, InternalTopic, Topic};
+use crate::core::log::{DecompressionBudget, Inspected, InternalTopic};
 use crate::core::refusal::Refusal;
 use crate::core::txn::TxnVersion;
 use crate::core::types::{Producer, TopicPartition};
 use crate::engine::Engine;
-use crate::{Error, Result};
+use crate::error::{Error, Result};
+use crate::verdict::record::Record;
 
 /// A fixture's transaction that has not ended. If dropped, it stays open until it times out, after
 /// `transaction.max.timeout.ms`.
@@ -34,10 +35,9 @@ impl Cluster {
         records: impl IntoIterator<Item: Into<NewRecord>>,
     ) -> Result<()> {
         let records = records.into_iter().map(Into::into).collect();
-        self.engine.with(|gate| {
-            let env = &mut gate.core.env;
-            let written = place(env, topic, records).and_then(|placed| append(env, placed, None));
-            gate.settle_durably().and(written)
+        self.engine.change(|core| {
+            let placed = place(&core.env, topic, records)?;
+            append(&mut core.env, placed, None)
         })
     }
 
@@ -66,17 +66,14 @@ impl Cluster {
         records: impl IntoIterator<Item: Into<NewRecord>>,
     ) -> Result<OpenTransaction> {
         let records = records.into_iter().map(Into::into).collect();
-        let (id, producer) = self.engine.with(|gate| {
-            let opened = open(&mut gate.core, topic, records);
-            gate.settle_durably().and(opened)
-        })?;
+        let (id, producer) = self.engine.change(|core| open(core, topic, records))?;
         Ok(OpenTransaction { engine: self.engine.clone(), id, producer })
     }
 
     /// What a read-committed consumer would get from the topic now, by partition and then offset.
     pub fn committed_records(&self, topic: &str) -> Result<Vec<Record>> {
-        self.engine.with(|gate| {
-            let records = find(&gate.core.env, topic)?.partitions.iter().flat_map(|partition| {
+        self.engine.read(|view| {
+            let records = view.topic(topic)?.partitions.iter().flat_map(|partition| {
                 partition.committed_records(0).map(|record| Record::new(partition.id.index, record))
             });
             Ok(records.collect())
@@ -101,17 +98,12 @@ impl OpenTransaction {
     }
 
     fn end(self, outcome: Outcome) -> Result<()> {
-        self.engine.with(|gate| {
-            let Core { env, txns, .. } = &mut gate.core;
+        self.engine.change(|Core { env, txns, .. }| {
             txns.end(env, &self.id, self.producer, outcome, TxnVersion::V1)
                 .map_err(Refusal::from)?;
-            gate.settle_durably()
+            Ok(())
         })
     }
-}
-
-fn find<'a>(env: &'a Env, topic: &str) -> Result<&'a Topic> {
-    env.logs.topic(topic).map_err(|_| Error::not_found("topic", topic))
 }
 
 fn place(
@@ -122,7 +114,7 @@ fn place(
     if InternalTopic::named(topic).is_some() {
         return Err(Error::refused(format!("only the broker writes to {topic}")));
     }
-    let topic = find(env, topic)?;
+    let topic = env.logs.topic(topic).map_err(|_| Error::not_found("topic", topic))?;
     let count = topic.partitions.len() as i32;
     let place = |(turn, record): (i32, NewRecord)| {
         let by_key = record.key.as_deref().map(|key| partition_for_key(key, count));

@@ -3,17 +3,17 @@
 use std::collections::BTreeMap;
 
 use super::Cluster;
-use crate::core::Core;
 use crate::core::log::Partition;
+use crate::engine::View;
+use crate::error::Result;
 use crate::fault::Operation;
-use crate::{Error, Result};
 
 impl Cluster {
     /// A group's committed offsets, by topic and partition. Those of open transactions are left
     /// out, and a group that does not exist has none. Fails if its coordinator is stopped.
     pub fn group_offsets(&self, group: &str) -> Result<BTreeMap<(String, i32), i64>> {
-        self.engine.with(|gate| {
-            let found = gate.core.groups.get(&gate.core.env, group)?;
+        self.engine.read(|view| {
+            let found = view.group(group)?;
             let committed = found.into_iter().flat_map(|group| group.offsets().committed());
             Ok(committed.map(|(id, at)| ((id.topic.to_string(), id.index), at.offset)).collect())
         })
@@ -23,31 +23,31 @@ impl Cluster {
     /// next request. [`state`](Self::state) gives the member ids.
     pub fn evict_member(&self, group: &str, member_id: &str) -> Result<()> {
         let (group, member_id) = (group.to_owned(), member_id.to_owned());
-        self.engine.perform(Operation::EvictMember { group, member_id })
+        self.perform(Operation::EvictMember { group, member_id })
     }
 
     /// Evicts all the members that a group has, and any that are halfway through joining, so that
     /// the successor of a killed worker need not wait for their sessions to end.
     pub fn evict_group(&self, group: &str) -> Result<()> {
-        self.engine.perform(Operation::EvictGroup { group: group.to_owned() })
+        self.perform(Operation::EvictGroup { group: group.to_owned() })
     }
 
     /// Like [`evict_group`](Self::evict_group), for the members with this `client.id` in any group.
     pub fn evict_client(&self, client_id: &str) {
         // This operation cannot be refused.
-        _ = self.engine.perform(Operation::EvictClient { client_id: client_id.to_owned() });
+        _ = self.perform(Operation::EvictClient { client_id: client_id.to_owned() });
     }
 
     /// Drops a group's committed offsets, as after seven idle days, but for those that an open
     /// transaction may replace. A group with neither offsets nor members is then gone.
     pub fn expire_offsets(&self, group: &str) -> Result<()> {
-        self.engine.perform(Operation::ExpireOffsets { group: group.to_owned() })
+        self.perform(Operation::ExpireOffsets { group: group.to_owned() })
     }
 }
 
 /// `Err` says how things stand instead.
-pub(super) fn check_stable(core: &Core, group: &str, members: usize) -> Result<(), String> {
-    let found = core.groups.get(&core.env, group).map_err(|error| error.to_string())?;
+pub(super) fn check_stable(view: View<'_>, group: &str, members: usize) -> Result<(), String> {
+    let found = view.group(group).map_err(|error| error.to_string())?;
     let (state, count) = found
         .map(|group| (group.membership().state(), group.membership().len()))
         .ok_or("that group does not exist")?;
@@ -58,11 +58,11 @@ pub(super) fn check_stable(core: &Core, group: &str, members: usize) -> Result<(
 }
 
 /// `Err` says how things stand instead.
-pub(super) fn check_drained(core: &Core, group: &str, topic: &str) -> Result<(), String> {
-    let found = core.groups.get(&core.env, group).map_err(|error| error.to_string())?;
+pub(super) fn check_drained(view: View<'_>, group: &str, topic: &str) -> Result<(), String> {
+    let found = view.group(group).map_err(|error| error.to_string())?;
     let offsets = found.map(|group| group.offsets());
-    let topic = core.env.logs.topic(topic).map_err(|_| Error::not_found("topic", topic));
-    topic.map_err(|error| error.to_string())?.partitions.iter().try_for_each(|log| {
+    let topic = view.topic(topic).map_err(|error| error.to_string())?;
+    topic.partitions.iter().try_for_each(|log| {
         let id = &log.id;
         let committed = offsets.and_then(|offsets| offsets.get(id)).map(|at| at.offset);
         if offsets.is_some_and(|offsets| offsets.is_pending(id)) {

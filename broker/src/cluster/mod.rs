@@ -11,22 +11,23 @@ mod topic;
 mod verdict;
 mod wait;
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::SystemTime;
 
 use ktrial_wire::Simulation;
 
 pub use builder::Builder;
-pub use faults::{Fault, FaultStatus};
+pub use faults::Fault;
 pub use fixtures::OpenTransaction;
-pub use record::{NewRecord, Record};
+pub use record::NewRecord;
 pub use topic::Topic;
 pub use wait::Until;
 
 use crate::cluster::state::State;
 use crate::engine::Engine;
-use crate::net::Server;
-use crate::{Network, Result};
+use crate::error::Result;
+use crate::net::{Network, Server};
+use crate::verdict::promise::Promise;
 
 /// A running Kafka cluster. Dropping it closes its connections and frees its ports.
 ///
@@ -36,7 +37,9 @@ use crate::{Network, Result};
 pub struct Cluster {
     engine: Arc<Engine>,
     server: Option<Server>,
-    plan: Builder,
+    promises: Mutex<Vec<Promise>>,
+    /// What a reset returns to.
+    builder: Builder,
 }
 
 impl Cluster {
@@ -57,13 +60,13 @@ impl Cluster {
 
     /// The time on the cluster's clock.
     pub fn now(&self) -> SystemTime {
-        self.engine.clock().system_time()
+        self.engine.now()
     }
 
     /// A snapshot of the brokers, topics, groups, transactions and fault rules. Print it to see why
     /// a consumer is stuck.
     pub fn state(&self) -> State {
-        self.engine.with(|gate| State::of(gate))
+        self.engine.read(State::of)
     }
 
     /// Creates a topic.
@@ -73,19 +76,16 @@ impl Cluster {
 
     /// Creates a topic with settings of its own.
     pub fn create_topic_with(&self, topic: Topic) -> Result<()> {
-        self.engine
-            .with(|gate| topic.create(&mut gate.core.env).and_then(|()| gate.settle_durably()))
+        self.engine.change(|core| topic.create(&mut core.env))
     }
 
     /// Returns the cluster to how it started, on the same ports, and closes every connection.
     ///
     /// No producer id is given out again, so a client from before cannot pass for a new one.
     pub fn reset(&self) -> Result<()> {
-        self.engine.reset(|old, now| {
-            let mut brokers = old.env.brokers.clone();
-            old.env.brokers.all().iter().for_each(|broker| brokers.set_running(broker.id, true));
-            self.plan.core(self.plan.env(brokers, old.env.ids.clone(), now)?)
-        })
+        let mut promises = self.promises();
+        promises.clear();
+        self.engine.reset(|old, now| self.builder.fresh_core(old, now))
     }
 }
 

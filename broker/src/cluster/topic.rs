@@ -4,7 +4,7 @@ use crate::core::controller::DEFAULT;
 use crate::core::env::Env;
 use crate::core::log::InternalTopic;
 use crate::core::settings::Overrides;
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 
 /// A topic to create.
 ///

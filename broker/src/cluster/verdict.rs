@@ -1,19 +1,22 @@
 //! Making promises, and asking whether they held.
 
-use super::{Cluster, FaultStatus};
-use crate::history::What;
-use crate::verdict::{Application, History, Verdict};
-use crate::{Promise, Result};
+use std::sync::{MutexGuard, PoisonError};
+
+use super::Cluster;
+use crate::error::Result;
+use crate::fault::Operation;
+use crate::history::History;
+use crate::verdict::promise::Promise;
+use crate::verdict::{Application, Verdict};
 
 impl Cluster {
     /// Adds a promise for the verdict to check. It covers what was written before it, too.
     pub fn promise(&self, promise: Promise) -> Result<()> {
         promise.check()?;
-        self.engine.with(|gate| {
-            if !gate.promises.contains(&promise) {
-                gate.promises.push(promise);
-            }
-        });
+        let mut promises = self.promises();
+        if !promises.contains(&promise) {
+            promises.push(promise);
+        }
         Ok(())
     }
 
@@ -31,27 +34,33 @@ impl Cluster {
     }
 
     fn judge(&self, application: Application) -> Verdict {
-        let (history, promises, faults) = self.engine.with(|gate| {
-            let faults: Vec<_> = gate.rules.iter().map(FaultStatus::of).collect();
-            (gate.recorder.snapshot(), gate.promises.clone(), faults)
-        });
+        let (promises, (history, faults)) = {
+            let promises = self.promises();
+            (promises.clone(), self.engine.read(|view| (view.history(), view.faults())))
+        };
         Verdict::of(&history, &promises, &faults, application)
     }
 
     /// What has happened so far.
     pub fn history(&self) -> History {
-        self.engine.with(|gate| gate.recorder.snapshot())
+        self.engine.read(|view| view.history())
     }
 
     /// Tells the history of a fault that the cluster cannot see, such as "the worker was killed".
     pub fn note(&self, text: impl Into<String>) {
-        self.engine.with(|gate| gate.recorder.record(gate.core.env.now, What::Note(text.into())));
+        // This operation cannot be refused.
+        _ = self.perform(Operation::Note { text: text.into() });
     }
 
     /// Like [`note`](Self::note), where a process has ended and another will take its place.
     #[doc(hidden)]
     pub fn note_restart(&self, text: impl Into<String>) {
-        let restart = What::Restart(text.into());
-        self.engine.with(|gate| gate.recorder.record(gate.core.env.now, restart));
+        self.engine.note_restart(text.into());
+    }
+
+    /// Held across a call to the engine, this keeps a reset from parting promises and history.
+    pub(super) fn promises(&self) -> MutexGuard<'_, Vec<Promise>> {
+        // The list is whole whatever has panicked, since it is only ever pushed to or cleared.
+        self.promises.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -9,9 +9,9 @@ use tokio::sync::oneshot;
 
 use super::{Cluster, groups};
 use crate::core::txn::Phase;
-use crate::engine::Gate;
+use crate::engine::View;
+use crate::error::{Error, Result};
 use crate::text::fields::Fields;
-use crate::{Error, Result};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -135,14 +135,14 @@ impl FromStr for Until {
 
 impl Condition {
     /// `Err` says how things stand instead.
-    fn check(&self, gate: &Gate) -> Result<(), String> {
+    fn check(&self, view: View<'_>) -> Result<(), String> {
         let require =
             |holds: bool, status: &dyn Fn() -> String| if holds { Ok(()) } else { Err(status()) };
         let phase =
-            |id| gate.core.txns.get(id).map(|txn| txn.phase).ok_or("that id is not initialised");
+            |id| view.transaction(id).map(|txn| txn.phase).ok_or("that id is not initialised");
         match self {
             Self::FaultHit { id, hits } => {
-                let active = gate.rules.get(*id).map_err(|error| error.to_string())?;
+                let active = view.fault(*id).map_err(|error| error.to_string())?;
                 require(active.hits >= *hits, &|| {
                     format!("{} has {} hits", active.rule, active.hits)
                 })
@@ -158,13 +158,8 @@ impl Condition {
                 })
             }
             Self::RecordsCommitted { topic, records } => {
-                let partitions = &gate
-                    .core
-                    .env
-                    .logs
-                    .topic(topic)
-                    .or(Err("that topic does not exist"))?
-                    .partitions;
+                let partitions =
+                    &view.topic(topic).or(Err("that topic does not exist"))?.partitions;
                 // Counting reads every batch, so first rule it out by offsets alone.
                 let at_most: i64 =
                     partitions.iter().map(|log| log.stable_offset() - log.start_offset()).sum();
@@ -172,10 +167,8 @@ impl Condition {
                 let count: u64 = partitions.iter().map(|log| log.count_deliverable(0)).sum();
                 require(count >= *records, &|| format!("it has {count}"))
             }
-            Self::GroupStable { group, members } => {
-                groups::check_stable(&gate.core, group, *members)
-            }
-            Self::GroupDrained { group, topic } => groups::check_drained(&gate.core, group, topic),
+            Self::GroupStable { group, members } => groups::check_stable(view, group, *members),
+            Self::GroupDrained { group, topic } => groups::check_drained(view, group, topic),
         }
     }
 }
@@ -231,8 +224,8 @@ impl Cluster {
         let token = Arc::new(());
         let (interest, condition, mut notify) =
             (Arc::downgrade(&token), until.condition.clone(), Some(notify));
-        self.engine.watch(move |gate| {
-            if let Some(notify) = notify.take_if(|_| condition.check(gate).is_ok()) {
+        self.engine.watch(move |view| {
+            if let Some(notify) = notify.take_if(|_| condition.check(view).is_ok()) {
                 notify();
             }
             notify.is_none() || interest.strong_count() == 0
@@ -241,7 +234,7 @@ impl Cluster {
     }
 
     fn last_check(&self, until: &Until) -> Result<()> {
-        let outcome = self.engine.with(|gate| until.condition.check(gate));
+        let outcome = self.engine.read(|view| until.condition.check(view));
         outcome.map_err(|status| Error::TimedOut {
             condition: until.condition.to_string(),
             timeout: until.timeout,

@@ -1,6 +1,8 @@
 //! A Kafka error with its explanation.
 
-use ktrial_wire::ErrorCode;
+use ktrial_wire::{ErrorCode, error_name};
+
+use crate::error::Error;
 
 /// Why a request, or a part of one, is refused. Responses that have room for it carry the message.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -23,5 +25,15 @@ impl Refusal {
 impl From<ErrorCode> for Refusal {
     fn from(error: ErrorCode) -> Self {
         Self { error, message: None }
+    }
+}
+
+impl From<Refusal> for Error {
+    fn from(refusal: Refusal) -> Self {
+        let name = error_name(refusal.error);
+        Self::refused(match refusal.message {
+            Some(message) => format!("{message} ({name})"),
+            None => format!("the broker answered {name}"),
+        })
     }
 }

@@ -1,171 +1,204 @@
-//! The gate behind a lock, joined to the clock, the connections and those who wait.
+//! The one way into a running cluster: a lock around the dispatcher and the clock.
 //!
-//! The lock is never held across an await, so any thread or task may call in.
+//! Nothing here awaits, so any thread or task may call in.
 
 mod clock;
-mod gate;
-pub(crate) mod store;
+mod connections;
+mod dispatcher;
+pub(crate) mod journal;
+mod operations;
+mod requests;
+mod striking;
+mod view;
 
-use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
-use tokio::sync::{Notify, mpsc};
+use tokio::sync::Notify;
 
 pub(crate) use self::clock::Clock;
-pub(crate) use self::gate::{ConnectionId, Delivery, Gate};
-use crate::Result;
+pub(crate) use self::connections::{Delivery, Mailbox};
+use self::dispatcher::Dispatcher;
+use self::journal::Journal;
+pub(crate) use self::view::View;
 use crate::core::Core;
-use crate::core::api::DecodeLimits;
-use crate::core::types::{BrokerId, Millis};
-use crate::fault::Operation;
+use crate::core::api::{DecodeLimits, Request};
+use crate::core::types::{BrokerId, ConnectionId, Millis};
+use crate::error::Result;
+use crate::fault::{Operation, Rule};
+use crate::history::What;
 
 /// Looks at the cluster after every step, until it returns true.
-type Watcher = Box<dyn FnMut(&Gate) -> bool + Send>;
+type Watcher = Box<dyn FnMut(View<'_>) -> bool + Send>;
 
 pub(crate) struct Engine {
     state: Mutex<State>,
     /// Tells the timer task that a deadline has come nearer.
-    rearm: Notify,
+    pub(crate) wake_timers: Notify,
     pub(crate) max_frame_bytes: usize,
     pub(crate) decode_limits: DecodeLimits,
 }
 
 struct State {
-    gate: Gate,
+    dispatcher: Dispatcher,
     clock: Clock,
-    /// A connection has one request in flight, so its mailbox holds at most two deliveries.
-    mailboxes: BTreeMap<ConnectionId, mpsc::UnboundedSender<Delivery>>,
     watchers: Vec<Watcher>,
-    /// When the timer task will next wake.
-    armed: Option<Millis>,
+    /// When the timer task will next wake by itself.
+    timers_wake_at: Option<Millis>,
     stopped: bool,
 }
 
+/// When the timer task is to call [`Engine::run_due_timers`] again, unless it is woken first.
+pub(crate) enum NextTimer {
+    After(Duration),
+    NoneSet,
+    EngineStopped,
+}
+
 impl Engine {
-    pub(crate) fn new(gate: Gate, clock: Clock) -> Arc<Self> {
-        let settings = &gate.core.env.settings;
-        Arc::new(Self {
+    /// Fails if the journal cannot be written.
+    pub(crate) fn new(core: Core, journal: Option<Journal>, clock: Clock) -> Result<Arc<Self>> {
+        let settings = &core.env.settings;
+        Ok(Arc::new(Self {
             max_frame_bytes: settings.max_frame_bytes,
             decode_limits: DecodeLimits {
                 fields: settings.max_request_fields,
                 decompressed_bytes: settings.max_decompressed_bytes,
             },
-            rearm: Notify::new(),
+            wake_timers: Notify::new(),
             state: Mutex::new(State {
-                gate,
+                dispatcher: Dispatcher::new(core, journal)?,
                 clock,
-                mailboxes: BTreeMap::new(),
                 watchers: Vec::new(),
-                armed: None,
+                timers_wake_at: None,
                 stopped: false,
             }),
-        })
+        }))
     }
 
-    /// Brings the gate up to the present, runs `work` on it, and passes on the results.
-    pub(crate) fn with<T>(&self, work: impl FnOnce(&mut Gate) -> T) -> T {
-        self.step(|state| work(&mut state.gate))
+    /// Looks at the cluster as it is now.
+    pub(crate) fn read<T>(&self, look: impl FnOnce(View<'_>) -> T) -> T {
+        self.step(|state| look(View(&state.dispatcher)))
     }
 
-    pub(crate) fn perform(&self, operation: Operation) -> Result<()> {
+    /// Changes the core without a request, and returns once the change is stored.
+    pub(crate) fn change<T>(&self, work: impl FnOnce(&mut Core) -> Result<T>) -> Result<T> {
         self.step(|state| {
-            if let Operation::AdvanceClock { ms } = operation {
-                state.clock.advance(ms);
-                state.armed = None;
-            }
-            state.gate.perform(&operation)
+            // Work that fails halfway has changed something too.
+            let result = work(&mut state.dispatcher.core);
+            state.dispatcher.settle_durably().and(result)
         })
+    }
+
+    pub(crate) fn perform(&self, operation: &Operation) -> Result<()> {
+        self.step(|state| {
+            if let Operation::AdvanceClock { ms } = *operation {
+                state.clock.advance(Clock::millis(Duration::from_millis(ms)));
+                state.timers_wake_at = None;
+            }
+            state.dispatcher.perform(operation)
+        })
+    }
+
+    pub(crate) fn note_restart(&self, text: String) {
+        self.step(|State { dispatcher, .. }| {
+            dispatcher.recorder.record(dispatcher.core.env.now, What::Restart(text));
+        });
+    }
+
+    pub(crate) fn add_rule(&self, rule: Rule) -> Result<u64> {
+        self.step(|state| state.dispatcher.add_rule(rule))
+    }
+
+    pub(crate) fn release(&self, rule: u64) -> Result<usize> {
+        self.step(|state| state.dispatcher.release(rule))
+    }
+
+    pub(crate) fn remove_rule(&self, rule: u64) -> Result<()> {
+        self.step(|state| state.dispatcher.remove_rule(rule))
     }
 
     /// Starts over with the core that `fresh` makes from the old one and the unmoved time.
     pub(crate) fn reset(&self, fresh: impl FnOnce(&Core, Millis) -> Result<Core>) -> Result<()> {
         self.step(|state| {
             state.clock.undo_moves();
-            state.armed = None;
-            let core = fresh(&state.gate.core, state.clock.now())?;
-            state.gate.reset(core);
-            state.gate.settle_durably()
+            state.timers_wake_at = None;
+            let core = fresh(&state.dispatcher.core, state.clock.now())?;
+            state.dispatcher.reset(core)
         })
     }
 
-    pub(crate) fn watch(&self, watcher: impl FnMut(&Gate) -> bool + Send + 'static) {
+    pub(crate) fn watch(&self, watcher: impl FnMut(View<'_>) -> bool + Send + 'static) {
         self.step(|state| state.watchers.push(Box::new(watcher)));
     }
 
-    pub(crate) fn clock(&self) -> Clock {
-        self.lock().clock
+    pub(crate) fn now(&self) -> SystemTime {
+        self.lock().clock.system_time()
     }
 
-    /// Closes every connection, and ends the timer task.
+    /// The next number of the sequence that the cluster's seed fixes.
+    pub(crate) fn next_seed(&self) -> u64 {
+        self.step(|state| state.dispatcher.core.env.ids.scrambled())
+    }
+
+    /// Closes every connection and the journal, and ends the timer task.
     pub(crate) fn stop(&self) {
         let mut state = self.lock();
         state.stopped = true;
-        state.gate.release_storage();
-        state.mailboxes.clear();
+        state.dispatcher.shut_down();
         state.watchers.clear();
-        self.rearm.notify_one();
+        self.wake_timers.notify_one();
     }
 
-    pub(crate) fn connect(
-        &self,
-        broker: BrokerId,
-        host: &str,
-    ) -> Option<(ConnectionId, mpsc::UnboundedReceiver<Delivery>)> {
+    /// `None` if the broker does not take the connection.
+    pub(crate) fn connect(&self, broker: BrokerId, host: &str) -> Option<(ConnectionId, Mailbox)> {
         let mut state = self.lock();
         if state.stopped {
             return None;
         }
-        let connection = state.gate.connect(broker, format!("/{host}").into())?;
-        let (sender, mailbox) = mpsc::unbounded_channel();
-        state.mailboxes.insert(connection, sender);
-        Some((connection, mailbox))
+        state.dispatcher.connect(broker, host)
+    }
+
+    /// Takes a connection's next request. Its mailbox gets exactly one delivery, now or later.
+    pub(crate) fn submit(
+        &self,
+        connection: ConnectionId,
+        client_id: &str,
+        version: i16,
+        request: Request,
+    ) {
+        self.step(|state| state.dispatcher.submit(connection, client_id, version, request));
     }
 
     pub(crate) fn disconnect(&self, connection: ConnectionId) {
+        self.step(|state| state.dispatcher.close(connection));
+    }
+
+    pub(crate) fn run_due_timers(&self) -> NextTimer {
         self.step(|state| {
-            state.mailboxes.remove(&connection);
-            state.gate.disconnect(connection);
-        });
-    }
-
-    /// Fires timers as they fall due, until the engine is stopped.
-    pub(crate) async fn run_timers(&self) {
-        loop {
-            let (stopped, wait) = self.step(|state| {
-                state.armed = state.gate.next_deadline();
-                let now = state.gate.core.env.now;
-                (state.stopped, state.armed.map(|deadline| deadline.saturating_sub(now).max(0)))
-            });
-            match wait {
-                _ if stopped => return,
-                Some(ms) => {
-                    _ = tokio::time::timeout(
-                        Duration::from_millis(ms as u64),
-                        self.rearm.notified(),
-                    )
-                    .await
+            state.timers_wake_at = state.dispatcher.next_deadline();
+            match state.timers_wake_at {
+                _ if state.stopped => NextTimer::EngineStopped,
+                Some(deadline) => {
+                    let ms = deadline.saturating_sub(state.dispatcher.core.env.now).max(0);
+                    NextTimer::After(Duration::from_millis(ms.unsigned_abs()))
                 }
-                None => self.rearm.notified().await,
+                None => NextTimer::NoneSet,
             }
-        }
+        })
     }
 
+    /// Runs the timers that are due and then `work`, and tells those who wait of the result.
     fn step<T>(&self, work: impl FnOnce(&mut State) -> T) -> T {
         let state = &mut *self.lock();
-        state.gate.advance_to(state.clock.now());
+        state.dispatcher.advance_to(state.clock.now());
         let result = work(state);
-        while let Some((connection, delivery)) = state.gate.next_delivery() {
-            if let Some(mailbox) = state.mailboxes.get(&connection) {
-                _ = mailbox.send(delivery);
-            }
-        }
-        state.watchers.retain_mut(|watcher| !watcher(&state.gate));
-        if let Some(deadline) = state.gate.next_deadline()
-            && state.armed.is_none_or(|armed| deadline < armed)
+        state.watchers.retain_mut(|watcher| !watcher(View(&state.dispatcher)));
+        if let Some(deadline) = state.dispatcher.next_deadline()
+            && state.timers_wake_at.is_none_or(|planned| deadline < planned)
         {
-            state.armed = Some(deadline);
-            self.rearm.notify_one();
+            state.timers_wake_at = Some(deadline);
+            self.wake_timers.notify_one();
         }
         result
     }

@@ -1,11 +1,14 @@
-//! Faults on demand: rules that strike requests, and operations on the cluster.
+//! Faults on demand, as data: rules that strike requests, and operations on the cluster.
+//!
+//! The engine carries them out.
 
 mod operation;
 mod rule;
 mod rules;
 mod syntax;
 
-pub(crate) use operation::Operation;
+pub use operation::Operation;
 pub(crate) use rule::Action;
 pub use rule::Rule;
-pub(crate) use rules::{ActiveRule, Held, Rules};
+pub use rules::FaultStatus;
+pub(crate) use rules::{Held, Moment, Rules};

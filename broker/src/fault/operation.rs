@@ -1,169 +1,105 @@
 //! Failures that are not tied to a request.
 
-use ktrial_wire::ErrorCode;
+use std::fmt;
 
-use crate::core::Core;
-use crate::core::log::InternalTopic;
-use crate::core::types::{BrokerId, Millis, TopicPartition};
-use crate::engine::Gate;
-use crate::history::What;
-use crate::{Error, Result};
+use serde::{Deserialize, Serialize};
 
-/// Something done to the cluster from outside. [`Cluster`](crate::Cluster) documents each.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Operation {
-    AdvanceClock {
-        ms: Millis,
-    },
-    ExpireTransaction {
-        transactional_id: String,
-    },
-    ExpireTransactionalId {
-        transactional_id: String,
-    },
-    ExpireProducer {
-        producer_id: i64,
-    },
-    ExpireOffsets {
-        group: String,
-    },
-    CleanTopic {
-        topic: String,
-    },
-    EvictMember {
-        group: String,
-        member_id: String,
-    },
-    EvictGroup {
-        group: String,
-    },
-    EvictClient {
-        client_id: String,
-    },
-    CutOff {
-        client_id: String,
-    },
-    Heal {
-        client_id: String,
-    },
-    StopBroker {
-        broker: BrokerId,
-    },
-    StartBroker {
-        broker: BrokerId,
-    },
-    MoveLeader {
-        partition: TopicPartition,
-        to: BrokerId,
-    },
-    /// With no broker to move to, the coordinator crashes and comes back in the same place.
-    ReplaceCoordinator {
-        topic: InternalTopic,
-        key: String,
-        to: Option<BrokerId>,
-    },
+/// Something to do to a cluster from outside, with [`Cluster::perform`](crate::Cluster::perform).
+///
+/// The method of [`Cluster`](crate::Cluster) with the same name tells more of each. As JSON, an
+/// operation is its name around its fields. `POST /operations/{name}` takes the same fields.
+///
+/// ```
+/// use ktrial::{Cluster, Operation};
+///
+/// let operation: Operation = serde_json::from_str(r#"{"stop_broker": {"broker": 2}}"#)?;
+/// assert_eq!(operation, Operation::StopBroker { broker: 2 });
+///
+/// let cluster = Cluster::builder().brokers(3).start()?;
+/// cluster.perform(operation)?;
+/// assert!(!cluster.state().brokers[1].running);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case", deny_unknown_fields)]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "each variant's sentence covers its fields")]
+pub enum Operation {
+    /// Moves the cluster's clock forward by `ms` milliseconds.
+    AdvanceClock { ms: u64 },
+    /// Times out the open transaction of a transactional id.
+    ExpireTransaction { transactional_id: String },
+    /// Forgets a transactional id that is between transactions.
+    ExpireTransactionalId { transactional_id: String },
+    /// Makes partitions forget a producer's epoch and sequence numbers.
+    ExpireProducer { producer_id: i64 },
+    /// Drops a group's committed offsets.
+    ExpireOffsets { group: String },
+    /// Applies a topic's retention and compaction.
+    CleanTopic { topic: String },
+    /// Removes one member from a group.
+    EvictMember { group: String, member_id: String },
+    /// Removes every member from a group.
+    EvictGroup { group: String },
+    /// Removes the members with this `client.id` from every group.
+    EvictClient { client_id: String },
+    /// Closes the connections of clients with this `client.id`, until they are healed.
+    CutOff { client_id: String },
+    /// Lets a client that was cut off connect again.
+    Heal { client_id: String },
+    /// Crashes a broker.
+    StopBroker { broker: i32 },
+    /// Restarts a stopped broker.
+    StartBroker { broker: i32 },
+    /// Makes broker `to` lead a partition of a topic.
+    MoveLeader { topic: String, partition: i32, to: i32 },
+    /// Makes broker `to` coordinate a transactional id.
+    MoveTransactionCoordinator { transactional_id: String, to: i32 },
+    /// Makes broker `to` coordinate a group.
+    MoveGroupCoordinator { group: String, to: i32 },
+    /// Makes a transactional id's coordinator lose its memory and replay its log.
+    CrashTransactionCoordinator { transactional_id: String },
+    /// Makes a group's coordinator lose its memory and replay its log.
+    CrashGroupCoordinator { group: String },
+    /// Adds `text` to the history, for a fault that the cluster cannot see.
+    Note { text: String },
 }
 
-impl Gate {
-    pub(crate) fn perform(&mut self, operation: &Operation) -> Result<()> {
-        tracing::info!(?operation, "performing an operation");
-        // It is recorded ahead of its effects. One that is refused has none.
-        self.recorder.record(self.core.env.now, What::Operation(operation.clone()));
-        self.carry_out(operation).inspect_err(|_| self.recorder.retract())?;
-        self.settle();
-        Ok(())
-    }
-
-    fn carry_out(&mut self, operation: &Operation) -> Result<()> {
-        let Core { env, txns, groups, .. } = &mut self.core;
-        match operation {
-            Operation::AdvanceClock { ms } => {
-                let later = env.now.saturating_add(*ms);
-                self.advance_to(later);
+/// The operation as the history tells of it, in words that may change between releases.
+impl fmt::Display for Operation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::AdvanceClock { ms } => write!(f, "the clock was moved on by {ms} ms"),
+            Self::ExpireTransaction { transactional_id } => {
+                write!(f, "the transaction of {transactional_id:?} was timed out")
             }
-            Operation::ExpireTransaction { transactional_id: id } => {
-                expired(txns.abort_open(env, id), id, "has no open transaction")?;
+            Self::ExpireTransactionalId { transactional_id } => {
+                write!(f, "transactional id {transactional_id:?} was expired")
             }
-            Operation::ExpireTransactionalId { transactional_id: id } => {
-                expired(
-                    txns.expire_idle(env, id),
-                    id,
-                    "is in a transaction; end or expire that first",
-                )?;
+            Self::ExpireProducer { producer_id } => write!(f, "producer {producer_id} was expired"),
+            Self::ExpireOffsets { group } => write!(f, "the offsets of {group:?} were expired"),
+            Self::CleanTopic { topic } => write!(f, "topic {topic} was cleaned"),
+            Self::EvictMember { group, member_id } => {
+                write!(f, "member {member_id:?} was evicted from {group:?}")
             }
-            Operation::ExpireProducer { producer_id } => {
-                if !env.logs.forget_producer(*producer_id) {
-                    return Err(Error::not_found(
-                        "partition that can forget producer",
-                        producer_id,
-                    ));
-                }
+            Self::EvictGroup { group } => write!(f, "the members of {group:?} were evicted"),
+            Self::EvictClient { client_id } => write!(f, "client {client_id:?} was evicted"),
+            Self::CutOff { client_id } => write!(f, "client {client_id:?} was cut off"),
+            Self::Heal { client_id } => write!(f, "client {client_id:?} was let back in"),
+            Self::StopBroker { broker } => write!(f, "broker {broker} was stopped"),
+            Self::StartBroker { broker } => write!(f, "broker {broker} was started"),
+            Self::MoveLeader { topic, partition, to } => {
+                write!(f, "{topic}-{partition} was moved to broker {to}")
             }
-            Operation::ExpireOffsets { group } => groups.expire_offsets(env, group)?,
-            Operation::CleanTopic { topic } => {
-                env.logs
-                    .clean_topic(topic, env.now)
-                    .map_err(|_| Error::not_found("topic", topic))?;
+            Self::MoveTransactionCoordinator { transactional_id: key, to }
+            | Self::MoveGroupCoordinator { group: key, to } => {
+                write!(f, "the coordinator of {key:?} was moved to broker {to}")
             }
-            Operation::EvictMember { group, member_id } => {
-                groups.evict_member(env, group, member_id)?;
+            Self::CrashTransactionCoordinator { transactional_id: key }
+            | Self::CrashGroupCoordinator { group: key } => {
+                write!(f, "the coordinator of {key:?} was crashed")
             }
-            Operation::EvictGroup { group } => groups.evict_group(env, group)?,
-            Operation::EvictClient { client_id } => groups.evict_client(env, client_id),
-            Operation::CutOff { client_id } => {
-                self.cut_off.insert(client_id.clone());
-                self.close_where(|peer| *peer.client_id == **client_id);
-            }
-            Operation::Heal { client_id } => {
-                if !self.cut_off.remove(client_id) {
-                    return Err(Error::not_found("cut-off client", client_id));
-                }
-            }
-            &Operation::StopBroker { broker } => self.set_running(broker, false)?,
-            &Operation::StartBroker { broker } => self.set_running(broker, true)?,
-            Operation::MoveLeader { partition, to } => self.elect(partition, *to)?,
-            Operation::ReplaceCoordinator { topic, key, to } => {
-                let shard = TopicPartition::new(topic.name(), env.partition_for(*topic, key));
-                let successor = to.or(env.coordinator(*topic, key).ok());
-                let offline =
-                    || Error::refused(format!("{key:?} has no coordinator; start a broker first"));
-                self.elect(&shard, successor.ok_or_else(offline)?)?;
-            }
+            Self::Note { text } => f.write_str(text),
         }
-        Ok(())
-    }
-
-    fn set_running(&mut self, broker: BrokerId, running: bool) -> Result<()> {
-        if self.is_running(broker)? == running {
-            let state = if running { "running" } else { "stopped" };
-            return Err(Error::refused(format!("broker {broker} is already {state}")));
-        }
-        self.close_where(|peer| peer.broker == broker);
-        self.core.env.set_broker_running(broker, running);
-        Ok(())
-    }
-
-    fn elect(&mut self, partition: &TopicPartition, leader: BrokerId) -> Result<()> {
-        if !self.is_running(leader)? {
-            return Err(Error::refused(format!("broker {leader} is stopped; start it first")));
-        }
-        let logs = &mut self.core.env.logs;
-        logs.partition(partition)
-            .map_err(|_| Error::not_found("partition", partition.to_string()))?;
-        logs.elect(partition, Some(leader));
-        Ok(())
-    }
-
-    fn is_running(&self, broker: BrokerId) -> Result<bool> {
-        let known = self.core.env.brokers.get(broker);
-        known.map(|broker| broker.running).ok_or_else(|| Error::not_found("broker", broker))
-    }
-}
-
-fn expired(done: Result<bool, ErrorCode>, id: &str, obstacle: &str) -> Result<()> {
-    match done {
-        Ok(true) => Ok(()),
-        Ok(false) => Err(Error::refused(format!("transactional id {id:?} {obstacle}"))),
-        Err(_) => Err(Error::not_found("transactional id", id)),
     }
 }

@@ -5,8 +5,8 @@ use std::time::Duration;
 use ktrial_wire::{ErrorCode, error_by_name, error_name, known_errors};
 
 use crate::core::api::{Api, Call, Subject};
+use crate::error::{Error, Result};
 use crate::text::suggest::nearest;
-use crate::{Error, Result};
 
 /// A failure to inject, and the requests that it strikes.
 ///

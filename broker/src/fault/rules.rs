@@ -3,11 +3,13 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use serde::Serialize;
+
 use super::rule::{Action, Rule};
 use crate::core::api::{Call, Request};
 use crate::core::log::Logs;
 use crate::core::types::Ticket;
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 
 #[derive(Debug, Default)]
 pub(crate) struct Rules {
@@ -17,9 +19,9 @@ pub(crate) struct Rules {
 
 #[derive(Debug)]
 pub(crate) struct ActiveRule {
-    pub(crate) id: u64,
+    id: u64,
     pub(crate) rule: Rule,
-    pub(crate) hits: u64,
+    hits: u64,
     pub(crate) action: Action,
     pub(crate) holding: Vec<Held>,
     matches: u64,
@@ -33,9 +35,37 @@ pub(crate) enum Held {
     Markers(Arc<str>),
 }
 
+/// When the rules look at a request.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Moment {
+    Arrival,
+    /// Only [`Rule::nonempty`] rules look then, and they look at no other time.
+    FetchFoundBatches,
+}
+
+/// A rule, and what it has done so far.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct FaultStatus {
+    /// The rule's number. They count from 1.
+    pub id: u64,
+    /// The rule as it was added.
+    #[serde(flatten)]
+    pub rule: Rule,
+    /// How many requests it has struck.
+    pub hits: u64,
+    /// How many requests, or transactions' markers, it is holding.
+    pub held: usize,
+}
+
 impl ActiveRule {
-    pub(crate) fn held(&self) -> usize {
-        self.holding.len()
+    fn status(&self) -> FaultStatus {
+        FaultStatus {
+            id: self.id,
+            rule: self.rule.clone(),
+            hits: self.hits,
+            held: self.holding.len(),
+        }
     }
 }
 
@@ -49,12 +79,13 @@ impl Rules {
         Ok(id)
     }
 
-    pub(crate) fn iter(&self) -> impl Iterator<Item = &ActiveRule> {
-        self.active.values()
+    pub(crate) fn statuses(&self) -> Vec<FaultStatus> {
+        self.active.values().map(ActiveRule::status).collect()
     }
 
-    pub(crate) fn get(&self, id: u64) -> Result<&ActiveRule> {
-        self.active.get(&id).ok_or_else(|| Error::not_found("fault rule", id))
+    pub(crate) fn status(&self, id: u64) -> Result<FaultStatus> {
+        let active = self.active.get(&id).ok_or_else(|| Error::not_found("fault rule", id))?;
+        Ok(active.status())
     }
 
     pub(crate) fn take_held(&mut self, id: u64) -> Result<Vec<Held>> {
@@ -63,7 +94,8 @@ impl Rules {
     }
 
     pub(crate) fn remove(&mut self, id: u64) {
-        self.active.remove(&id);
+        let removed = self.active.remove(&id);
+        debug_assert!(removed.is_none_or(|rule| rule.holding.is_empty()), "nothing stays held");
     }
 
     /// Ids are not used again, so that an old handle cannot reach a new rule.
@@ -72,20 +104,19 @@ impl Rules {
     }
 
     /// Counts a request against each rule that it matches, and gives the oldest that is due. Any
-    /// other that is due fires on its next match. `nonempty` picks the rules for fetches that have
-    /// found something; the others see a request when it arrives.
+    /// other that is due fires on its next match.
     pub(crate) fn fire(
         &mut self,
         call: &Call,
         request: &Request,
         logs: &Logs,
-        nonempty: bool,
+        moment: Moment,
     ) -> Option<&mut ActiveRule> {
         let mut subject = None;
         let mut fired = None;
         for active in self.active.values_mut() {
             let rule = &active.rule;
-            if rule.nonempty == nonempty
+            if rule.nonempty == (moment == Moment::FetchFoundBatches)
                 && active.hits < rule.times
                 && rule.matches(
                     request.api(),

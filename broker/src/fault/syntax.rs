@@ -8,8 +8,8 @@ use serde_json::Value;
 
 use super::rule::{Action, Rule};
 use crate::core::api::Api;
+use crate::error::{Error, Result};
 use crate::text::fields::Fields;
-use crate::{Error, Result};
 
 const FIELDS: &[&str] = &[
     "api",

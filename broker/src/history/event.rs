@@ -4,10 +4,9 @@ use std::sync::Arc;
 
 use ktrial_wire::{Batch, ErrorCode, Outcome};
 
-use crate::core::types::{Millis, Producer, Ticket, TopicPartition};
-use crate::engine::ConnectionId;
-use crate::fault::Operation;
-use crate::{Api, Rule};
+use crate::core::api::Api;
+use crate::core::types::{ConnectionId, Millis, Producer, Ticket, TopicPartition};
+use crate::fault::{Operation, Rule};
 
 #[derive(Debug)]
 pub(crate) struct Event {
@@ -24,7 +23,6 @@ pub(crate) enum What {
     Stored(TopicPartition, Batch),
     TopicDeleted(Arc<str>),
     Operation(Operation),
-    Note(String),
     /// A note that says that a process has ended, and that another will take its place.
     Restart(String),
 }
@@ -144,7 +142,7 @@ impl Event {
     pub(crate) fn is_injected(&self) -> bool {
         match &self.what {
             What::Exchange(exchange) => exchange.fault.is_some(),
-            What::Operation(_) | What::Note(_) | What::Restart(_) => true,
+            What::Operation(_) | What::Restart(_) => true,
             What::Stored(..) | What::TopicDeleted(_) => false,
         }
     }

@@ -14,7 +14,7 @@ pub(crate) use event::{Ask, Commit, Event, Exchange, Read, What, Write, Written}
 pub(crate) use narrate::verb;
 pub(crate) use recorder::{Arrival, Recorder};
 
-use crate::Api;
+use crate::core::api::Api;
 use crate::core::log::InternalTopic;
 use crate::core::types::{Millis, TopicPartition};
 use crate::text::printable;

@@ -5,7 +5,7 @@ use ktrial_wire::{Batch, Marker, Outcome, error_name};
 use super::event::{Ask, Commit, Exchange, What, Write, Written};
 use crate::core::log::InternalTopic;
 use crate::core::types::{Producer, TopicPartition};
-use crate::fault::{Action, Operation};
+use crate::fault::Action;
 use crate::text::{counted, listed};
 
 pub(super) fn narrate(what: &What) -> String {
@@ -13,8 +13,8 @@ pub(super) fn narrate(what: &What) -> String {
         What::Exchange(exchange) => request(exchange) + &ending(exchange),
         What::Stored(partition, batch) => stored(partition, batch),
         What::TopicDeleted(name) => format!("topic {name} was deleted"),
-        What::Operation(done) => operation(done),
-        What::Note(text) | What::Restart(text) => text.clone(),
+        What::Operation(operation) => operation.to_string(),
+        What::Restart(text) => text.clone(),
     }
 }
 
@@ -90,37 +90,6 @@ fn stored(partition: &TopicPartition, batch: &Batch) -> String {
             let records = counted(header.record_count.try_into().unwrap_or(0), "record");
             let transactional = header.is_in_transaction();
             format!("{records} at {place}{}", if transactional { ", in a transaction" } else { "" })
-        }
-    }
-}
-
-fn operation(operation: &Operation) -> String {
-    match operation {
-        Operation::AdvanceClock { ms } => format!("the clock was moved on by {ms} ms"),
-        Operation::ExpireTransaction { transactional_id } => {
-            format!("the transaction of {transactional_id:?} was timed out")
-        }
-        Operation::ExpireTransactionalId { transactional_id } => {
-            format!("transactional id {transactional_id:?} was expired")
-        }
-        Operation::ExpireProducer { producer_id } => format!("producer {producer_id} was expired"),
-        Operation::ExpireOffsets { group } => format!("the offsets of {group:?} were expired"),
-        Operation::CleanTopic { topic } => format!("topic {topic} was cleaned"),
-        Operation::EvictMember { group, member_id } => {
-            format!("member {member_id:?} was evicted from {group:?}")
-        }
-        Operation::EvictGroup { group } => format!("the members of {group:?} were evicted"),
-        Operation::EvictClient { client_id } => format!("client {client_id:?} was evicted"),
-        Operation::CutOff { client_id } => format!("client {client_id:?} was cut off"),
-        Operation::Heal { client_id } => format!("client {client_id:?} was let back in"),
-        Operation::StopBroker { broker } => format!("broker {broker} was stopped"),
-        Operation::StartBroker { broker } => format!("broker {broker} was started"),
-        Operation::MoveLeader { partition, to } => format!("{partition} was moved to broker {to}"),
-        Operation::ReplaceCoordinator { key, to: Some(to), .. } => {
-            format!("the coordinator of {key:?} was moved to broker {to}")
-        }
-        Operation::ReplaceCoordinator { key, to: None, .. } => {
-            format!("the coordinator of {key:?} was crashed")
         }
     }
 }

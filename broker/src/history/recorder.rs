@@ -7,12 +7,11 @@ use ktrial_wire::Attributes;
 
 use super::History;
 use super::event::{Answer, Ask, Event, Exchange, What, Written};
-use crate::core::api::{Call, Request, Response};
+use crate::core::api::{Api, Call, Request, Response};
 use crate::core::env::Env;
 use crate::core::log::{InternalTopic, LogEvent};
-use crate::core::types::{Millis, TopicPartition};
-use crate::engine::ConnectionId;
-use crate::{Api, Rule};
+use crate::core::types::{ConnectionId, Millis, TopicPartition};
+use crate::fault::{Operation, Rule};
 
 #[derive(Debug)]
 pub(crate) struct Recorder {
@@ -24,7 +23,7 @@ pub(crate) struct Recorder {
     resumed: bool,
 }
 
-/// A request on its way through the gate.
+/// A request on its way through the engine.
 #[derive(Debug)]
 pub(crate) struct Arrival {
     pub(crate) connection: ConnectionId,
@@ -151,7 +150,7 @@ fn weight(what: &What) -> usize {
     let parts = |count: usize| count * NAMED_PART;
     let owned = match what {
         What::Stored(_, batch) => batch.size(),
-        What::Note(text) | What::Restart(text) => text.len(),
+        What::Operation(Operation::Note { text }) | What::Restart(text) => text.len(),
         What::TopicDeleted(_) | What::Operation(_) => parts(1),
         What::Exchange(Exchange { ask, client, .. }) => {
             let asked = match ask {

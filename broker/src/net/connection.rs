@@ -6,12 +6,10 @@ use bytes::Bytes;
 use ktrial_wire::messages::ApiKey;
 use ktrial_wire::{DecodeError, EncodeError, FrameError, FrameReader, decode_request_header};
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
-use tokio::sync::mpsc;
 
 use crate::core::api::{Api, Response, unsupported_version};
-use crate::core::types::BrokerId;
-use crate::engine::Engine;
-use crate::engine::{ConnectionId, Delivery};
+use crate::core::types::{BrokerId, ConnectionId};
+use crate::engine::{Delivery, Engine, Mailbox};
 
 /// Why the broker gave up on a connection.
 #[derive(Debug, thiserror::Error)]
@@ -31,7 +29,7 @@ enum Hangup {
 pub(super) struct Connection {
     engine: Arc<Engine>,
     id: ConnectionId,
-    mailbox: mpsc::UnboundedReceiver<Delivery>,
+    mailbox: Mailbox,
 }
 
 /// A request that has been taken, and how to address its response.
@@ -126,7 +124,7 @@ impl Connection {
         let request = request.map_err(|cause| Hangup::Body(api, version, cause))?;
         let client_id = header.client_id.as_deref().unwrap_or_default();
         tracing::trace!(%api, version, client_id, "a request arrived");
-        self.engine.with(|gate| gate.submit(self.id, client_id, version, request));
+        self.engine.submit(self.id, client_id, version, request);
         Ok(Accepted { version, correlation_id, answer: None })
     }
 }

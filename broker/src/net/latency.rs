@@ -16,14 +16,14 @@ use crate::core::ids::Ids;
 const LONGEST_MS: u64 = 3;
 
 /// Holds back whatever `R` gives. Bytes on their way still arrive after their sender has gone.
-pub(super) struct Latent<R> {
+pub(super) struct DelayedReader<R> {
     sent: BufReader<R>,
     /// When the bytes in `sent`'s buffer arrive.
     arrival: Pin<Box<Sleep>>,
     random: Ids,
 }
 
-impl<R: AsyncRead> Latent<R> {
+impl<R: AsyncRead> DelayedReader<R> {
     pub(super) fn new(sent: R, seed: u64) -> Self {
         Self {
             sent: BufReader::new(sent),
@@ -33,7 +33,7 @@ impl<R: AsyncRead> Latent<R> {
     }
 }
 
-impl<R: AsyncRead + Unpin> AsyncRead for Latent<R> {
+impl<R: AsyncRead + Unpin> AsyncRead for DelayedReader<R> {
     fn poll_read(
         self: Pin<&mut Self>,
         context: &mut Context<'_>,

@@ -8,7 +8,7 @@ use ktrial_wire::Simulation;
 use tokio::io::{AsyncRead, AsyncWrite, DuplexStream, ReadHalf};
 
 use super::connection::Connection;
-use super::latency::Latent;
+use super::latency::DelayedReader;
 use crate::core::brokers::Broker;
 use crate::engine::Engine;
 
@@ -33,7 +33,7 @@ impl Network {
 
     /// The time on the cluster's clock, for simulated clients to stamp their records with.
     pub fn now(&self) -> SystemTime {
-        self.0.clock().system_time()
+        self.0.now()
     }
 
     /// `link` stands between the client's requests and the broker.
@@ -43,9 +43,8 @@ impl Network {
         link: impl FnOnce(ReadHalf<DuplexStream>) -> R,
     ) -> io::Result<DuplexStream> {
         let runtime = tokio::runtime::Handle::try_current().map_err(io::Error::other)?;
-        let broker = self.0.with(|gate| {
-            let brokers = gate.core.env.brokers.all();
-            brokers.iter().find(|broker| broker.address() == address).map(|broker| broker.id)
+        let broker = self.0.read(|view| {
+            view.brokers().iter().find(|broker| broker.address() == address).map(|broker| broker.id)
         });
         let connection = broker.and_then(|broker| Connection::open(&self.0, broker, "127.0.0.1"));
         let connection = connection.ok_or(io::ErrorKind::ConnectionRefused)?;
@@ -58,15 +57,14 @@ impl Network {
 
 impl Simulation for Network {
     fn bootstrap_servers(&self) -> String {
-        self.0.with(|gate| {
-            let addresses: Vec<_> =
-                gate.core.env.brokers.all().iter().map(Broker::address).collect();
+        self.0.read(|view| {
+            let addresses: Vec<_> = view.brokers().iter().map(Broker::address).collect();
             addresses.join(",")
         })
     }
 
     fn dial(&self, address: &str) -> io::Result<DuplexStream> {
-        self.open(address, |requests| Latent::new(requests, self.next_seed()))
+        self.open(address, |requests| DelayedReader::new(requests, self.next_seed()))
     }
 
     fn now(&self) -> SystemTime {
@@ -74,6 +72,6 @@ impl Simulation for Network {
     }
 
     fn next_seed(&self) -> u64 {
-        self.0.with(|gate| gate.core.env.ids.scrambled())
+        self.0.next_seed()
     }
 }

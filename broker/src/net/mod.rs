@@ -1,9 +1,11 @@
-//! Listeners, connections and the clock. Nothing outside this module awaits I/O.
+//! Listeners, connections and the timer task. Only `Cluster::wait_async` awaits anywhere else.
 
 mod connection;
 mod latency;
 mod memory;
 mod tcp;
+mod timers;
 
 pub use memory::Network;
 pub(crate) use tcp::{Server, bind};
+pub(crate) use timers::run_timers;

@@ -9,9 +9,10 @@ use std::time::Duration;
 use tokio::runtime::{self, Runtime};
 
 use super::connection::Connection;
+use super::timers::run_timers;
 use crate::core::types::BrokerId;
 use crate::engine::Engine;
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 
 /// How long to leave a listener alone when the process is out of descriptors.
 const ACCEPT_BACKOFF: Duration = Duration::from_millis(50);
@@ -34,7 +35,7 @@ impl Server {
     /// Serves broker 1 on the first listener, and so on.
     pub(crate) fn spawn(engine: Arc<Engine>, listeners: Vec<TcpListener>) -> Result<Self> {
         let runtime = start_runtime(&engine, listeners).map_err(Error::Spawn)?;
-        let serve = move || runtime.block_on(engine.run_timers());
+        let serve = move || runtime.block_on(run_timers(engine));
         // The caller's subscriber, such as one test's, should also see the cluster's events.
         let subscriber = tracing::dispatcher::get_default(Clone::clone);
         let thread = thread::Builder::new()
@@ -63,7 +64,9 @@ impl NestableRuntime {
 
 impl Drop for NestableRuntime {
     fn drop(&mut self) {
-        self.0.take().into_iter().for_each(Runtime::shutdown_background);
+        if let Some(runtime) = self.0.take() {
+            runtime.shutdown_background();
+        }
     }
 }
 

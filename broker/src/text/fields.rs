@@ -3,8 +3,8 @@
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
+use crate::error::{Error, Result};
 use crate::text::suggest::nearest;
-use crate::{Error, Result};
 
 /// The fields that have not been taken yet.
 #[derive(Debug)]

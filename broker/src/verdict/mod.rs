@@ -27,6 +27,7 @@ mod kind;
 mod ledger;
 mod page;
 pub(crate) mod promise;
+pub(crate) mod record;
 mod report;
 mod stuck;
 mod transactions;
@@ -39,10 +40,11 @@ use serde::Serialize;
 pub use finding::{Blame, Finding, RecordRef};
 pub use kind::{Kind, Severity};
 
+use crate::fault::FaultStatus;
 pub use crate::history::{History, Step};
-use crate::{FaultStatus, Promise};
 use delivery::Delivery;
 use ledger::Ledger;
+use promise::Promise;
 use report::Report;
 
 /// What the history shows, as of the moment it was asked for. Print it for a report.

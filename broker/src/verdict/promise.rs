@@ -7,10 +7,11 @@ use bytes::Bytes;
 use ktrial_wire::{Header, Record};
 use serde_json::Value;
 
+use super::record;
 use crate::core::log::check_topic_name;
+use crate::error::{Error, Result};
 use crate::text::fields::Fields;
 use crate::text::printable;
-use crate::{Error, Result};
 
 /// A delivery guarantee for [`Cluster::verdict`](crate::Cluster::verdict) to check.
 ///
@@ -63,12 +64,12 @@ impl Promise {
 
     /// `output` comes to hold these records, once each, and no others. This suits a filter or a
     /// fan-out: give it what a run without faults wrote.
-    pub fn exactly(records: &[crate::Record], output: impl Into<String>) -> Self {
+    pub fn exactly(records: &[record::Record], output: impl Into<String>) -> Self {
         Self::new(Expected::Records(records.iter().map(stored).collect()), output.into())
     }
 
     /// Like [`exactly`](Self::exactly), but a record may be repeated.
-    pub fn at_least(records: &[crate::Record], output: impl Into<String>) -> Self {
+    pub fn at_least(records: &[record::Record], output: impl Into<String>) -> Self {
         Self { allows_repeats: true, ..Self::exactly(records, output) }
     }
 
@@ -105,7 +106,7 @@ impl Promise {
     }
 }
 
-fn stored(record: &crate::Record) -> (i32, Record) {
+fn stored(record: &record::Record) -> (i32, Record) {
     let bytes = |part: &Option<Vec<u8>>| part.clone().map(Bytes::from);
     let headers = record.headers.iter();
     let stored = Record {

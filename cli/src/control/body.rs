@@ -24,13 +24,18 @@ impl<T: DeserializeOwned, S: Send + Sync> FromRequest<S> for Body<T> {
         let text = text(request).await?;
         let object: Map<_, _> = serde_json::from_str(if text.is_empty() { "{}" } else { &text })
             .map_err(|error| malformed(format!("not a JSON object: {error}")))?;
-        serde_path_to_error::deserialize(Value::Object(object)).map(Self).map_err(|error| {
-            let problem = error.inner().to_string();
-            match problem.strip_prefix("missing field ") {
-                Some(name) => Problem::in_field(name.trim_matches('`'), "it is missing"),
-                None => Problem::in_field(&error.path().to_string(), problem),
-            }
-        })
+        serde_path_to_error::deserialize(Value::Object(object))
+            .map(Self)
+            .map_err(|error| field_problem(&error.path().to_string(), error.inner()))
+    }
+}
+
+/// What is wrong with the field at `path`, or with one that is missing there.
+pub(super) fn field_problem(path: &str, error: &serde_json::Error) -> Problem {
+    let problem = error.to_string();
+    match problem.strip_prefix("missing field ") {
+        Some(name) => Problem::in_field(name.trim_matches('`'), "it is missing"),
+        None => Problem::in_field(path, problem),
     }
 }
 

@@ -1,63 +1,78 @@
 //! Routes for the failures that are not tied to a request.
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use axum::extract::State;
+use axum::extract::{FromRequestParts, Path, State};
+use axum::http::request::Parts;
+use axum::http::{Method, Uri};
 use axum::routing::post;
-use ktrial::Cluster;
+use ktrial::{Cluster, Operation};
 use serde::Deserialize;
+use serde_json::{Map, Value, json};
 
-use super::body::Body;
-use super::{Routes, done};
+use super::body::{Body, field_problem};
+use super::{Answer, Problem, Routes, done, no_route, wrong_method};
 
-/// Gives each route a body with the fields in its parentheses, and no others.
-macro_rules! routes {
-    ($cluster:ident; $($path:literal ($($field:ident: $type:ty),*) => $call:expr,)*) => {
-        Routes::new()$(.route($path, {
-            #[derive(Deserialize)]
-            #[serde(deny_unknown_fields)]
-            struct Fields { $($field: $type),* }
+type Fields = Map<String, Value>;
 
-            post(async |$cluster: State<Arc<Cluster>>, Body(Fields { $($field),* })| {
-                $call;
-                done()
-            })
-        }))*
-    };
+pub(super) fn routes() -> Routes {
+    // A name that no operation has is not found, whatever the method.
+    let not_a_post =
+        async |_: OperationName, method: Method, uri: Uri| wrong_method(method, uri).await;
+    Routes::new()
+        .route("/reset", post(reset))
+        .route("/clock/advance", post(advance_clock))
+        .route("/operations/{name}", post(perform).fallback(not_a_post))
 }
 
-/// An operation and its fields are named as the library's method and its parameters are.
-pub(super) fn routes() -> Routes {
-    routes! {
-        cluster;
-        "/reset"() => cluster.reset()?,
-        "/clock/advance"(ms: u64) => cluster.advance_clock(Duration::from_millis(ms)),
-        "/operations/expire_transaction"(transactional_id: String)
-            => cluster.expire_transaction(&transactional_id)?,
-        "/operations/expire_transactional_id"(transactional_id: String)
-            => cluster.expire_transactional_id(&transactional_id)?,
-        "/operations/expire_producer"(producer_id: i64) => cluster.expire_producer(producer_id)?,
-        "/operations/expire_offsets"(group: String) => cluster.expire_offsets(&group)?,
-        "/operations/evict_member"(group: String, member_id: String)
-            => cluster.evict_member(&group, &member_id)?,
-        "/operations/evict_group"(group: String) => cluster.evict_group(&group)?,
-        "/operations/evict_client"(client_id: String) => cluster.evict_client(&client_id),
-        "/operations/clean_topic"(topic: String) => cluster.clean_topic(&topic)?,
-        "/operations/note"(text: String) => cluster.note(text),
-        "/operations/cut_off"(client_id: String) => cluster.cut_off(&client_id),
-        "/operations/heal"(client_id: String) => cluster.heal(&client_id)?,
-        "/operations/stop_broker"(broker: i32) => cluster.stop_broker(broker)?,
-        "/operations/start_broker"(broker: i32) => cluster.start_broker(broker)?,
-        "/operations/move_leader"(topic: String, partition: i32, to: i32)
-            => cluster.move_leader(&topic, partition, to)?,
-        "/operations/move_transaction_coordinator"(transactional_id: String, to: i32)
-            => cluster.move_transaction_coordinator(&transactional_id, to)?,
-        "/operations/move_group_coordinator"(group: String, to: i32)
-            => cluster.move_group_coordinator(&group, to)?,
-        "/operations/crash_transaction_coordinator"(transactional_id: String)
-            => cluster.crash_transaction_coordinator(&transactional_id)?,
-        "/operations/crash_group_coordinator"(group: String)
-            => cluster.crash_group_coordinator(&group)?,
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct NoFields {}
+
+async fn reset(cluster: State<Arc<Cluster>>, _: Body<NoFields>) -> Answer {
+    cluster.reset()?;
+    done()
+}
+
+async fn advance_clock(cluster: State<Arc<Cluster>>, fields: Body<Fields>) -> Answer {
+    perform(cluster, OperationName("advance_clock".to_owned()), fields).await
+}
+
+async fn perform(
+    cluster: State<Arc<Cluster>>,
+    OperationName(name): OperationName,
+    Body(fields): Body<Fields>,
+) -> Answer {
+    let operation = parse(&name, fields).map_err(|error| {
+        let path = error.path().to_string();
+        field_problem(path.strip_prefix(&format!("{name}.")).unwrap_or(&path), error.inner())
+    })?;
+    cluster.perform(operation)?;
+    done()
+}
+
+fn parse(
+    name: &str,
+    fields: Fields,
+) -> Result<Operation, serde_path_to_error::Error<serde_json::Error>> {
+    serde_path_to_error::deserialize(json!({ name: fields }))
+}
+
+/// The last part of the path, if an operation has that name.
+struct OperationName(String);
+
+impl<S: Send + Sync> FromRequestParts<S> for OperationName {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, Problem> {
+        // An error about the fields has the name in its path, and an error about the name has not.
+        let is_known = |name: &str| match parse(name, Fields::new()) {
+            Ok(_) => true,
+            Err(error) => error.path().iter().next().is_some(),
+        };
+        match Path::<String>::from_request_parts(parts, state).await {
+            Ok(Path(name)) if is_known(&name) => Ok(Self(name)),
+            _ => Err(no_route(parts.uri.clone()).await),
+        }
     }
 }

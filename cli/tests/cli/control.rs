@@ -57,6 +57,10 @@ fn a_bad_body_gets_a_400_that_names_the_field() {
         ("/clock/advance", "", "ms", "missing"),
         ("/clock/advance", r#"{"ms": -5}"#, "ms", "-5"),
         ("/clock/advance", r#"{"seconds": 5}"#, "seconds", "`ms`"),
+        ("/operations/move_leader", r#"{"topic": "orders", "to": 1}"#, "partition", "missing"),
+        ("/operations/stop_broker", r#"{"broker": "one"}"#, "broker", "i32"),
+        ("/operations/heal", r#"{"client": "c"}"#, "client", "`client_id`"),
+        ("/reset", r#"{"all": true}"#, "all", "no fields"),
         ("/topics/orders/records", r#"{"records": [{"key": 5}]}"#, "records[0].key", "base64"),
     ] {
         let (status, answer) = server.send(&format!("POST {path}"), &[], body);
@@ -76,7 +80,12 @@ fn each_kind_of_refusal_has_its_status() {
         ("GET /faults/one", "", 404),
         ("GET /topics/order/records", "", 404),
         ("POST /transactions/unknown/commit", "", 404),
+        ("POST /operations/stop", "{", 404),
+        ("GET /operations/stop", "", 404),
+        ("POST /operations/stop_broker", r#"{"broker": 2}"#, 404),
+        ("GET /operations/stop_broker", "", 405),
         ("GET /reset", "", 405),
+        ("POST /operations/start_broker", r#"{"broker": 1}"#, 409),
         ("POST /topics", r#"{"name": "orders"}"#, 409),
         ("POST /wait", "until=records_committed,topic=orders,records=1,timeout_ms=0", 504),
     ] {

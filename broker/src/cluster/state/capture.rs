@@ -6,41 +6,45 @@ use super::{
     Broker, Group, Member, Partition, PartitionId, PendingOffset, Position, State, Topic,
     Transaction, Writer,
 };
-use crate::FaultStatus;
 use crate::core::Core;
 use crate::core::log::{self, InternalTopic};
 use crate::core::txn::{Phase, Txn};
 use crate::core::types::TopicPartition;
 use crate::core::{brokers, group};
-use crate::engine::Gate;
+use crate::engine::View;
 
 impl State {
-    pub(crate) fn of(gate: &Gate) -> Self {
-        let core = &gate.core;
+    pub(crate) fn of(view: View<'_>) -> Self {
+        let core = view.core();
         let ids_by_producer = core.txns.iter().map(|(id, txn)| (txn.producer.id, id)).collect();
-        let camera = Camera { core, ids_by_producer };
+        let describe = Describer { core, ids_by_producer };
         let topics = core.env.logs.topics();
         let topics = topics.filter(|topic| InternalTopic::named(&topic.name).is_none());
         Self {
             now_ms: core.env.now,
             brokers: core.env.brokers.all().iter().map(broker).collect(),
-            topics: topics.map(|topic| camera.topic(topic)).collect(),
-            groups: core.groups.iter().filter_map(|(id, group)| camera.group(id, group)).collect(),
-            transactions: core.txns.iter().filter_map(|(id, txn)| camera.txn(id, txn)).collect(),
-            faults: gate.rules.iter().map(FaultStatus::of).collect(),
-            cut_off: gate.cut_off.iter().cloned().collect(),
-            connections: gate.connections(),
-            requests: gate.arrivals.clone(),
+            topics: topics.map(|topic| describe.topic(topic)).collect(),
+            groups: core
+                .groups
+                .iter()
+                .filter_map(|(id, group)| describe.group(id, group))
+                .collect(),
+            transactions: core.txns.iter().filter_map(|(id, txn)| describe.txn(id, txn)).collect(),
+            faults: view.faults(),
+            cut_off: view.cut_off_clients(),
+            connections: view.connection_count(),
+            requests: view.request_counts(),
         }
     }
 }
 
-struct Camera<'a> {
+/// Turns the core's own types into the public ones.
+struct Describer<'a> {
     core: &'a Core,
     ids_by_producer: BTreeMap<i64, &'a str>,
 }
 
-impl Camera<'_> {
+impl Describer<'_> {
     fn topic(&self, topic: &log::Topic) -> Topic {
         let partition = |log: &log::Partition| Partition {
             partition: log.id.index,

@@ -22,7 +22,8 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use crate::{Api, FaultStatus};
+use crate::core::api::Api;
+use crate::fault::FaultStatus;
 
 /// A cluster at one moment. Every list is in the order of its names or numbers.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]

@@ -10,6 +10,7 @@ const FORMAT: u32 = 1;
 pub(super) const HEADING_LEN: usize = 12;
 const PREFIX_LEN: usize = 12;
 
+/// Why a journal cannot be opened.
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Damage {
     #[error("its journal is not ktrial's; choose an empty folder")]
@@ -20,6 +21,8 @@ pub(super) enum Damage {
         "its journal is damaged at byte {0}; restore it, or cut it there to keep what came before"
     )]
     At(u64),
+    #[error("its {topic} has {stored} partitions; set that number, not {wanted}")]
+    PartitionCount { topic: &'static str, stored: usize, wanted: usize },
     #[error("{0}")]
     Io(#[from] io::Error),
 }

@@ -1,0 +1,239 @@
+//! The path of a request: from its connection, past the rules, to the core and back.
+//!
+//! Like the core, this has no sockets and no clock.
+
+use ktrial_wire::ErrorCode;
+
+use super::connections::{Connections, Delivery, Mailbox, Peer};
+use super::journal::Journal;
+use super::requests::{InFlight, Requests, ResponseHandling};
+use crate::core::api::{Produce, Request, Response};
+use crate::core::timers::earliest;
+use crate::core::types::{BrokerId, ConnectionId, Millis, Ticket};
+use crate::core::{Core, Output};
+use crate::error::Result;
+use crate::fault::{Moment, Rules};
+use crate::history::{Arrival, Recorder};
+
+/// Moves requests and responses between its parts, none of which knows of another.
+#[derive(Debug)]
+pub(super) struct Dispatcher {
+    pub(super) connections: Connections,
+    pub(super) requests: Requests,
+    pub(super) rules: Rules,
+    pub(super) core: Core,
+    pub(super) recorder: Recorder,
+    journal: Option<Journal>,
+}
+
+impl Dispatcher {
+    pub(super) fn new(core: Core, journal: Option<Journal>) -> Result<Self> {
+        let mut dispatcher = Self {
+            connections: Connections::default(),
+            requests: Requests::default(),
+            rules: Rules::default(),
+            recorder: Recorder::new(&core.env),
+            core,
+            journal,
+        };
+        dispatcher.settle_durably()?;
+        Ok(dispatcher)
+    }
+
+    /// Starts over with `core`, closing every connection.
+    pub(super) fn reset(&mut self, core: Core) -> Result<()> {
+        self.close_where(&|_| true);
+        self.connections.heal_all();
+        self.requests.clear();
+        self.rules.clear();
+        self.recorder = Recorder::new(&core.env);
+        self.core = core;
+        if let Some(journal) = &mut self.journal {
+            journal.start_over();
+        }
+        self.settle_durably()
+    }
+
+    /// Closes every connection, and lets the next cluster have the data folder.
+    pub(super) fn shut_down(&mut self) {
+        self.close_where(&|_| true);
+        self.journal = None;
+    }
+
+    /// Accepts a connection, unless the broker is stopped or has too many.
+    pub(super) fn connect(
+        &mut self,
+        broker: BrokerId,
+        host: &str,
+    ) -> Option<(ConnectionId, Mailbox)> {
+        let connections = self.connections.count();
+        if connections >= self.core.env.settings.max_connections {
+            tracing::warn!(connections, "refusing one more; raise max.connections");
+            return None;
+        }
+        self.core.env.brokers.is_running(broker).then(|| self.connections.open(broker, host))
+    }
+
+    /// As in Kafka, a request that the connection leaves behind still takes effect.
+    pub(super) fn close(&mut self, connection: ConnectionId) {
+        if let Some(ticket) = self.connections.close(connection)
+            && self.core.fetches.cancel(ticket)
+        {
+            self.requests.take(ticket);
+        }
+    }
+
+    pub(super) fn close_where(&mut self, select: &dyn Fn(&Peer) -> bool) {
+        for connection in self.connections.matching(select) {
+            self.close(connection);
+        }
+    }
+
+    /// Takes a connection's next request. Exactly one delivery follows, now or later.
+    pub(super) fn submit(
+        &mut self,
+        connection: ConnectionId,
+        client_id: &str,
+        version: i16,
+        request: Request,
+    ) {
+        if self.connections.cut_off_clients().contains(client_id) {
+            return self.close(connection);
+        }
+        let ticket = self.requests.next_ticket();
+        let Some(call) = self.connections.begin_call(connection, ticket, client_id, version) else {
+            return;
+        };
+        let nth = self.requests.count(request.api());
+        let arrival = Arrival { connection, call, request, nth, fault: None };
+        if let Some(error) = self.reason_to_refuse(&arrival.request) {
+            self.refuse(arrival, error);
+        } else if let Some(spared) = self.strike(arrival, Moment::Arrival) {
+            self.apply(spared, ResponseHandling::Send);
+        }
+        self.settle();
+    }
+
+    pub(super) fn next_deadline(&self) -> Option<Millis> {
+        earliest([self.core.next_deadline(), self.requests.next_deadline()])
+    }
+
+    /// Runs every timer up to `now`, each at its own time.
+    pub(super) fn advance_to(&mut self, now: Millis) {
+        while let Some(deadline) = self.next_deadline().filter(|&deadline| deadline <= now) {
+            self.core.env.now = self.core.env.now.max(deadline);
+            self.core.fire_due();
+            if let Some(ticket) = self.requests.pop_due(deadline) {
+                self.apply_late(ticket);
+            }
+            self.settle();
+        }
+        self.core.env.now = self.core.env.now.max(now);
+    }
+
+    /// Lets the core finish its background work, journals the changes, and only then answers.
+    pub(super) fn settle(&mut self) {
+        self.core.settle();
+        if let Some(journal) = &mut self.journal {
+            journal.save(self.core.log_events(), &self.core.env);
+        }
+        while let Some(output) = self.core.next_output() {
+            match output {
+                Output::Reply(ticket, response) => self.answer(ticket, response),
+                Output::Log(event) => self.recorder.follow_log(self.core.env.now, event),
+            }
+        }
+    }
+
+    /// Like [`settle`](Self::settle), for a caller that must know that its change is stored.
+    pub(super) fn settle_durably(&mut self) -> Result<()> {
+        self.settle();
+        self.journal.as_ref().map_or(Ok(()), Journal::check)
+    }
+
+    pub(super) fn apply(&mut self, arrival: Arrival, handling: ResponseHandling) {
+        self.core.serve(&arrival.call, &arrival.request);
+        self.requests.keep(arrival, handling);
+    }
+
+    /// Applies a request that was held or delayed, unless its broker has stopped since.
+    pub(super) fn apply_late(&mut self, ticket: Ticket) {
+        if let Some(InFlight { arrival, handling }) = self.requests.take(ticket)
+            && self.core.env.brokers.is_running(arrival.call.broker)
+        {
+            debug_assert!(arrival.fault.is_some(), "only a rule makes a request late");
+            self.apply(arrival, handling);
+        }
+    }
+
+    /// Answers a request with an error, and does not apply it.
+    pub(super) fn refuse(&mut self, arrival: Arrival, error: ErrorCode) {
+        let Arrival { call, request, .. } = &arrival;
+        self.core.reply(call.ticket, request.refuse(call.version, error));
+        self.requests.keep(arrival, ResponseHandling::SendRefusal);
+    }
+
+    fn reason_to_refuse(&mut self, request: &Request) -> Option<ErrorCode> {
+        if self.storage_error(request).is_some() {
+            // There may be room on the disk by now.
+            self.settle();
+        }
+        let excessive =
+            || request.is_excessive(&self.core.env.logs).then_some(ErrorCode::PolicyViolation);
+        self.storage_error(request).or_else(excessive)
+    }
+
+    /// The error for a request whose answer would tell of something that a restart could undo.
+    fn storage_error(&self, request: &Request) -> Option<ErrorCode> {
+        self.journal.as_ref()?.check().err().and(request.api().error_without_storage())
+    }
+
+    fn answer(&mut self, ticket: Ticket, response: Response) {
+        let Some(InFlight { mut arrival, mut handling }) = self.requests.take(ticket) else {
+            return;
+        };
+        let found_batches = matches!(&response, Response::Fetch(reply) if reply.has_batches());
+        if found_batches && arrival.fault.is_none() {
+            // A fetch changes nothing, so a rule can strike it now as if it had only just arrived.
+            let Some(spared) = self.strike(arrival, Moment::FetchFoundBatches) else { return };
+            arrival = spared;
+        }
+        if let Some(error) = self.storage_error(&arrival.request) {
+            handling = ResponseHandling::ReplaceWith(error);
+        }
+        let nothing_applied = matches!(handling, ResponseHandling::SendRefusal)
+            || matches!(&arrival.request, Request::Produce(produce) if produce.writes.is_empty());
+        if !nothing_applied {
+            let heard = matches!(handling, ResponseHandling::Send)
+                && self.connections.is_open(arrival.connection);
+            self.recorder.answered(&self.core.env, &arrival, &response, heard);
+        }
+        match delivery(&arrival, response, handling) {
+            Delivery::Close => self.close(arrival.connection),
+            delivery => self.connections.deliver(arrival.connection, delivery),
+        }
+    }
+}
+
+/// What the client gets in the end.
+fn delivery(arrival: &Arrival, mut response: Response, handling: ResponseHandling) -> Delivery {
+    match handling {
+        ResponseHandling::Send | ResponseHandling::SendRefusal => {}
+        ResponseHandling::Drop => return Delivery::Close,
+        ResponseHandling::ReplaceWith(error) => {
+            response = arrival.request.refuse(arrival.call.version, error);
+        }
+        ResponseHandling::FailWrites { error, writes } => {
+            debug_assert!(matches!(response, Response::Produce(_)), "only a Produce has writes");
+            if let Response::Produce(results) = &mut response {
+                writes.refuse_in(results, error);
+            }
+        }
+    }
+    match arrival.request {
+        // Closing the connection is the only way to tell such a producer of an error.
+        Request::Produce(Produce { acks: 0, .. }) if response.error().is_some() => Delivery::Close,
+        Request::Produce(Produce { acks: 0, .. }) => Delivery::Nothing,
+        _ => Delivery::Reply(response),
+    }
+}

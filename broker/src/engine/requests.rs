@@ -1,0 +1,88 @@
+//! The requests that have arrived and have not been answered.
+
+use std::collections::BTreeMap;
+
+use ktrial_wire::ErrorCode;
+
+use crate::core::api::{Api, Produce};
+use crate::core::timers::Timers;
+use crate::core::types::{Millis, Ticket};
+use crate::history::Arrival;
+
+#[derive(Debug, Default)]
+pub(super) struct Requests {
+    in_flight: BTreeMap<Ticket, InFlight>,
+    /// When each request that a rule has delayed is to be applied.
+    delayed: Timers<Ticket>,
+    /// How many requests of each kind have arrived.
+    counts: BTreeMap<Api, u64>,
+    last_ticket: u64,
+}
+
+#[derive(Debug)]
+pub(super) struct InFlight {
+    pub(super) arrival: Arrival,
+    pub(super) handling: ResponseHandling,
+}
+
+/// What to do with a request's response once there is one.
+#[derive(Debug)]
+pub(super) enum ResponseHandling {
+    Send,
+    /// Send it, knowing that it is an error for a request that was never applied.
+    SendRefusal,
+    /// Close the connection in its place.
+    Drop,
+    ReplaceWith(ErrorCode),
+    /// Fail these writes of a Produce, and let the others keep their results.
+    FailWrites {
+        error: ErrorCode,
+        writes: Produce,
+    },
+}
+
+impl Requests {
+    pub(super) fn next_ticket(&mut self) -> Ticket {
+        self.last_ticket += 1;
+        Ticket(self.last_ticket)
+    }
+
+    /// Counts a request, and gives its place among those of its kind.
+    pub(super) fn count(&mut self, api: Api) -> u64 {
+        let count = self.counts.entry(api).or_default();
+        *count += 1;
+        *count
+    }
+
+    pub(super) fn counts(&self) -> &BTreeMap<Api, u64> {
+        &self.counts
+    }
+
+    pub(super) fn keep(&mut self, arrival: Arrival, handling: ResponseHandling) {
+        let earlier = self.in_flight.insert(arrival.call.ticket, InFlight { arrival, handling });
+        debug_assert!(earlier.is_none(), "a request is in flight only once");
+    }
+
+    pub(super) fn delay(&mut self, arrival: Arrival, until: Millis) {
+        self.delayed.set(arrival.call.ticket, until);
+        self.keep(arrival, ResponseHandling::Send);
+    }
+
+    pub(super) fn take(&mut self, ticket: Ticket) -> Option<InFlight> {
+        self.in_flight.remove(&ticket)
+    }
+
+    pub(super) fn next_deadline(&self) -> Option<Millis> {
+        self.delayed.next_deadline()
+    }
+
+    /// A request whose delay is over.
+    pub(super) fn pop_due(&mut self, now: Millis) -> Option<Ticket> {
+        self.delayed.pop_due(now)
+    }
+
+    /// Forgets every request. No ticket is given out twice, so none can reach a later request.
+    pub(super) fn clear(&mut self) {
+        *self = Self { last_ticket: self.last_ticket, ..Self::default() };
+    }
+}
