@@ -146,6 +146,27 @@ fn a_torn_tail_is_cut_and_any_other_damage_is_refused_untouched() {
 }
 
 #[test]
+fn a_batch_that_cannot_be_decoded_is_refused_even_with_a_good_checksum() {
+    let folder = TempDir::new().unwrap();
+    let (cluster, path) = (start(&folder).unwrap(), folder.path().join("journal"));
+    let frame_start = journal_len(&folder) as usize;
+    cluster.write("orders", [NewRecord::new().value("only").partition(0)]).unwrap();
+    drop(cluster);
+
+    // The journal's last byte is the record's count of headers. Now it claims one that is not there.
+    let mut journal = fs::read(&path).unwrap();
+    *journal.last_mut().unwrap() = 2;
+    let (prefix, payload) = journal[frame_start..].split_at_mut(12);
+    prefix[4..8].copy_from_slice(&crc32c::crc32c(payload).to_be_bytes());
+    let seal = crc32c::crc32c(&prefix[..8]);
+    prefix[8..].copy_from_slice(&seal.to_be_bytes());
+    fs::write(&path, &journal).unwrap();
+
+    let refusal = start(&folder).unwrap_err().to_string();
+    assert!(refusal.contains(&format!("is damaged at byte {frame_start}")), "{refusal}");
+}
+
+#[test]
 fn a_folder_is_refused_to_a_second_cluster_and_to_other_shards() {
     let folder = TempDir::new().unwrap();
     let first = start(&folder).unwrap();

@@ -34,8 +34,9 @@ macro_rules! serve {
             type Response = $response;
 
             fn serve(&self, call: &Call, context: &mut Context<'_>) -> Option<$response> {
-                let mentions =
-                    mentions(self.resources.iter().map(|it| (it.resource_type, &it.resource_name)));
+                let mentions = mentions(
+                    self.resources.iter().map(|named| (named.resource_type, &named.resource_name)),
+                );
                 let mut response = self.refuse(call.version, ErrorCode::InvalidRequest);
                 for (resource, result) in self.resources.iter().zip(&mut response.responses) {
                     let (kind, name) = (resource.resource_type, &resource.resource_name);
@@ -49,8 +50,10 @@ macro_rules! serve {
                         1 => alter(context.env, kind, name, &changes, $keep, self.validate_only),
                         _ => Err(invalid("the resource is named twice")),
                     };
-                    result.error_code = outcome.as_ref().err().map_or(0, |it| it.error.code());
-                    result.error_message = outcome.err().and_then(|it| it.message).map(Into::into);
+                    result.error_code =
+                        outcome.as_ref().err().map_or(0, |refusal| refusal.error.code());
+                    result.error_message =
+                        outcome.err().and_then(|refusal| refusal.message).map(Into::into);
                 }
                 Some(response)
             }
@@ -70,8 +73,10 @@ macro_rules! serve {
             }
 
             fn subject<'a>(&'a self, _: &'a Logs) -> Subject<'a> {
-                let topics = self.resources.iter().filter(|it| it.resource_type == TOPIC);
-                topics.fold(Subject::default(), |subject, it| subject.with_topic(&it.resource_name))
+                let topics = self.resources.iter().filter(|named| named.resource_type == TOPIC);
+                topics.fold(Subject::default(), |subject, named| {
+                    subject.with_topic(&named.resource_name)
+                })
             }
         }
     };

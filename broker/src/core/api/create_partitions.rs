@@ -61,12 +61,15 @@ fn place(env: &Env, wanted: &CreatePartitionsTopic) -> Result<Placement, Refusal
     }
     let Some(chosen) = &wanted.assignments else { return env.place(additional, replicas as i16) };
     if chosen.len() != additional as usize
-        || chosen.iter().any(|it| it.broker_ids.len() != replicas)
+        || chosen.iter().any(|assignment| assignment.broker_ids.len() != replicas)
     {
         let message = format!("assign {replicas} replicas to each of {additional} new partitions");
         return Err(Refusal::new(ErrorCode::InvalidReplicaAssignment, message));
     }
-    let placement = chosen.iter().map(|it| it.broker_ids.iter().map(|id| id.0).collect()).collect();
+    let placement = chosen
+        .iter()
+        .map(|assignment| assignment.broker_ids.iter().map(|id| id.0).collect())
+        .collect();
     env.check_placement(&placement).map(|()| placement)
 }
 

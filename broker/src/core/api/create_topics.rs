@@ -96,7 +96,8 @@ fn create(
 fn overrides(topic: &CreatableTopic) -> Result<Overrides, Refusal> {
     let mut overrides = Overrides::default();
     // Of two values for one setting, only the last is checked.
-    let last: BTreeMap<_, _> = topic.configs.iter().map(|it| (&it.name, &it.value)).collect();
+    let last: BTreeMap<_, _> =
+        topic.configs.iter().map(|config| (&config.name, &config.value)).collect();
     for config in &topic.configs {
         let set = match config.value.as_ref().and(last[&config.name].as_ref()) {
             Some(value) => {

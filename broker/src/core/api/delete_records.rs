@@ -46,8 +46,10 @@ impl Serve for DeleteRecordsRequest {
 
     fn subject<'a>(&'a self, _: &'a Logs) -> Subject<'a> {
         self.topics.iter().fold(Subject::default(), |subject, topic| {
-            subject
-                .with_partitions(&topic.name, topic.partitions.iter().map(|it| it.partition_index))
+            subject.with_partitions(
+                &topic.name,
+                topic.partitions.iter().map(|wanted| wanted.partition_index),
+            )
         })
     }
 }

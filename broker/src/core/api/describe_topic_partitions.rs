@@ -45,7 +45,7 @@ impl Serve for DescribeTopicPartitionsRequest {
             let Ok(topic) = env.logs.topic(name) else {
                 let error = check_topic_name(name)
                     .err()
-                    .map_or(ErrorCode::UnknownTopicOrPartition, |it| it.error);
+                    .map_or(ErrorCode::UnknownTopicOrPartition, |refusal| refusal.error);
                 response.topics.push(entry.with_error_code(error.code()));
                 continue;
             };

@@ -101,7 +101,7 @@ fn answer(
         let partitions = topic
             .partitions
             .iter()
-            .filter(|it| answered.insert((&topic.name, it.partition_index)))
+            .filter(|wanted| answered.insert((&topic.name, wanted.partition_index)))
             .map(|wanted| {
                 let found = find(&topic.name, wanted);
                 let result = ListOffsetsPartitionResponse::default()

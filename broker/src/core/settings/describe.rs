@@ -44,7 +44,10 @@ impl Settings {
     }
 
     pub(crate) fn describe_cluster_wide(&self) -> Vec<Described> {
-        self.describe_broker().into_iter().filter(|it| it.source == Source::ClusterWide).collect()
+        self.describe_broker()
+            .into_iter()
+            .filter(|setting| setting.source == Source::ClusterWide)
+            .collect()
     }
 
     /// Every setting that the cluster takes, under the name that it takes it by.

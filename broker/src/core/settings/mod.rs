@@ -44,8 +44,9 @@ impl Overrides {
         items: &str,
         add: bool,
     ) -> Result<(), Error> {
-        let list =
-            TopicSettings::DEFINITIONS.iter().find(|it| it.name == name && it.kind.is_list());
+        let list = TopicSettings::DEFINITIONS
+            .iter()
+            .find(|known| known.name == name && known.kind.is_list());
         let list = list.ok_or_else(|| Error::refused(format!("{name} is not a list")))?;
         let old = self.get(name).or(cluster.given.get(name)).unwrap_or(list.default);
         let mut new: Vec<_> = list_items(old).collect();

@@ -59,7 +59,7 @@ impl Inbound for Produce {
                 let records = data.records.unwrap_or_default();
                 let first = Batch::take(&mut records.clone()).map_err(Refusal::from);
                 let transactional =
-                    first.map(|first| first.is_some_and(|it| is_transactional(it.header())));
+                    first.map(|first| first.is_some_and(|batch| is_transactional(batch.header())));
                 let mut batch = Inspected::new(records, version, &mut budget);
                 // A stored batch keeps its whole request alive, which must not be mostly waste.
                 if let Ok(Inspected { batch, .. }) = &mut batch
