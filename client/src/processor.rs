@@ -184,7 +184,7 @@ impl Processor {
         loop {
             match result {
                 Ok(()) => {
-                    return Ok(Step::Committed(self.unsettled.take().map_or(0, |it| it.count)));
+                    return Ok(Step::Committed(self.unsettled.take().map_or(0, |work| work.count)));
                 }
                 Err(TransactionError::Fatal(cause)) => return Err(ProcessError::Fatal(cause)),
                 Err(TransactionError::OutcomeUnknown(_)) => {
@@ -205,7 +205,8 @@ impl Processor {
 
     /// Goes back to the start of the work, and aborts its transaction.
     async fn rewind<E>(&mut self) -> Result<(), ProcessError<E>> {
-        for (partition, offset) in self.unsettled.take().into_iter().flat_map(|it| it.first_offsets)
+        for (partition, offset) in
+            self.unsettled.take().into_iter().flat_map(|work| work.first_offsets)
         {
             self.consumer
                 .seek(&partition, Position::Offset(offset))

@@ -1,13 +1,14 @@
 //! Routes for topics, and for writing a test's input and reading its output.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use axum::extract::{Path, State};
 use axum::http::StatusCode;
 use axum::routing::post;
 use axum::{Extension, Json};
 use base64::prelude::{BASE64_STANDARD, Engine};
+use dashmap::DashMap;
 use ktrial::{Cluster, NewRecord, OpenTransaction, Record, Topic};
 use serde::{Deserialize, Deserializer, de};
 use serde_json::{Value, json};
@@ -65,7 +66,7 @@ struct Blob(Vec<u8>);
 
 /// The fixture transactions that were left open, by transactional id.
 #[derive(Clone, Default)]
-struct LeftOpen(Arc<Mutex<BTreeMap<String, OpenTransaction>>>);
+struct LeftOpen(Arc<DashMap<String, OpenTransaction>>);
 
 async fn create(cluster: State<Arc<Cluster>>, Body(new): Body<NewTopic>) -> Answer {
     let mut topic = Topic::new(new.name, new.partitions.unwrap_or(1));
@@ -92,7 +93,7 @@ async fn write(
         Some(Ending::Open) => {
             let open = cluster.write_open(&topic, records)?;
             let id = open.transactional_id().to_owned();
-            left_open.lock().insert(id.clone(), open);
+            left_open.insert(open);
             return Ok(Json(json!({ "transactional_id": id })));
         }
     }
@@ -115,15 +116,15 @@ async fn abort(left_open: Extension<LeftOpen>, id: Path<String>) -> Answer {
 }
 
 impl LeftOpen {
+    fn insert(&self, open: OpenTransaction) {
+        self.0.insert(open.transactional_id().to_owned(), open);
+    }
+
     fn take(&self, id: &str) -> Result<OpenTransaction, Problem> {
-        self.lock().remove(id).ok_or_else(|| {
+        self.0.remove(id).map(|(_, open)| open).ok_or_else(|| {
             let message = format!("there is no open fixture transaction {id:?}");
             Problem::new(StatusCode::NOT_FOUND, message)
         })
-    }
-
-    fn lock(&self) -> MutexGuard<'_, BTreeMap<String, OpenTransaction>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

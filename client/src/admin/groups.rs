@@ -85,7 +85,7 @@ impl Admin {
                 instance_id: member.instance_id.map(|id| id.to_string()),
                 client_id: member.client_id.to_string(),
                 assignment: topics
-                    .flat_map(|it| partitions_of(&it.topic_name, it.partitions))
+                    .flat_map(|topic| partitions_of(&topic.topic_name, topic.partitions))
                     .collect(),
             }
         });

@@ -30,7 +30,7 @@ impl Admin {
             cluster.refresh(&[], false).await?;
             let brokers = cluster.brokers();
             try_join_all(
-                brokers.iter().map(|it| cluster.ask(it, Channel::Control, request.clone())),
+                brokers.iter().map(|broker| cluster.ask(broker, Channel::Control, request.clone())),
             )
             .await
         };

@@ -97,7 +97,7 @@ impl Admin {
         let found = found.ok_or_else(|| Error::protocol(format!("it leaves out {id}")))?;
         let topics = found.topics.into_iter();
         let mut partitions: Vec<_> =
-            topics.flat_map(|it| partitions_of(&it.topic, it.partitions)).collect();
+            topics.flat_map(|topic| partitions_of(&topic.topic, topic.partitions)).collect();
         partitions.sort();
         Ok(TransactionDescription {
             state: TransactionState::named(&found.transaction_state),

@@ -29,7 +29,7 @@ pub(super) struct Cursor {
     /// Where the next fetch starts. Anything but an offset has yet to be looked up.
     pub(super) next: Position,
     /// Changes with every seek and assignment, so that answers to older questions can be told apart.
-    pub(super) stamp: u64,
+    pub(super) version: u64,
     pub(super) paused: bool,
     /// Reported after the buffered messages. Nothing is asked of the broker until then.
     pub(super) failure: Option<Error>,
@@ -38,8 +38,8 @@ pub(super) struct Cursor {
 }
 
 impl Cursor {
-    pub(super) fn new(next: Position, stamp: u64) -> Self {
-        Self { next, stamp, paused: false, failure: None, buffered: VecDeque::new() }
+    pub(super) fn new(next: Position, version: u64) -> Self {
+        Self { next, version, paused: false, failure: None, buffered: VecDeque::new() }
     }
 
     /// The offset from which the application's next message will come.
@@ -55,7 +55,7 @@ impl Cursor {
         self.buffered.len() >= FETCHES_BUFFERED
     }
 
-    pub(super) fn has_news(&self) -> bool {
+    pub(super) fn has_deliverable(&self) -> bool {
         !self.paused && (!self.buffered.is_empty() || self.failure.is_some())
     }
 

@@ -29,9 +29,9 @@ enum Job {
 }
 
 /// A cursor as it was when a job began.
-struct Want {
+struct Target {
     partition: TopicPartition,
-    stamp: u64,
+    version: u64,
     /// The offset to fetch from, or the timestamp to look up.
     at: i64,
 }
@@ -41,14 +41,14 @@ pub(super) async fn run(shared: Arc<Shared>) {
     let mut backoffs = BTreeMap::<Job, Backoff>::new();
     let mut jobs = FuturesUnordered::new();
     for round in 0_usize.. {
-        for (job, mut wants) in plan(&shared, &running) {
+        for (job, mut targets) in plan(&shared, &running) {
             if let Job::Fetch(_) = job {
                 // The broker fills a response from the front, so each partition gets a turn there.
-                let first = round % wants.len();
-                wants.rotate_left(first);
+                let first = round % targets.len();
+                targets.rotate_left(first);
             }
             running.insert(job.clone());
-            jobs.push(attempt(&shared, backoffs.remove(&job).unwrap_or_default(), job, wants));
+            jobs.push(attempt(&shared, backoffs.remove(&job).unwrap_or_default(), job, targets));
         }
         tokio::select! {
             biased;
@@ -61,8 +61,8 @@ pub(super) async fn run(shared: Arc<Shared>) {
     }
 }
 
-fn plan(shared: &Shared, running: &BTreeSet<Job>) -> BTreeMap<Job, Vec<Want>> {
-    let mut jobs = BTreeMap::<Job, Vec<Want>>::new();
+fn plan(shared: &Shared, running: &BTreeSet<Job>) -> BTreeMap<Job, Vec<Target>> {
+    let mut jobs = BTreeMap::<Job, Vec<Target>>::new();
     let mut held_back = BTreeSet::new();
     for (partition, cursor) in &lock(&shared.state).cursors {
         let Some((job, at)) = next_job(shared, partition, cursor) else { continue };
@@ -70,8 +70,8 @@ fn plan(shared: &Shared, running: &BTreeSet<Job>) -> BTreeMap<Job, Vec<Want>> {
             // A fetch without this partition could wait long for the others, and stall it meanwhile.
             held_back.insert(job);
         } else if !running.contains(&job) {
-            let want = Want { partition: partition.clone(), stamp: cursor.stamp, at };
-            jobs.entry(job).or_default().push(want);
+            let target = Target { partition: partition.clone(), version: cursor.version, at };
+            jobs.entry(job).or_default().push(target);
         }
     }
     jobs.retain(|job, _| !held_back.contains(job));
@@ -96,20 +96,22 @@ async fn attempt(
     shared: &Shared,
     mut backoff: Backoff,
     job: Job,
-    wants: Vec<Want>,
+    targets: Vec<Target>,
 ) -> (Job, Backoff) {
     let outcome = match &job {
-        Job::FindLeaders => find_leaders(shared, &wants).await,
-        Job::FindCommitted => find_committed(shared, &wants).await,
-        Job::ListOffsets(leader) => list_offsets(shared, leader, &wants).await,
-        Job::Fetch(leader) => fetch(shared, leader, &wants).await,
+        Job::FindLeaders => find_leaders(shared, &targets).await,
+        Job::FindCommitted => find_committed(shared, &targets).await,
+        Job::ListOffsets(leader) => list_offsets(shared, leader, &targets).await,
+        Job::Fetch(leader) => fetch(shared, leader, &targets).await,
     };
-    let is_sound = outcome.unwrap_or_else(|error| {
-        wants.iter().for_each(|want| fail(shared, want, error.clone()));
+    let succeeded = outcome.unwrap_or_else(|error| {
+        for target in &targets {
+            fail(shared, target, error.clone());
+        }
         false
     });
     shared.wake_application.notify_one();
-    if is_sound {
+    if succeeded {
         return (job, Backoff::default());
     }
     // The pause must not keep the plan from looking for new leaders.
@@ -121,16 +123,18 @@ async fn attempt(
 /// An error fails all of a job's partitions. `false` says that some failed, and have been dealt with.
 type Outcome = Result<bool, Error>;
 
-fn update(shared: &Shared, want: &Want, change: impl FnOnce(&mut Cursor)) {
-    lock(&shared.state).stamped(&want.partition, want.stamp).map(change);
+fn update(shared: &Shared, target: &Target, change: impl FnOnce(&mut Cursor)) {
+    if let Some(cursor) = lock(&shared.state).cursor_at_version(&target.partition, target.version) {
+        change(cursor);
+    }
 }
 
-fn fail(shared: &Shared, want: &Want, error: Error) {
-    tracing::debug!(partition = %want.partition, %error, "cannot read");
+fn fail(shared: &Shared, target: &Target, error: Error) {
+    tracing::debug!(partition = %target.partition, %error, "cannot read");
     if error.is_retriable() {
-        shared.cluster.doubt_leader(&want.partition);
+        shared.cluster.doubt_leader(&target.partition);
     } else {
-        update(shared, want, |cursor| cursor.failure = Some(error));
+        update(shared, target, |cursor| cursor.failure = Some(error));
     }
 }
 
@@ -142,58 +146,61 @@ fn reset(shared: &Shared, cursor: &mut Cursor, otherwise: Error) {
     }
 }
 
-async fn find_leaders(shared: &Shared, wants: &[Want]) -> Outcome {
-    let mut topics: Vec<_> = wants.iter().map(|want| want.partition.topic.clone()).collect();
+async fn find_leaders(shared: &Shared, targets: &[Target]) -> Outcome {
+    let mut topics: Vec<_> = targets.iter().map(|target| target.partition.topic.clone()).collect();
     topics.dedup();
     shared.cluster.refresh_paced(&topics, false).await?;
-    let mut is_sound = true;
-    for want in wants {
-        if let Err(error) = shared.cluster.leader(&want.partition) {
-            fail(shared, want, error);
-            is_sound = false;
+    let mut succeeded = true;
+    for target in targets {
+        if let Err(error) = shared.cluster.leader(&target.partition) {
+            fail(shared, target, error);
+            succeeded = false;
         }
     }
-    Ok(is_sound)
+    Ok(succeeded)
 }
 
-async fn find_committed(shared: &Shared, wants: &[Want]) -> Outcome {
-    let partitions: Vec<_> = wants.iter().map(|want| want.partition.clone()).collect();
+async fn find_committed(shared: &Shared, targets: &[Target]) -> Outcome {
+    let partitions: Vec<_> = targets.iter().map(|target| target.partition.clone()).collect();
     let committed = match &shared.settings.group {
         Some(group) => shared.cluster.fetch_offsets(group, Some(&partitions), true).await?,
         None => BTreeMap::new(),
     };
-    for want in wants {
-        update(shared, want, |cursor| match committed.get(&want.partition) {
+    for target in targets {
+        update(shared, target, |cursor| match committed.get(&target.partition) {
             Some(&offset) => cursor.next = Position::Offset(offset),
-            None => reset(shared, cursor, Error::NoOffset(want.partition.clone())),
+            None => reset(shared, cursor, Error::NoOffset(target.partition.clone())),
         });
     }
-    Ok(shared.settings.offset_reset != OffsetReset::None || committed.len() == wants.len())
+    Ok(shared.settings.offset_reset != OffsetReset::None || committed.len() == targets.len())
 }
 
-async fn list_offsets(shared: &Shared, leader: &Address, wants: &[Want]) -> Outcome {
-    let timestamps: Vec<_> = wants.iter().map(|want| (want.partition.clone(), want.at)).collect();
+async fn list_offsets(shared: &Shared, leader: &Address, targets: &[Target]) -> Outcome {
+    let timestamps: Vec<_> =
+        targets.iter().map(|target| (target.partition.clone(), target.at)).collect();
     let found = shared.cluster.list_offsets(leader, &timestamps, shared.settings.isolation).await?;
-    for want in wants {
-        let next = found.get(&want.partition).map_or(Position::Latest, |&it| Position::Offset(it));
-        update(shared, want, |cursor| {
+    for target in targets {
+        let next = found
+            .get(&target.partition)
+            .map_or(Position::Latest, |&offset| Position::Offset(offset));
+        update(shared, target, |cursor| {
             // After a change of leader two lookups may be under way, and only the first counts.
             if !matches!(cursor.next, Position::Offset(_)) {
                 cursor.next = next;
             }
         });
     }
-    Ok(found.len() == wants.len())
+    Ok(found.len() == targets.len())
 }
 
-async fn fetch(shared: &Shared, leader: &Address, wants: &[Want]) -> Outcome {
+async fn fetch(shared: &Shared, leader: &Address, targets: &[Target]) -> Outcome {
     let settings = &shared.settings;
-    let partitions = wants.iter().map(|want| {
+    let partitions = targets.iter().map(|target| {
         let entry = FetchPartition::default()
-            .with_partition(want.partition.partition)
-            .with_fetch_offset(want.at)
+            .with_partition(target.partition.partition)
+            .with_fetch_offset(target.at)
             .with_partition_max_bytes(settings.partition_fetch_bytes);
-        (&want.partition, entry)
+        (&target.partition, entry)
     });
     let request = FetchRequest::default()
         .with_max_wait_ms(millis(settings.fetch_max_wait))
@@ -205,30 +212,32 @@ async fn fetch(shared: &Shared, leader: &Address, wants: &[Want]) -> Outcome {
         }));
     let response = shared.cluster.ask(leader, Channel::Records, request).await?;
 
-    let wants: BTreeMap<_, _> =
-        wants.iter().map(|it| ((it.partition.topic(), it.partition.partition), it)).collect();
-    let mut is_sound = true;
+    let targets: BTreeMap<_, _> = targets
+        .iter()
+        .map(|target| ((target.partition.topic(), target.partition.partition), target))
+        .collect();
+    let mut succeeded = true;
     for topic in response.responses {
         for data in topic.partitions {
-            if let Some(want) = wants.get(&(topic.topic.as_str(), data.partition_index)) {
-                is_sound &= store(shared, want, data);
+            if let Some(target) = targets.get(&(topic.topic.as_str(), data.partition_index)) {
+                succeeded &= store(shared, target, data);
             }
         }
     }
-    Ok(is_sound)
+    Ok(succeeded)
 }
 
-/// Says whether the partition's data was sound.
-fn store(shared: &Shared, want: &Want, data: PartitionData) -> bool {
-    let Want { partition, at: offset, .. } = want;
+/// Buffers one partition's records, and says whether they came without an error.
+fn store(shared: &Shared, target: &Target, data: PartitionData) -> bool {
+    let Target { partition, at: offset, .. } = target;
     let is_filtered = shared.settings.isolation == Isolation::ReadCommitted;
     let aborted = data.aborted_transactions.filter(|_| is_filtered).unwrap_or_default();
     let fetched = Error::check(FetchRequest::NAME, data.error_code, || Some(partition.to_string()))
         .and_then(|()| decode(partition, *offset, data.records.unwrap_or_default(), aborted));
-    let is_sound = fetched.is_ok();
+    let succeeded = fetched.is_ok();
     match fetched {
-        Err(error) if !error.is(Code::OffsetOutOfRange) => fail(shared, want, error),
-        fetched => update(shared, want, |cursor| match fetched {
+        Err(error) if !error.is(Code::OffsetOutOfRange) => fail(shared, target, error),
+        fetched => update(shared, target, |cursor| match fetched {
             // After a change of leader, the new one may have answered first.
             _ if cursor.next != Position::Offset(*offset) => {}
             Ok(fetched) => cursor.store(fetched),
@@ -239,5 +248,5 @@ fn store(shared: &Shared, want: &Want, data: PartitionData) -> bool {
             }
         }),
     }
-    is_sound
+    succeeded
 }

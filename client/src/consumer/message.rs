@@ -50,7 +50,10 @@ impl Message {
 
     /// Its headers' names and values, in order. Bytes of a name that are not UTF-8 are replaced.
     pub fn headers(&self) -> impl Iterator<Item = (Cow<'_, str>, Option<&Bytes>)> {
-        self.record.headers.iter().map(|it| (String::from_utf8_lossy(&it.key), it.value.as_ref()))
+        self.record
+            .headers
+            .iter()
+            .map(|header| (String::from_utf8_lossy(&header.key), header.value.as_ref()))
     }
 
     /// The value of its last header with this name, unless there is none or that value is null.
@@ -129,7 +132,8 @@ impl AbortFilter {
 
     fn admits(&mut self, batch: &Batch) -> bool {
         let header = batch.header();
-        while let Some(begun) = self.upcoming.pop_if(|it| it.first_offset <= header.last_offset()) {
+        while let Some(begun) = self.upcoming.pop_if(|txn| txn.first_offset <= header.last_offset())
+        {
             self.aborting.insert(begun.producer_id.0);
         }
         if header.attributes.has(Attributes::CONTROL) {
@@ -150,7 +154,9 @@ mod tests {
 
     fn batch(base_offset: i64, count: usize) -> Vec<u8> {
         let mut records = BatchBuilder::new();
-        (0..count).for_each(|_| _ = records.push(0, None, Some(b"value"), &[]));
+        for _ in 0..count {
+            records.push(0, None, Some(b"value"), &[]);
+        }
         records.finish(|header| header.base_offset = base_offset).to_bytes().to_vec()
     }
 

@@ -100,7 +100,9 @@ impl Consumer {
         let consumer = Self::connect(settings).await?;
         consumer.shared.change(|state| {
             state.membership = membership;
-            partitions.into_iter().for_each(|it| _ = state.place(it, Position::Committed));
+            for partition in partitions {
+                state.place(partition, Position::Committed);
+            }
         });
         Ok(consumer)
     }
@@ -145,7 +147,9 @@ impl Consumer {
         let _polling = Polling::begin(shared);
         loop {
             if let Some(change) = shared.next_change()? {
-                shared.settings.listener.iter().for_each(|listener| listener.0(&change));
+                if let Some(listener) = &shared.settings.listener {
+                    listener.0(&change);
+                }
                 return Ok(Event::Rebalance(change));
             }
             if next_auto_commit.is_some_and(|due| due <= Instant::now()) {
@@ -247,7 +251,9 @@ impl Consumer {
         let committed =
             if self.commits_automatically() && may_commit { self.commit().await } else { Ok(()) };
         let Some((member, task)) = &self.member else { return committed };
-        task.iter().for_each(tokio::task::AbortHandle::abort);
+        if let Some(task) = task {
+            task.abort();
+        }
         committed.and(member.leave().await)
     }
 

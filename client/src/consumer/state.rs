@@ -14,19 +14,19 @@ use crate::{Error, Offsets, TopicPartition};
 pub(super) struct State {
     /// The assignment as the application knows it: it changes only inside a poll.
     pub(super) cursors: BTreeMap<TopicPartition, Cursor>,
-    stamps_used: u64,
+    last_version: u64,
     /// Delivery goes round the partitions, and resumes after this one.
     last_served: Option<TopicPartition>,
     /// Set when the fetcher may have something new to do.
     pub(super) fetcher_needed: bool,
 
     /// Changes that the application has yet to hear of.
-    news: VecDeque<Rebalance>,
+    unannounced: VecDeque<Rebalance>,
     /// Partitions that the application was told to give up, and keeps until its next poll.
     revoking: Vec<TopicPartition>,
     /// The last positions of the partitions that it has given up.
     pub(super) released: Offsets,
-    /// Whether the application has polled again after hearing all the news.
+    /// Whether the application has polled again after hearing of every change.
     pub(super) caught_up: bool,
     /// When the last poll ended, or `None` during one.
     pub(super) idle_since: Option<Instant>,
@@ -47,38 +47,41 @@ impl State {
     }
 
     /// The cursor that a request was made for, unless it has been moved or taken away since.
-    pub(super) fn stamped(
+    pub(super) fn cursor_at_version(
         &mut self,
         partition: &TopicPartition,
-        stamp: u64,
+        version: u64,
     ) -> Option<&mut Cursor> {
-        self.cursors.get_mut(partition).filter(|cursor| cursor.stamp == stamp)
+        self.cursors.get_mut(partition).filter(|cursor| cursor.version == version)
     }
 
     pub(super) fn place(&mut self, partition: TopicPartition, position: Position) -> &mut Cursor {
-        self.stamps_used += 1;
+        self.last_version += 1;
         self.fetcher_needed = true;
-        let cursor = Cursor::new(position, self.stamps_used);
+        let cursor = Cursor::new(position, self.last_version);
         self.cursors.remove(&partition);
         self.cursors.entry(partition).or_insert(cursor)
     }
 
     pub(super) fn positions(&self) -> Offsets {
         let cursors = self.cursors.iter();
-        cursors.filter_map(|(partition, it)| Some((partition.clone(), it.position()?))).collect()
+        cursors
+            .filter_map(|(partition, cursor)| Some((partition.clone(), cursor.position()?)))
+            .collect()
     }
 
     pub(super) fn announce(&mut self, change: Rebalance) {
-        self.news.push_back(change);
+        self.unannounced.push_back(change);
         self.caught_up = false;
     }
 
-    /// Replaces any news with that of an eviction.
+    /// Drops the changes that are still to be announced, and announces the eviction.
     pub(super) fn lose_membership(&mut self) {
-        self.news.clear();
+        self.unannounced.clear();
         self.revoking.clear();
         self.released.clear();
-        (self.in_group, self.caught_up) = (false, false);
+        self.in_group = false;
+        self.caught_up = false;
         if !self.cursors.is_empty() {
             self.announce(Rebalance::Lost(self.cursors.keys().cloned().collect()));
         }
@@ -88,13 +91,17 @@ impl State {
     pub(super) fn next_change(&mut self) -> Option<Rebalance> {
         for partition in std::mem::take(&mut self.revoking) {
             let position = self.cursors.remove(&partition).and_then(|cursor| cursor.position());
-            self.released.extend(position.map(|offset| (partition, offset)));
+            if let Some(offset) = position {
+                self.released.insert(partition, offset);
+            }
             self.fetcher_needed = true;
         }
-        let change = self.news.pop_front();
+        let change = self.unannounced.pop_front();
         match &change {
             Some(Rebalance::Assigned(partitions)) => {
-                partitions.iter().for_each(|it| _ = self.place(it.clone(), Position::Committed));
+                for partition in partitions {
+                    self.place(partition.clone(), Position::Committed);
+                }
             }
             Some(Rebalance::Revoked(partitions)) => self.revoking.clone_from(partitions),
             Some(Rebalance::Lost(_)) => self.cursors.clear(),
@@ -107,7 +114,7 @@ impl State {
     pub(super) fn deliver(&mut self, limit: usize) -> Result<Vec<Message>, Error> {
         let mut messages = Vec::new();
         while messages.len() < limit
-            && let Some(partition) = self.next_with_news()
+            && let Some(partition) = self.next_deliverable()
             && let Some(cursor) = self.cursors.get_mut(&partition)
         {
             let was_full = cursor.is_full();
@@ -119,14 +126,16 @@ impl State {
             let failure = cursor.failure.take_if(|_| messages.is_empty());
             self.fetcher_needed |= failure.is_some() || was_full && !cursor.is_full();
             self.last_served = Some(partition);
-            failure.map_or(Ok(()), Err)?;
+            if let Some(error) = failure {
+                return Err(error);
+            }
         }
         Ok(messages)
     }
 
-    fn next_with_news(&self) -> Option<TopicPartition> {
+    fn next_deliverable(&self) -> Option<TopicPartition> {
         let start = self.last_served.as_ref().map_or(Bound::Unbounded, Bound::Excluded);
         let mut round = self.cursors.range((start, Bound::Unbounded)).chain(&self.cursors);
-        round.find(|(_, cursor)| cursor.has_news()).map(|(partition, _)| partition.clone())
+        round.find(|(_, cursor)| cursor.has_deliverable()).map(|(partition, _)| partition.clone())
     }
 }

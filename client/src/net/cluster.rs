@@ -5,6 +5,7 @@ use std::ops::Deref;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex};
 
+use dashmap::DashMap;
 use ktrial_wire::ErrorCode as Code;
 use ktrial_wire::messages::FindCoordinatorRequest;
 use tokio::task::{AbortHandle, JoinSet};
@@ -23,7 +24,7 @@ pub(crate) enum Channel {
 }
 
 /// The broker in charge of a group or of a transactional id.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Coordinator {
     Group(Arc<str>),
     Transaction(Arc<str>),
@@ -33,7 +34,8 @@ pub(crate) enum Coordinator {
 pub(crate) struct Cluster {
     common: Arc<Common>,
     connections: Mutex<BTreeMap<(Address, Channel), Connection>>,
-    coordinators: Mutex<BTreeMap<Coordinator, Address>>,
+    /// Used only by key. Its order differs between runs, so iterating would spoil a simulation.
+    coordinators: DashMap<Coordinator, Address>,
     pub(super) metadata: Mutex<Metadata>,
     /// `None` once the owner has gone.
     tasks: Mutex<Option<JoinSet<()>>>,
@@ -49,7 +51,7 @@ impl ClusterOwner {
         Self(Arc::new(Cluster {
             common: Arc::new(common),
             connections: Mutex::default(),
-            coordinators: Mutex::default(),
+            coordinators: DashMap::new(),
             metadata: Mutex::default(),
             tasks: Mutex::new(Some(JoinSet::new())),
         }))
@@ -151,7 +153,7 @@ impl Cluster {
         if let Err(error) = &answer
             && (error.is_any(MOVED) || error.code().is_none())
         {
-            lock(&self.coordinators).remove(coordinator);
+            self.coordinators.remove(coordinator);
         }
         answer
     }
@@ -166,7 +168,7 @@ impl Cluster {
     }
 
     async fn find(&self, coordinator: &Coordinator) -> Result<Address, Error> {
-        if let Some(broker) = lock(&self.coordinators).get(coordinator) {
+        if let Some(broker) = self.coordinators.get(coordinator) {
             return Ok(broker.clone());
         }
         let (key_type, key) = match coordinator {
@@ -176,7 +178,7 @@ impl Cluster {
         let request = FindCoordinatorRequest::default().with_key_type(key_type).with_key(text(key));
         let found = self.ask_any(request).await?;
         let broker = address(&found.host, found.port);
-        lock(&self.coordinators).insert(coordinator.clone(), broker.clone());
+        self.coordinators.insert(coordinator.clone(), broker.clone());
         Ok(broker)
     }
 }

@@ -51,13 +51,16 @@ impl Metadata {
 
     fn update(&mut self, response: MetadataResponse) {
         let brokers = response.brokers.iter();
-        self.brokers = brokers.map(|it| (it.node_id.0, address(&it.host, it.port))).collect();
+        self.brokers =
+            brokers.map(|broker| (broker.node_id.0, address(&broker.host, broker.port))).collect();
         self.controller = response.controller_id.0;
         for mut topic in response.topics {
             let Some(name) = topic.name else { continue };
             topic.partitions.sort_by_key(|partition| partition.partition_index);
-            let leaders =
-                topic.partitions.iter().map(|it| self.brokers.get(&it.leader_id.0).cloned());
+            let leaders = topic
+                .partitions
+                .iter()
+                .map(|partition| self.brokers.get(&partition.leader_id.0).cloned());
             let known =
                 Error::check(MetadataRequest::NAME, topic.error_code, || Some(name.to_string()))
                     .map(|()| Topic { id: topic.topic_id, leaders: leaders.collect() });

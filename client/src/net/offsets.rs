@@ -39,7 +39,10 @@ impl Cluster {
             }));
         let response = self.ask(leader, Channel::Control, request).await?;
         Ok(existing(response.topics.iter().flat_map(|topic| {
-            topic.partitions.iter().map(|it| (topic.name.as_str(), it.partition_index, it.offset))
+            topic
+                .partitions
+                .iter()
+                .map(|answer| (topic.name.as_str(), answer.partition_index, answer.offset))
         })))
     }
 
@@ -65,7 +68,9 @@ impl Cluster {
         let response = self.ask_coordinator(&coordinator, Channel::Control, request).await?;
         Ok(existing(response.groups.iter().flat_map(|group| &group.topics).flat_map(|topic| {
             let partitions = topic.partitions.iter();
-            partitions.map(|it| (topic.name.as_str(), it.partition_index, it.committed_offset))
+            partitions.map(|answer| {
+                (topic.name.as_str(), answer.partition_index, answer.committed_offset)
+            })
         })))
     }
 

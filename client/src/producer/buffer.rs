@@ -22,7 +22,7 @@ pub(super) struct Buffer {
     unfinished: BTreeMap<u64, Delivery>,
     batches_made: u64,
     /// Batches with lower numbers do not linger.
-    pub(super) hurry_below: u64,
+    pub(super) flush_below: u64,
     /// The first failure since the last flush, or of this transaction.
     pub(super) failure: Option<DeliveryError>,
     /// `None` without idempotence, or while a new producer id is needed.
@@ -53,13 +53,13 @@ pub(super) struct Queue {
 #[derive(Debug)]
 pub(super) struct OpenBatch {
     pub(super) records: BatchBuilder,
-    pub(super) ticket: Ticket,
+    pub(super) completion: Completion,
     delivery: Delivery,
 }
 
-/// What a batch carries until it has an outcome.
+/// What is needed to complete a batch: to report its outcome and release its memory.
 #[derive(Debug)]
-pub(super) struct Ticket {
+pub(super) struct Completion {
     pub(super) number: u64,
     pub(super) created: Instant,
     memory: OwnedSemaphorePermit,
@@ -88,7 +88,7 @@ impl Buffer {
         batch_size: usize,
         cluster: &Cluster,
     ) -> Option<usize> {
-        let topic = self.topics.get_mut(&record.topic).filter(|it| it.partition_count > 0)?;
+        let topic = self.topics.get_mut(&record.topic).filter(|topic| topic.partition_count > 0)?;
         let queues = topic.queues.get(..topic.partition_count)?;
         let partition = match (record.partition, &record.key) {
             (Some(chosen), _) => usize::try_from(chosen).ok()?,
@@ -109,7 +109,7 @@ impl Buffer {
         queues.get(partition).copied()
     }
 
-    /// Adds a record to a queue, and says whether that gave the sender something new to consider.
+    /// Adds a record to a queue, and says whether it began a new batch.
     pub(super) fn append(
         &mut self,
         queue: usize,
@@ -126,35 +126,36 @@ impl Buffer {
         {
             let delivery = batch.delivery.at(batch.records.record_count());
             batch.records.push(timestamp, key, value, &record.headers);
-            batch.ticket.memory.merge(memory);
+            batch.completion.memory.merge(memory);
             return (delivery, false);
         }
 
         let mut records = BatchBuilder::new();
         records.push(timestamp, key, value, &record.headers);
         let (outcome, delivery) = Delivery::channel();
-        let ticket = Ticket { number: self.batches_made, created: Instant::now(), memory, outcome };
+        let completion =
+            Completion { number: self.batches_made, created: Instant::now(), memory, outcome };
         self.batches_made += 1;
-        self.unfinished.insert(ticket.number, delivery.clone());
-        batches.push_back(OpenBatch { records, ticket, delivery: delivery.clone() });
+        self.unfinished.insert(completion.number, delivery.clone());
+        batches.push_back(OpenBatch { records, completion, delivery: delivery.clone() });
         (delivery, true)
     }
 
     /// Stops the present batches from lingering.
-    pub(super) fn hurry(&mut self) {
-        self.hurry_below = self.batches_made;
+    pub(super) fn stop_lingering(&mut self) {
+        self.flush_below = self.batches_made;
     }
 
     pub(super) fn unfinished(&self) -> Vec<Delivery> {
         self.unfinished.values().cloned().collect()
     }
 
-    pub(super) fn finish(&mut self, ticket: Ticket, outcome: Outcome) {
-        self.unfinished.remove(&ticket.number);
+    pub(super) fn finish(&mut self, completion: Completion, outcome: Outcome) {
+        self.unfinished.remove(&completion.number);
         if let Err(error) = &outcome {
             tracing::debug!(%error, "a batch failed");
             self.failure.get_or_insert_with(|| error.clone());
         }
-        _ = ticket.outcome.send(outcome);
+        _ = completion.outcome.send(outcome);
     }
 }

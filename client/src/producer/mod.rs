@@ -5,7 +5,7 @@
 
 mod buffer;
 mod builder;
-mod chores;
+mod prerequisites;
 mod record;
 mod sender;
 mod window;
@@ -75,8 +75,11 @@ impl Identity {
 
 impl Shared {
     /// Why the current transaction cannot commit, if there is one and it cannot.
-    fn doom(&self, buffer: &Buffer) -> Option<Error> {
-        self.transactions.as_ref().and(buffer.failure.as_ref()).map(|it| it.cause().clone())
+    fn transaction_failure(&self, buffer: &Buffer) -> Option<Error> {
+        self.transactions
+            .as_ref()
+            .and(buffer.failure.as_ref())
+            .map(|failure| failure.cause().clone())
     }
 
     fn must_register(&self, queue: &Queue) -> bool {
@@ -135,14 +138,14 @@ impl Producer {
         loop {
             {
                 let mut buffer = lock(buffer);
-                if let Some(error) = self.shared.doom(&buffer) {
+                if let Some(error) = self.shared.transaction_failure(&buffer) {
                     return Err(error);
                 }
                 if let Some(queue) = buffer.route(&record, settings.batch_size, cluster) {
-                    let (delivery, is_news) =
+                    let (delivery, is_new_batch) =
                         buffer.append(queue, &record, timestamp, memory, settings);
                     drop(buffer);
-                    if is_news {
+                    if is_new_batch {
                         wake.notify_one();
                     }
                     return Ok(delivery);
@@ -175,7 +178,7 @@ impl Producer {
         if let Ok(reserved) = memory.clone().try_acquire_many_owned(permits) {
             return Ok(reserved);
         }
-        self.hurry();
+        self.stop_lingering();
         memory.clone().acquire_many_owned(permits).await.map_err(|_| Error::Closed)
     }
 
@@ -196,15 +199,15 @@ impl Producer {
         }
     }
 
-    fn hurry(&self) {
-        lock(&self.shared.buffer).hurry();
+    fn stop_lingering(&self) {
+        lock(&self.shared.buffer).stop_lingering();
         self.shared.wake.notify_one();
     }
 
     /// Waits for the outcome of every batch so far, and gives the first failure among them.
     async fn drain(&self) -> Result<(), DeliveryError> {
         let unfinished = lock(&self.shared.buffer).unfinished();
-        self.hurry();
+        self.stop_lingering();
         let mut result = Ok(());
         for delivery in unfinished {
             result = result.and(delivery.await.map(drop));
@@ -222,9 +225,12 @@ impl Producer {
     /// Forgets the last transaction, all of whose batches must have their outcomes.
     pub(crate) fn start_transaction(&self, identity: Identity) {
         let mut buffer = lock(&self.shared.buffer);
-        (buffer.identity, buffer.failure) = (Some(identity), None);
+        buffer.identity = Some(identity);
+        buffer.failure = None;
         buffer.transaction_started = false;
-        buffer.queues.iter_mut().for_each(|queue| queue.registered = false);
+        for queue in &mut buffer.queues {
+            queue.registered = false;
+        }
     }
 
     /// Whether anything has been sent that could have opened the transaction on the coordinator.
@@ -235,7 +241,7 @@ impl Producer {
     /// Waits for the transaction's records. Unlike `flush`, it goes on reporting a failure.
     pub(crate) async fn flush_transaction(&self) -> Result<(), Error> {
         _ = self.drain().await;
-        self.shared.doom(&lock(&self.shared.buffer)).map_or(Ok(()), Err)
+        self.shared.transaction_failure(&lock(&self.shared.buffer)).map_or(Ok(()), Err)
     }
 
     /// Fails the transaction's unsent records and waits until none of its requests is in flight.

@@ -81,7 +81,10 @@ impl Record {
     /// No less than the record takes in a batch.
     pub(super) fn size(&self) -> usize {
         let len = |bytes: &Option<Bytes>| bytes.as_ref().map_or(0, Bytes::len);
-        let headers = self.headers.iter().map(|it| HEADER_OVERHEAD + it.key.len() + len(&it.value));
+        let headers = self
+            .headers
+            .iter()
+            .map(|header| HEADER_OVERHEAD + header.key.len() + len(&header.value));
         RECORD_OVERHEAD + len(&self.key) + len(&self.value) + headers.sum::<usize>()
     }
 }

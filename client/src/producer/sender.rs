@@ -13,8 +13,8 @@ use ktrial_wire::{Attributes, ErrorCode as Code};
 use tokio::time::{Instant, sleep_until};
 
 use super::buffer::{Buffer, OpenBatch, Queue};
-use super::chores::Chores;
-use super::window::{Finished, MAX_IN_FLIGHT, Opening, Window};
+use super::prerequisites::Prerequisites;
+use super::window::{Finished, MAX_IN_FLIGHT, Sendable, Window};
 use super::{Identity, Receipt, Shared};
 use crate::net::{Address, Api, Channel, millis, text};
 use crate::partition::by_topic;
@@ -24,19 +24,20 @@ pub(super) struct Sender {
     shared: Arc<Shared>,
     /// One for each of the buffer's queues, in the same order.
     windows: Vec<Window>,
-    flights: BTreeMap<Address, VecDeque<Flight>>,
-    chores: Chores,
+    in_flight: BTreeMap<Address, VecDeque<InFlightRequest>>,
+    prerequisites: Prerequisites,
     /// Where the search for batches starts, so that full requests leave no partition out for long.
     first_queue: usize,
 }
 
 /// A Produce request that awaits its answer.
-struct Flight {
-    batches: Vec<Passenger>,
+struct InFlightRequest {
+    batches: Vec<SentBatch>,
     answer: BoxFuture<'static, Result<ProduceResponse, Error>>,
 }
 
-struct Passenger {
+/// Says where the answer about one batch of a request belongs.
+struct SentBatch {
     queue: usize,
     partition: TopicPartition,
     number: u64,
@@ -44,7 +45,7 @@ struct Passenger {
 
 /// What one request will carry.
 #[derive(Default)]
-struct Load {
+struct RequestPlan {
     /// By queue: a new batch, or `None` to send the window's first batch again.
     batches: Vec<(usize, TopicPartition, Option<OpenBatch>)>,
     size: usize,
@@ -52,8 +53,14 @@ struct Load {
 
 impl Sender {
     pub(super) fn new(shared: Arc<Shared>) -> Self {
-        let chores = Chores::new(shared.clone());
-        Self { shared, windows: Vec::new(), flights: BTreeMap::new(), chores, first_queue: 0 }
+        let prerequisites = Prerequisites::new(shared.clone());
+        Self {
+            shared,
+            windows: Vec::new(),
+            in_flight: BTreeMap::new(),
+            prerequisites,
+            first_queue: 0,
+        }
     }
 
     pub(super) async fn run(mut self) {
@@ -61,15 +68,15 @@ impl Sender {
         loop {
             let now = Instant::now();
             while self.dispatch(now) {}
-            let alarm = self.next_alarm(now);
+            let deadline = self.next_deadline(now);
             tokio::select! {
                 biased;
-                (batches, answer) = std::future::poll_fn(|cx| poll_flights(&mut self.flights, cx)) => {
-                    self.land(batches, &answer);
+                (batches, answer) = std::future::poll_fn(|cx| poll_answers(&mut self.in_flight, cx)) => {
+                    self.handle_answer(batches, &answer);
                 }
-                () = self.chores.progress() => {}
+                () = self.prerequisites.one_finished() => {}
                 () = shared.wake.notified() => {}
-                () = sleep_until(alarm) => {}
+                () = sleep_until(deadline) => {}
             }
         }
     }
@@ -79,28 +86,28 @@ impl Sender {
         let shared = self.shared.clone();
         let mut buffer = lock(&shared.buffer);
         self.windows.resize_with(buffer.queues.len(), Window::default);
-        self.give_up_on_hopeless(&mut buffer, now);
-        self.replace_spoiled_identity(&mut buffer);
-        self.chores.start(&buffer, &self.windows, now);
-        let loads = self.choose_loads(&mut buffer, now);
+        self.fail_undeliverable(&mut buffer, now);
+        self.bump_epoch_if_needed(&mut buffer);
+        self.prerequisites.start(&buffer, &self.windows, now);
+        let plans = self.plan_requests(&mut buffer, now);
         let identity = buffer.identity;
         // Compression is slow, and the application should be filling the next batches meanwhile.
         drop(buffer);
 
-        let any = !loads.is_empty();
-        for (leader, load) in loads {
-            self.send(leader, load, identity);
+        let any = !plans.is_empty();
+        for (leader, plan) in plans {
+            self.send(leader, plan, identity);
         }
         any
     }
 
     /// Fails the batches that are out of time, or whose transaction can no longer commit.
-    fn give_up_on_hopeless(&mut self, buffer: &mut Buffer, now: Instant) {
+    fn fail_undeliverable(&mut self, buffer: &mut Buffer, now: Instant) {
         let after = self.shared.settings.delivery_timeout;
         for (index, window) in self.windows.iter_mut().enumerate() {
             let reason = |buffer: &Buffer, window: &Window, created: Instant| {
                 let partition = &buffer.queues[index].partition;
-                self.shared.doom(buffer).or_else(|| {
+                self.shared.transaction_failure(buffer).or_else(|| {
                     (created + after <= now).then(|| {
                         let last = window.last_error.clone();
                         let last = last.or_else(|| self.shared.cluster.leader(partition).err());
@@ -114,128 +121,137 @@ impl Sender {
                 finish(buffer, index, finished);
             }
             while let Some(first) = buffer.queues[index].batches.front()
-                && let Some(error) = reason(buffer, window, first.ticket.created)
+                && let Some(error) = reason(buffer, window, first.completion.created)
                 && let Some(batch) = buffer.queues[index].batches.pop_front()
             {
-                buffer.finish(batch.ticket, Err(DeliveryError::NotWritten(error)));
+                buffer.finish(batch.completion, Err(DeliveryError::NotWritten(error)));
             }
         }
     }
 
     /// Sequences start afresh with a new epoch. Only a transactional producer must ask for one.
-    fn replace_spoiled_identity(&self, buffer: &mut Buffer) {
+    fn bump_epoch_if_needed(&self, buffer: &mut Buffer) {
         if self.shared.transactions.is_none()
             && let Some(current) = buffer.identity
-            && self.windows.iter().any(|window| window.spoiled_identity() == Some(current))
+            && self.windows.iter().any(|window| window.identity_to_replace() == Some(current))
         {
             buffer.identity = current.bumped();
         }
     }
 
-    fn choose_loads(&mut self, buffer: &mut Buffer, now: Instant) -> BTreeMap<Address, Load> {
-        let mut loads = BTreeMap::<Address, Load>::new();
+    fn plan_requests(
+        &mut self,
+        buffer: &mut Buffer,
+        now: Instant,
+    ) -> BTreeMap<Address, RequestPlan> {
+        let mut plans = BTreeMap::<Address, RequestPlan>::new();
         let settings = &self.shared.settings;
-        if settings.idempotent && buffer.identity.is_none() || self.shared.doom(buffer).is_some() {
-            return loads;
+        if settings.idempotent && buffer.identity.is_none()
+            || self.shared.transaction_failure(buffer).is_some()
+        {
+            return plans;
         }
         let (start, count) = (self.first_queue, self.windows.len());
         for index in (start..count).chain(0..start) {
             let queue = &mut buffer.queues[index];
-            let is_due = self.is_due(queue, buffer.hurry_below, now);
-            let Some((leader, opening)) = self.opening(index, queue, is_due, now) else { continue };
-            let size = match opening {
-                Opening::Retry => self.windows[index].first_size(),
-                Opening::NewBatch => queue.batches.front().map_or(0, |it| it.records.size()),
+            let is_due = self.is_due(queue, buffer.flush_below, now);
+            let Some((leader, sendable)) = self.sendable(index, queue, is_due, now) else {
+                continue;
             };
-            let load = loads.entry(leader).or_default();
-            if load.size > 0 && load.size + size > settings.max_request_size {
+            let size = match sendable {
+                Sendable::Retry => self.windows[index].first_size(),
+                Sendable::NewBatch => queue.batches.front().map_or(0, |batch| batch.records.size()),
+            };
+            let plan = plans.entry(leader).or_default();
+            if plan.size > 0 && plan.size + size > settings.max_request_size {
                 continue;
             }
-            let batch = (opening == Opening::NewBatch).then(|| queue.batches.pop_front()).flatten();
-            load.batches.push((index, queue.partition.clone(), batch));
-            load.size += size;
+            let batch =
+                (sendable == Sendable::NewBatch).then(|| queue.batches.pop_front()).flatten();
+            plan.batches.push((index, queue.partition.clone(), batch));
+            plan.size += size;
             buffer.transaction_started = true;
             self.first_queue = index + 1;
         }
-        loads
+        plans
     }
 
     /// Whether the queue's first batch has waited enough for more records.
-    fn is_due(&self, queue: &Queue, hurry_below: u64, now: Instant) -> bool {
+    fn is_due(&self, queue: &Queue, flush_below: u64, now: Instant) -> bool {
         let settings = &self.shared.settings;
         queue.batches.front().is_some_and(|first| {
             queue.batches.len() > 1
                 || first.records.size() >= settings.batch_size
-                || first.ticket.number < hurry_below
-                || first.ticket.created + settings.linger <= now
+                || first.completion.number < flush_below
+                || first.completion.created + settings.linger <= now
         })
     }
 
-    fn opening(
+    fn sendable(
         &self,
         index: usize,
         queue: &Queue,
         is_due: bool,
         now: Instant,
-    ) -> Option<(Address, Opening)> {
+    ) -> Option<(Address, Sendable)> {
         let window = &self.windows[index];
         if !is_due && window.is_empty() || self.shared.must_register(queue) {
             return None;
         }
         let leader = self.shared.cluster.leader(&queue.partition).ok()?;
-        let has_room = self.flights.get(&leader).is_none_or(|sent| sent.len() < MAX_IN_FLIGHT);
-        let opening = window.opening(&leader, now)?;
-        (has_room && (is_due || opening == Opening::Retry)).then_some((leader, opening))
+        let has_room = self.in_flight.get(&leader).is_none_or(|sent| sent.len() < MAX_IN_FLIGHT);
+        let sendable = window.sendable(&leader, now)?;
+        (has_room && (is_due || sendable == Sendable::Retry)).then_some((leader, sendable))
     }
 
-    fn send(&mut self, leader: Address, load: Load, identity: Option<Identity>) {
+    fn send(&mut self, leader: Address, plan: RequestPlan, identity: Option<Identity>) {
         let mut batches = Vec::new();
-        for (queue, partition, batch) in load.batches {
-            let launched = match batch {
+        for (queue, partition, batch) in plan.batches {
+            let sent = match batch {
                 Some(batch) => self.seal(queue, batch, identity, &leader),
-                None => self.windows[queue].relaunch(identity),
+                None => self.windows[queue].resend_first(identity),
             };
             batches.extend(
-                launched.map(|(number, bytes)| (Passenger { queue, partition, number }, bytes)),
+                sent.map(|(number, bytes)| (SentBatch { queue, partition, number }, bytes)),
             );
         }
         batches.sort_by(|(a, _), (b, _)| a.partition.cmp(&b.partition));
         let request = self.request(&batches);
         let answer = self.shared.cluster.ask(&leader, Channel::Records, request).boxed();
-        let batches = batches.into_iter().map(|(passenger, _)| passenger).collect();
-        self.flights.entry(leader).or_default().push_back(Flight { batches, answer });
+        let batches = batches.into_iter().map(|(sent, _)| sent).collect();
+        self.in_flight.entry(leader).or_default().push_back(InFlightRequest { batches, answer });
     }
 
     fn seal(
         &mut self,
         queue: usize,
-        OpenBatch { records, ticket, .. }: OpenBatch,
+        OpenBatch { records, completion, .. }: OpenBatch,
         identity: Option<Identity>,
         leader: &Address,
     ) -> Option<(u64, Bytes)> {
         let window = &mut self.windows[queue];
         let sealed = records.compress(self.shared.settings.compression.codec(), |header| {
             header.attributes.set(Attributes::TRANSACTIONAL, self.shared.transactions.is_some());
-            window.stamp(header, identity);
+            window.set_sequence(header, identity);
         });
         match sealed {
-            Ok(batch) => Some(window.launch(batch, ticket, leader)),
+            Ok(batch) => Some(window.push_sent(batch, completion, leader)),
             Err(error) => {
                 let error = DeliveryError::NotWritten(Error::usage(error.to_string()));
-                lock(&self.shared.buffer).finish(ticket, Err(error));
+                lock(&self.shared.buffer).finish(completion, Err(error));
                 None
             }
         }
     }
 
-    fn request(&self, batches: &[(Passenger, Bytes)]) -> ProduceRequest {
+    fn request(&self, batches: &[(SentBatch, Bytes)]) -> ProduceRequest {
         let Shared { settings, transactions, .. } = &*self.shared;
-        let partitions = batches.iter().map(|(Passenger { partition, .. }, bytes)| {
+        let partitions = batches.iter().map(|(SentBatch { partition, .. }, bytes)| {
             let data = PartitionProduceData::default().with_index(partition.partition);
             (partition, data.with_records(Some(bytes.clone())))
         });
         ProduceRequest::default()
-            .with_transactional_id(transactions.as_ref().map(|it| text(&it.id)))
+            .with_transactional_id(transactions.as_ref().map(|transactions| text(&transactions.id)))
             .with_acks(settings.acks as i16)
             .with_timeout_ms(millis(settings.client.request_timeout))
             .with_topic_data(by_topic(partitions, |name, partitions| {
@@ -243,12 +259,14 @@ impl Sender {
             }))
     }
 
-    fn land(&mut self, batches: Vec<Passenger>, answer: &Result<ProduceResponse, Error>) {
+    fn handle_answer(&mut self, batches: Vec<SentBatch>, answer: &Result<ProduceResponse, Error>) {
         let Shared { cluster, buffer, transactions, .. } = &*self.shared;
         let mut buffer = lock(buffer);
-        for Passenger { queue, partition, number } in batches {
-            let answer =
-                answer.as_ref().map_err(Error::clone).and_then(|it| base_offset(it, &partition));
+        for SentBatch { queue, partition, number } in batches {
+            let answer = answer
+                .as_ref()
+                .map_err(Error::clone)
+                .and_then(|response| base_offset(response, &partition));
             if let Err(error) = &answer
                 && error.is_retriable()
                 && !error.is(Code::ConcurrentTransactions)
@@ -265,32 +283,32 @@ impl Sender {
     }
 
     /// When the passing of time will next give the sender something to do.
-    fn next_alarm(&self, now: Instant) -> Instant {
+    fn next_deadline(&self, now: Instant) -> Instant {
         let settings = &self.shared.settings;
         let buffer = lock(&self.shared.buffer);
         let queued = buffer.queues.iter().filter_map(|queue| queue.batches.front());
         let queued = queued.flat_map(|batch| {
-            [settings.linger, settings.delivery_timeout].map(|wait| batch.ticket.created + wait)
+            [settings.linger, settings.delivery_timeout].map(|wait| batch.completion.created + wait)
         });
         let sent = self.windows.iter().flat_map(|window| {
             [window.retry_at, window.oldest().map(|created| created + settings.delivery_timeout)]
         });
-        let alarms = queued.chain(sent.flatten()).filter(|&alarm| alarm > now);
-        alarms.fold(self.chores.refresh_at, Instant::min)
+        let deadlines = queued.chain(sent.flatten()).filter(|&deadline| deadline > now);
+        deadlines.fold(self.prerequisites.refresh_at, Instant::min)
     }
 }
 
 /// Takes each broker's answers in the order of their requests.
-fn poll_flights(
-    flights: &mut BTreeMap<Address, VecDeque<Flight>>,
+fn poll_answers(
+    in_flight: &mut BTreeMap<Address, VecDeque<InFlightRequest>>,
     context: &mut Context<'_>,
-) -> Poll<(Vec<Passenger>, Result<ProduceResponse, Error>)> {
-    for flights in flights.values_mut() {
-        if let Some(oldest) = flights.front_mut()
+) -> Poll<(Vec<SentBatch>, Result<ProduceResponse, Error>)> {
+    for in_flight in in_flight.values_mut() {
+        if let Some(oldest) = in_flight.front_mut()
             && let Poll::Ready(answer) = oldest.answer.poll_unpin(context)
-            && let Some(flight) = flights.pop_front()
+            && let Some(request) = in_flight.pop_front()
         {
-            return Poll::Ready((flight.batches, answer));
+            return Poll::Ready((request.batches, answer));
         }
     }
     Poll::Pending
@@ -312,7 +330,8 @@ fn base_offset(response: &ProduceResponse, partition: &TopicPartition) -> Result
     Ok(answer.base_offset)
 }
 
-fn finish(buffer: &mut Buffer, queue: usize, (ticket, offset): Finished) {
+fn finish(buffer: &mut Buffer, queue: usize, finished: Finished) {
+    let Finished { completion, base_offset } = finished;
     let partition = buffer.queues[queue].partition.clone();
-    buffer.finish(ticket, offset.map(|offset| Receipt { partition, offset }));
+    buffer.finish(completion, base_offset.map(|offset| Receipt { partition, offset }));
 }

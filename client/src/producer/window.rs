@@ -11,7 +11,7 @@ use ktrial_wire::{Batch, BatchHeader, ErrorCode as Code, next_sequence};
 use tokio::time::Instant;
 
 use super::Identity;
-use super::buffer::Ticket;
+use super::buffer::Completion;
 use crate::net::{Address, Backoff};
 use crate::{Client, DeliveryError, Error};
 
@@ -51,15 +51,15 @@ pub(super) struct Window {
 #[derive(Debug)]
 struct Pending {
     batch: Batch,
-    ticket: Ticket,
+    completion: Completion,
     stage: Stage,
     maybe_written: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Stage {
-    FirstFlight,
-    LaterFlight,
+    FirstAttempt,
+    Retrying,
     Waiting,
     /// The broker will not take its sequence, and it is known not to be in the log.
     NeedsNewSequence,
@@ -67,12 +67,16 @@ enum Stage {
 
 /// What a window can send now.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Opening {
+pub(super) enum Sendable {
     Retry,
     NewBatch,
 }
 
-pub(super) type Finished = (Ticket, Result<i64, DeliveryError>);
+/// A batch that has its outcome.
+pub(super) struct Finished {
+    pub(super) completion: Completion,
+    pub(super) base_offset: Result<i64, DeliveryError>,
+}
 
 impl Window {
     pub(super) fn is_empty(&self) -> bool {
@@ -80,7 +84,7 @@ impl Window {
     }
 
     pub(super) fn oldest(&self) -> Option<Instant> {
-        self.batches.front().map(|pending| pending.ticket.created)
+        self.batches.front().map(|pending| pending.completion.created)
     }
 
     pub(super) fn first_size(&self) -> usize {
@@ -88,11 +92,14 @@ impl Window {
     }
 
     fn in_flight(&self) -> bool {
-        self.batches.iter().any(|it| matches!(it.stage, Stage::FirstFlight | Stage::LaterFlight))
+        self.batches
+            .iter()
+            .any(|pending| matches!(pending.stage, Stage::FirstAttempt | Stage::Retrying))
     }
 
-    /// The identity that must be given up before anything more is sent.
-    pub(super) fn spoiled_identity(&self) -> Option<Identity> {
+    /// The producer id and epoch, if they must change before anything more is sent, because the
+    /// broker expects a sequence number that will never come.
+    pub(super) fn identity_to_replace(&self) -> Option<Identity> {
         let must_renumber = match self.batches.front() {
             Some(first) => first.stage == Stage::NeedsNewSequence,
             None => self.has_gap,
@@ -100,25 +107,25 @@ impl Window {
         self.identity.filter(|_| must_renumber)
     }
 
-    pub(super) fn opening(&self, leader: &Address, now: Instant) -> Option<Opening> {
+    pub(super) fn sendable(&self, leader: &Address, now: Instant) -> Option<Sendable> {
         if self.is_empty() {
-            return Some(Opening::NewBatch);
+            return Some(Sendable::NewBatch);
         }
         if !self.in_flight() {
             // One at a time, so that later batches cannot push this one out of the broker's memory.
-            return self.retry_at.is_none_or(|at| at <= now).then_some(Opening::Retry);
+            return self.retry_at.is_none_or(|at| at <= now).then_some(Sendable::Retry);
         }
         let may_overlap = self.identity.is_some()
             && !self.has_gap
             && self.batches.len() < MAX_IN_FLIGHT
-            && self.batches.iter().all(|pending| pending.stage == Stage::FirstFlight)
+            && self.batches.iter().all(|pending| pending.stage == Stage::FirstAttempt)
             && self.leader.as_ref() == Some(leader)
             && self.acknowledged_at.is_some_and(|at| now < at + SURELY_REMEMBERED);
-        may_overlap.then_some(Opening::NewBatch)
+        may_overlap.then_some(Sendable::NewBatch)
     }
 
     /// Numbers the next new batch, under the producer's `current` identity if the window is free to change.
-    pub(super) fn stamp(&mut self, header: &mut BatchHeader, current: Option<Identity>) {
+    pub(super) fn set_sequence(&mut self, header: &mut BatchHeader, current: Option<Identity>) {
         if self.is_empty() {
             self.adopt(current);
         }
@@ -126,44 +133,47 @@ impl Window {
     }
 
     fn adopt(&mut self, identity: Option<Identity>) {
-        if self.identity.map(|it| it.id) != identity.map(|it| it.id) {
+        if self.identity.map(|producer| producer.id) != identity.map(|producer| producer.id) {
             self.acknowledged_at = None;
         }
         if self.identity != identity {
-            (self.identity, self.next_sequence) = (identity, 0);
+            self.identity = identity;
+            self.next_sequence = 0;
         }
         self.has_gap = false;
     }
 
     fn number(&mut self, header: &mut BatchHeader) {
         if let Some(Identity { id, epoch }) = self.identity {
-            (header.producer_id, header.producer_epoch) = (id, epoch);
+            header.producer_id = id;
+            header.producer_epoch = epoch;
             header.base_sequence = self.next_sequence;
             self.next_sequence = next_sequence(self.next_sequence, header.record_count);
         }
     }
 
-    /// Takes charge of a stamped batch, and gives its number and bytes to send to `leader`.
-    pub(super) fn launch(
+    /// Keeps a batch that has its sequence number, and gives its number and bytes to send to `leader`.
+    pub(super) fn push_sent(
         &mut self,
         batch: Batch,
-        ticket: Ticket,
+        completion: Completion,
         leader: &Address,
     ) -> (u64, Bytes) {
-        let launched = (ticket.number, batch.to_bytes());
+        debug_assert!(self.batches.len() < MAX_IN_FLIGHT, "the broker could not recognise a retry");
+        let sent = (completion.number, batch.to_bytes());
         self.leader = Some(leader.clone());
         self.batches.push_back(Pending {
             batch,
-            ticket,
-            stage: Stage::FirstFlight,
+            completion,
+            stage: Stage::FirstAttempt,
             maybe_written: false,
         });
-        launched
+        sent
     }
 
     /// Gives the number and bytes of the first batch, to send again.
-    pub(super) fn relaunch(&mut self, current: Option<Identity>) -> Option<(u64, Bytes)> {
-        if self.spoiled_identity().is_some() {
+    pub(super) fn resend_first(&mut self, current: Option<Identity>) -> Option<(u64, Bytes)> {
+        if self.identity_to_replace().is_some() {
             self.adopt(current);
             for mut pending in std::mem::take(&mut self.batches) {
                 pending.batch = pending.batch.with_header(|header| self.number(header));
@@ -171,8 +181,8 @@ impl Window {
             }
         }
         let first = self.batches.front_mut()?;
-        first.stage = Stage::LaterFlight;
-        Some((first.ticket.number, first.batch.to_bytes()))
+        first.stage = Stage::Retrying;
+        Some((first.completion.number, first.batch.to_bytes()))
     }
 
     /// Applies the answer about one batch, and gives the batch back if that was its outcome.
@@ -183,13 +193,15 @@ impl Window {
         may_renumber: bool,
         client: &Client,
     ) -> Option<Finished> {
-        let index = self.batches.iter().position(|pending| pending.ticket.number == number)?;
+        let index = self.batches.iter().position(|pending| pending.completion.number == number)?;
         let error = match answer {
             Ok(offset) => {
                 self.acknowledged_at = Some(Instant::now());
-                (self.has_gap, self.last_error) = (false, None);
+                self.has_gap = false;
+                self.last_error = None;
                 self.backoff = Backoff::default();
-                return Some((self.batches.remove(index)?.ticket, Ok(offset)));
+                let completion = self.batches.remove(index)?.completion;
+                return Some(Finished { completion, base_offset: Ok(offset) });
             }
             Err(error) => error,
         };
@@ -222,10 +234,10 @@ impl Window {
     }
 
     fn fail(&mut self, index: usize, error: Error) -> Option<Finished> {
-        let Pending { ticket, maybe_written, .. } = self.batches.remove(index)?;
+        let Pending { completion, maybe_written, .. } = self.batches.remove(index)?;
         self.has_gap = true;
-        let sort =
+        let failure =
             if maybe_written { DeliveryError::OutcomeUnknown } else { DeliveryError::NotWritten };
-        Some((ticket, Err(sort(error))))
+        Some(Finished { completion, base_offset: Err(failure(error)) })
     }
 }

@@ -157,7 +157,8 @@ impl TransactionalProducer {
         }
         self.shut_out_stragglers().await.map_err(|error| self.stumble(error))?;
         self.producer.start_transaction(self.claim.identity);
-        (self.phase, self.sent_offsets) = (Phase::Open, false);
+        self.phase = Phase::Open;
+        self.sent_offsets = false;
         Ok(())
     }
 
@@ -255,7 +256,8 @@ impl TransactionalProducer {
                 result => result.map_err(|error| self.stumble(error))?,
             }
         }
-        (self.phase, self.last_committed) = (Phase::Idle, false);
+        self.phase = Phase::Idle;
+        self.last_committed = false;
         Ok(())
     }
 

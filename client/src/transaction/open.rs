@@ -16,27 +16,27 @@ use crate::{Delivery, Error, GroupMetadata, Offsets, Record, TransactionError};
 /// ```
 #[derive(Debug)]
 #[must_use = "a transaction that is not committed is aborted"]
-pub struct Transaction<'a>(Hold<'a>);
+pub struct Transaction<'a>(ProducerRef<'a>);
 
 #[derive(Debug)]
-enum Hold<'a> {
+enum ProducerRef<'a> {
     Borrowed(&'a mut TransactionalProducer),
     Owned(Box<TransactionalProducer>),
 }
 
 impl<'a> Transaction<'a> {
     pub(super) fn borrowing(producer: &'a mut TransactionalProducer) -> Self {
-        Self(Hold::Borrowed(producer))
+        Self(ProducerRef::Borrowed(producer))
     }
 
     pub(super) fn owning(producer: TransactionalProducer) -> Self {
-        Self(Hold::Owned(Box::new(producer)))
+        Self(ProducerRef::Owned(Box::new(producer)))
     }
 
     fn producer(&mut self) -> &mut TransactionalProducer {
         match &mut self.0 {
-            Hold::Borrowed(producer) => producer,
-            Hold::Owned(producer) => producer,
+            ProducerRef::Borrowed(producer) => producer,
+            ProducerRef::Owned(producer) => producer,
         }
     }
 

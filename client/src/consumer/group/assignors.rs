@@ -40,7 +40,9 @@ pub(super) fn range(members: &[Candidate], counts: &Counts) -> Shares {
 pub(super) fn cooperative_sticky(members: &[Candidate], counts: &Counts) -> Shares {
     let mut claimants = BTreeMap::<&TopicPartition, Vec<usize>>::new();
     for (index, member) in members.iter().enumerate() {
-        member.owned.iter().for_each(|it| claimants.entry(it).or_default().push(index));
+        for partition in &member.owned {
+            claimants.entry(partition).or_default().push(index);
+        }
     }
 
     let mut shares: Shares = vec![BTreeSet::new(); members.len()];
@@ -66,7 +68,9 @@ pub(super) fn cooperative_sticky(members: &[Candidate], counts: &Counts) -> Shar
     }
 
     for (member, share) in members.iter().zip(&mut shares) {
-        share.retain(|it| member.owned.contains(it) || !claimants.contains_key(it));
+        share.retain(|partition| {
+            member.owned.contains(partition) || !claimants.contains_key(partition)
+        });
     }
     shares
 }
@@ -94,8 +98,9 @@ fn levelling_move(
                 (*takers.entry(topic).or_insert_with(|| least_loaded(members, shares, topic)))?;
             (shares[to].len() + 1 < shares[from].len()).then_some((partition, to))
         });
-        let (partition, to) =
-            moves.min_by_key(|&(it, to)| (members[from].owned.contains(it), shares[to].len()))?;
+        let (partition, to) = moves.min_by_key(|&(partition, to)| {
+            (members[from].owned.contains(partition), shares[to].len())
+        })?;
         Some((partition.clone(), from, to))
     })
 }
@@ -146,10 +151,10 @@ mod tests {
             owners in vec(0..8_usize, 24),
         ) {
             let name = |topic: usize| Arc::<str>::from(topic.to_string());
-            let counts: Counts = counts.into_iter().enumerate().map(|(it, n)| (name(it), n)).collect();
+            let counts: Counts = counts.into_iter().enumerate().map(|(topic, n)| (name(topic), n)).collect();
             let all: Vec<_> = counts.iter().flat_map(|(it, &n)| partitions_of(it, 0..n)).collect();
             let mut members: Vec<_> = (subscriptions.into_iter())
-                .map(|it| Candidate { topics: it.into_iter().map(name).collect(), ..Candidate::default() })
+                .map(|topics| Candidate { topics: topics.into_iter().map(name).collect(), ..Candidate::default() })
                 .collect();
             for (partition, owner) in all.iter().zip(owners) {
                 members.get_mut(owner).map(|member| member.owned.insert(partition.clone()));
@@ -162,12 +167,12 @@ mod tests {
                         prop_assert!(members.iter().all(|other| !other.owned.contains(gained)));
                     }
                 }
-                members.iter_mut().zip(shares).for_each(|(member, share)| member.owned = share);
+                for (member, share) in members.iter_mut().zip(shares) { member.owned = share; }
             }
 
             for partition in &all {
-                let takers = || members.iter().filter(|it| it.topics.contains(&partition.topic));
-                let owners: Vec<_> = takers().filter(|it| it.owned.contains(partition)).collect();
+                let takers = || members.iter().filter(|member| member.topics.contains(&partition.topic));
+                let owners: Vec<_> = takers().filter(|member| member.owned.contains(partition)).collect();
                 prop_assert_eq!(owners.len(), takers().count().min(1));
                 prop_assert!(takers().all(|taker| owners[0].owned.len() <= taker.owned.len() + 1));
             }

@@ -29,19 +29,24 @@ struct Session<'a> {
     generation: i32,
     owned: BTreeSet<TopicPartition>,
     /// Kept by the leader, which starts a rebalance if its assignment goes out of date.
-    basis: Option<Basis>,
+    assigned_from: Option<MetadataSnapshot>,
 }
 
 /// The metadata that an assignment was made from.
-struct Basis {
+struct MetadataSnapshot {
     topics: Vec<Arc<str>>,
     counts: Counts,
 }
 
 pub(super) async fn take_part(member: &Member) -> Result<Infallible, Error> {
     let is_cooperative = member.shared.settings.protocol == GroupProtocol::CooperativeSticky;
-    let mut session =
-        Session { member, is_cooperative, generation: -1, owned: BTreeSet::new(), basis: None };
+    let mut session = Session {
+        member,
+        is_cooperative,
+        generation: -1,
+        owned: BTreeSet::new(),
+        assigned_from: None,
+    };
     loop {
         let assigned = match session.rebalance().await {
             Err(error) if error.is(Code::RebalanceInProgress) || error.is_retriable() => continue,
@@ -84,7 +89,7 @@ impl Session<'_> {
         let joined = self.join().await?;
         self.generation = joined.generation_id;
         member.enter_generation(self.generation);
-        self.basis = None;
+        self.assigned_from = None;
         let is_leader = joined.leader == joined.member_id;
         let assignments = if is_leader { self.lead(joined).await? } else { Vec::new() };
         let request = SyncGroupRequest::default()
@@ -124,19 +129,24 @@ impl Session<'_> {
     ) -> Result<Vec<SyncGroupRequestAssignment>, Error> {
         let mut members = joined.members;
         // Static members come first and by instance id, so that a restart does not change their share.
-        members.sort_by_cached_key(|it| {
-            (it.group_instance_id.is_none(), it.group_instance_id.clone(), it.member_id.clone())
+        members.sort_by_cached_key(|member| {
+            (
+                member.group_instance_id.is_none(),
+                member.group_instance_id.clone(),
+                member.member_id.clone(),
+            )
         });
         let candidates = members.iter().map(|member| decode_subscription(member.metadata.clone()));
         let candidates = candidates.collect::<Result<Vec<_>, _>>()?;
-        let topics: BTreeSet<_> = candidates.iter().flat_map(|it| &it.topics).cloned().collect();
+        let topics: BTreeSet<_> =
+            candidates.iter().flat_map(|candidate| &candidate.topics).cloned().collect();
         let topics: Vec<_> = topics.into_iter().collect();
         let counts = self.member.shared.cluster.retry(|| self.count_partitions(&topics)).await?;
 
         let assign =
             if self.is_cooperative { assignors::cooperative_sticky } else { assignors::range };
         let shares = if joined.skip_assignment { Vec::new() } else { assign(&candidates, &counts) };
-        self.basis = Some(Basis { topics, counts });
+        self.assigned_from = Some(MetadataSnapshot { topics, counts });
         let assignments = members.into_iter().zip(shares).map(|(member, share)| {
             let assignment = SyncGroupRequestAssignment::default().with_member_id(member.member_id);
             Ok(assignment.with_assignment(encode_assignment(&share)?))
@@ -174,7 +184,7 @@ impl Session<'_> {
     }
 
     async fn await_rebalance(&mut self) -> Result<(), Error> {
-        let basis = self.basis.take();
+        let assigned_from = self.assigned_from.take();
         let heartbeats = async {
             while !self.heartbeat().await? {}
             Ok(())
@@ -182,13 +192,13 @@ impl Session<'_> {
         tokio::select! {
             biased;
             result = heartbeats => result,
-            Some(()) = self.outdating_of(basis) => Ok(()),
+            Some(()) = self.outdating_of(assigned_from) => Ok(()),
         }
     }
 
     /// Resolves when a topic has appeared, gone or grown, or at once with `None` for a follower.
-    async fn outdating_of(&self, basis: Option<Basis>) -> Option<()> {
-        let Basis { topics, counts } = basis?;
+    async fn outdating_of(&self, assigned_from: Option<MetadataSnapshot>) -> Option<()> {
+        let MetadataSnapshot { topics, counts } = assigned_from?;
         let settings = &self.member.shared.settings;
         let awaits_a_topic = counts.len() < topics.len();
         let interval = if awaits_a_topic {

@@ -45,7 +45,7 @@ pub(super) fn decode_subscription(bytes: Bytes) -> Result<Candidate, Error> {
     let owned = subscription.owned_partitions.into_iter();
     Ok(Candidate {
         topics: subscription.topics.iter().map(|topic| topic.as_str().into()).collect(),
-        owned: owned.flat_map(|it| partitions_of(&it.topic, it.partitions)).collect(),
+        owned: owned.flat_map(|topic| partitions_of(&topic.topic, topic.partitions)).collect(),
         generation,
     })
 }
@@ -64,13 +64,14 @@ pub(crate) fn decode_assignment(bytes: Bytes) -> Result<BTreeSet<TopicPartition>
         return Ok(BTreeSet::new());
     }
     let topics = decode::<ConsumerProtocolAssignment>(bytes)?.assigned_partitions.into_iter();
-    Ok(topics.flat_map(|it| partitions_of(&it.topic, it.partitions)).collect())
+    Ok(topics.flat_map(|topic| partitions_of(&topic.topic, topic.partitions)).collect())
 }
 
 fn encode(message: &impl Encodable) -> Result<Bytes, Error> {
     let mut bytes = BytesMut::new();
     bytes.put_i16(VERSION);
-    ktrial_wire::encode(message, VERSION, &mut bytes).map_err(|it| Error::usage(it.to_string()))?;
+    ktrial_wire::encode(message, VERSION, &mut bytes)
+        .map_err(|error| Error::usage(error.to_string()))?;
     Ok(bytes.freeze())
 }
 

@@ -105,7 +105,9 @@ fn heartbeat(member: &Member, epoch: i32, owned: &Partitions) -> ConsumerGroupHe
         .with_member_epoch(epoch)
         .with_instance_id(member.instance_id())
         .with_rebalance_timeout_ms(millis(settings.max_poll_interval))
-        .with_subscribed_topic_names(Some(member.topics().iter().map(|it| text(it)).collect()))
+        .with_subscribed_topic_names(Some(
+            member.topics().iter().map(|topic| text(topic)).collect(),
+        ))
         .with_subscribed_topic_regex(pattern)
         .with_server_assignor(settings.server_assignor.as_deref().map(text))
         .with_topic_partitions(Some(owned.collect()))
@@ -114,7 +116,8 @@ fn heartbeat(member: &Member, epoch: i32, owned: &Partitions) -> ConsumerGroupHe
 /// Names the assignment's topics. One that the metadata lacks so far waits for a later heartbeat.
 async fn name(member: &Member, assignment: &Assignment, owned: &Partitions) -> Partitions {
     let cluster = &member.shared.cluster;
-    let known: BTreeMap<_, _> = owned.iter().map(|(it, id)| (*id, &it.topic)).collect();
+    let known: BTreeMap<_, _> =
+        owned.iter().map(|(partition, id)| (*id, &partition.topic)).collect();
     let name_of = |id| known.get(&id).map(|&name| name.clone()).or_else(|| cluster.topic_name(id));
     let topics = &assignment.topic_partitions;
     if topics.iter().any(|topic| name_of(topic.topic_id).is_none()) {

@@ -18,30 +18,30 @@ use crate::partition::numbers_by_topic;
 use crate::{DeliveryError, Error, lock};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Chore {
-    Refresh,
-    Identify,
-    Register,
+enum Prerequisite {
+    Metadata,
+    ProducerId,
+    AddPartitions,
 }
 
-/// Runs at most one chore of each kind. One that fails is started again while it is still needed.
-pub(super) struct Chores {
+/// Runs at most one request of each kind. One that fails is started again while it is still needed.
+pub(super) struct Prerequisites {
     shared: Arc<Shared>,
-    running: BTreeSet<Chore>,
-    futures: FuturesUnordered<BoxFuture<'static, Chore>>,
+    running: BTreeSet<Prerequisite>,
+    futures: FuturesUnordered<BoxFuture<'static, Prerequisite>>,
     pub(super) refresh_at: Instant,
 }
 
-impl Chores {
+impl Prerequisites {
     pub(super) fn new(shared: Arc<Shared>) -> Self {
         let refresh_at = Instant::now() + shared.cluster.client().metadata_max_age;
         Self { shared, running: BTreeSet::new(), futures: FuturesUnordered::new(), refresh_at }
     }
 
-    /// Resolves when a chore ends.
-    pub(super) async fn progress(&mut self) {
+    /// Resolves when one of the requests ends.
+    pub(super) async fn one_finished(&mut self) {
         match self.futures.next().await {
-            Some(chore) => _ = self.running.remove(&chore),
+            Some(prerequisite) => _ = self.running.remove(&prerequisite),
             None => std::future::pending().await,
         }
     }
@@ -54,22 +54,26 @@ impl Chores {
 
         if shared.settings.idempotent && buffer.identity.is_none() && busy.clone().next().is_some()
         {
-            self.begin(Chore::Identify, identify(shared.clone()));
+            self.begin(Prerequisite::ProducerId, renew_producer_id(shared.clone()));
         }
         if self.refresh_at <= now
-            || busy.any(|(it, _)| shared.cluster.leader(&it.partition).is_err())
+            || busy.any(|(queue, _)| shared.cluster.leader(&queue.partition).is_err())
         {
             self.refresh_at = now + shared.cluster.client().metadata_max_age;
-            self.begin(Chore::Refresh, refresh(shared.clone()));
+            self.begin(Prerequisite::Metadata, refresh(shared.clone()));
         }
         if unregistered(&shared, buffer).next().is_some() {
-            self.begin(Chore::Register, register(shared));
+            self.begin(Prerequisite::AddPartitions, register(shared));
         }
     }
 
-    fn begin(&mut self, chore: Chore, work: impl Future<Output = ()> + Send + 'static) {
-        if self.running.insert(chore) {
-            self.futures.push(work.map(move |()| chore).boxed());
+    fn begin(
+        &mut self,
+        prerequisite: Prerequisite,
+        work: impl Future<Output = ()> + Send + 'static,
+    ) {
+        if self.running.insert(prerequisite) {
+            self.futures.push(work.map(move |()| prerequisite).boxed());
         }
     }
 }
@@ -88,7 +92,7 @@ async fn refresh(shared: Arc<Shared>) {
 }
 
 /// Replaces a producer id whose epochs have run out.
-async fn identify(shared: Arc<Shared>) {
+async fn renew_producer_id(shared: Arc<Shared>) {
     let mut backoff = Backoff::default();
     loop {
         match Identity::request(&shared.cluster).await {
@@ -100,10 +104,10 @@ async fn identify(shared: Arc<Shared>) {
 }
 
 fn unregistered<'a>(shared: &'a Shared, buffer: &'a Buffer) -> impl Iterator<Item = usize> + 'a {
-    let is_doomed = shared.doom(buffer).is_some();
+    let has_failed = shared.transaction_failure(buffer).is_some();
     (0..buffer.queues.len()).filter(move |&index| {
         let queue = &buffer.queues[index];
-        !is_doomed && !queue.batches.is_empty() && shared.must_register(queue)
+        !has_failed && !queue.batches.is_empty() && shared.must_register(queue)
     })
 }
 
@@ -140,7 +144,11 @@ async fn try_register(shared: &Shared) -> Result<(), Error> {
     let answer = shared.cluster.ask_coordinator(&coordinator, Channel::Control, request).await;
     let mut buffer = lock(&shared.buffer);
     match answer {
-        Ok(_) => queues.iter().for_each(|&index| buffer.queues[index].registered = true),
+        Ok(_) => {
+            for index in queues {
+                buffer.queues[index].registered = true;
+            }
+        }
         Err(error) if error.is_retriable() => return Err(error),
         Err(error) => _ = buffer.failure.get_or_insert(DeliveryError::NotWritten(error)),
     }
