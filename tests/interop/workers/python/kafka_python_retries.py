@@ -19,6 +19,9 @@ consumer = KafkaConsumer(
     enable_auto_commit=False,
     isolation_level="read_committed",
 )
+# As the group's leader, kafka-python assigns nothing if it has yet to receive the topic's metadata.
+if not consumer.partitions_for_topic("orders"):
+    raise SystemExit("orders has no partitions")
 
 
 def deliver(key: bytes, value: bytes) -> None:
