@@ -91,6 +91,13 @@ pub enum Error {
         /// How things stood then.
         status: String,
     },
+    /// ktrial itself has failed. Every verdict of this cluster is now "broken".
+    #[error("ktrial failed: {cause}; this is a bug in ktrial, so please report it")]
+    #[non_exhaustive]
+    BrokerFault {
+        /// The message of the panic.
+        cause: String,
+    },
 }
 
 impl Error {

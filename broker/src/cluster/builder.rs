@@ -14,7 +14,7 @@ use crate::core::log::Logs;
 use crate::core::settings::Settings;
 use crate::core::types::Millis;
 use crate::engine::journal::{Disk, Folder, Journal, MemoryDisk};
-use crate::engine::{Clock, Engine};
+use crate::engine::{Clock, Engine, catch_panic};
 use crate::error::{Error, Result};
 use crate::net::{self, Server};
 
@@ -179,12 +179,15 @@ impl Builder {
     }
 
     fn engine(&self, brokers: Brokers, seed: u64, clock: Clock) -> Result<Arc<Engine>> {
-        let mut env = self.env(brokers, Ids::new(seed), clock.now())?;
-        let journal = match &self.storage {
-            Some(storage) => Some(Journal::open(storage.open()?, &mut env)?),
-            None => None,
+        let recover = || {
+            let mut env = self.env(brokers, Ids::new(seed), clock.now())?;
+            let journal = match &self.storage {
+                Some(storage) => Some(Journal::open(storage.open()?, &mut env)?),
+                None => None,
+            };
+            Engine::new(self.core(env)?, journal, clock)
         };
-        Engine::new(self.core(env)?, journal, clock)
+        catch_panic(recover)?
     }
 
     /// What a reset puts in the place of `old`. It keeps the addresses, and the ids given out.

@@ -34,11 +34,16 @@ impl Cluster {
     }
 
     fn judge(&self, application: Application) -> Verdict {
-        let (promises, (history, faults)) = {
-            let promises = self.promises();
-            (promises.clone(), self.engine.read(|view| (view.history(), view.faults())))
-        };
-        Verdict::of(&history, &promises, &faults, application)
+        let judged = self.engine.failure.catch(|| {
+            let (promises, (history, faults)) = {
+                let promises = self.promises();
+                (promises.clone(), self.engine.read(|view| (view.history(), view.faults())))
+            };
+            Verdict::of(&history, &promises, &faults, application)
+        });
+        // This comes last, so that it covers all that the verdict was drawn from.
+        let trusted = self.engine.failure.check().and(judged);
+        trusted.unwrap_or_else(|failure| Verdict::of_broker_fault(&failure))
     }
 
     /// What has happened so far.

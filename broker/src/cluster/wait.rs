@@ -229,11 +229,12 @@ impl Cluster {
                 notify();
             }
             notify.is_none() || interest.strong_count() == 0
-        });
+        })?;
         Ok(token)
     }
 
     fn last_check(&self, until: &Until) -> Result<()> {
+        self.engine.check_running()?;
         let outcome = self.engine.read(|view| until.condition.check(view));
         outcome.map_err(|status| Error::TimedOut {
             condition: until.condition.to_string(),

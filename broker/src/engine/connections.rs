@@ -62,6 +62,11 @@ impl Connections {
         self.open.remove(&id).map(|peer| peer.latest_request)
     }
 
+    /// Closes them all, without telling the core.
+    pub(super) fn abandon_all(&mut self) {
+        self.open.clear();
+    }
+
     /// Notes a connection's next request, and describes it for the core. `None` if it has closed.
     pub(super) fn begin_call(
         &mut self,

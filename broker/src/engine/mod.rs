@@ -1,17 +1,21 @@
 //! The one way into a running cluster: a lock around the dispatcher and the clock.
 //!
 //! Nothing here awaits, so any thread or task may call in.
+//!
+//! A panic under the lock may leave a change half made, so it halts the cluster: connections are
+//! closed, no timer runs, and nothing more is changed or journalled until a reset.
 
 mod clock;
 mod connections;
 mod dispatcher;
+mod failure;
 pub(crate) mod journal;
 mod operations;
 mod requests;
 mod striking;
 mod view;
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, SystemTime};
 
 use tokio::sync::Notify;
@@ -19,6 +23,7 @@ use tokio::sync::Notify;
 pub(crate) use self::clock::Clock;
 pub(crate) use self::connections::{Delivery, Mailbox};
 use self::dispatcher::Dispatcher;
+pub(crate) use self::failure::{Failure, Panic, catch_panic};
 use self::journal::Journal;
 pub(crate) use self::view::View;
 use crate::core::Core;
@@ -33,6 +38,7 @@ type Watcher = Box<dyn FnMut(View<'_>) -> bool + Send>;
 
 pub(crate) struct Engine {
     state: Mutex<State>,
+    pub(crate) failure: Failure,
     /// Tells the timer task that a deadline has come nearer.
     pub(crate) wake_timers: Notify,
     pub(crate) max_frame_bytes: usize,
@@ -45,7 +51,16 @@ struct State {
     watchers: Vec<Watcher>,
     /// When the timer task will next wake by itself.
     timers_wake_at: Option<Millis>,
+    halted: bool,
     stopped: bool,
+}
+
+impl State {
+    fn halt(&mut self) {
+        self.halted = true;
+        self.dispatcher.connections.abandon_all();
+        self.watchers.clear();
+    }
 }
 
 /// When the timer task is to call [`Engine::run_due_timers`] again, unless it is woken first.
@@ -65,20 +80,27 @@ impl Engine {
                 fields: settings.max_request_fields,
                 decompressed_bytes: settings.max_decompressed_bytes,
             },
+            failure: Failure::default(),
             wake_timers: Notify::new(),
             state: Mutex::new(State {
                 dispatcher: Dispatcher::new(core, journal)?,
                 clock,
                 watchers: Vec::new(),
                 timers_wake_at: None,
+                halted: false,
                 stopped: false,
             }),
         }))
     }
 
-    /// Looks at the cluster as it is now.
+    /// Looks at the cluster as it is now, or as it was when it halted.
     pub(crate) fn read<T>(&self, look: impl FnOnce(View<'_>) -> T) -> T {
-        self.step(|state| look(View(&state.dispatcher)))
+        look(View(&self.lock_at_present().dispatcher))
+    }
+
+    /// Fails if the cluster has halted.
+    pub(crate) fn check_running(&self) -> Result<()> {
+        self.step(|_| Ok(()))
     }
 
     /// Changes the core without a request, and returns once the change is stored.
@@ -101,8 +123,9 @@ impl Engine {
     }
 
     pub(crate) fn note_restart(&self, text: String) {
-        self.step(|State { dispatcher, .. }| {
+        _ = self.step(|State { dispatcher, .. }| {
             dispatcher.recorder.record(dispatcher.core.env.now, What::Restart(text));
+            Ok(())
         });
     }
 
@@ -120,16 +143,24 @@ impl Engine {
 
     /// Starts over with the core that `fresh` makes from the old one and the unmoved time.
     pub(crate) fn reset(&self, fresh: impl FnOnce(&Core, Millis) -> Result<Core>) -> Result<()> {
-        self.step(|state| {
+        self.run(&mut self.lock_at_present(), |state| {
             state.clock.undo_moves();
             state.timers_wake_at = None;
             let core = fresh(&state.dispatcher.core, state.clock.now())?;
+            state.halted = false;
             state.dispatcher.reset(core)
         })
     }
 
-    pub(crate) fn watch(&self, watcher: impl FnMut(View<'_>) -> bool + Send + 'static) {
-        self.step(|state| state.watchers.push(Box::new(watcher)));
+    /// The watcher is dropped if the cluster halts.
+    pub(crate) fn watch(
+        &self,
+        watcher: impl FnMut(View<'_>) -> bool + Send + 'static,
+    ) -> Result<()> {
+        self.step(|state| {
+            state.watchers.push(Box::new(watcher));
+            Ok(())
+        })
     }
 
     pub(crate) fn now(&self) -> SystemTime {
@@ -138,25 +169,25 @@ impl Engine {
 
     /// The next number of the sequence that the cluster's seed fixes.
     pub(crate) fn next_seed(&self) -> u64 {
-        self.step(|state| state.dispatcher.core.env.ids.scrambled())
+        self.lock_at_present().dispatcher.core.env.ids.scrambled()
     }
 
     /// Closes every connection and the journal, and ends the timer task.
     pub(crate) fn stop(&self) {
         let mut state = self.lock();
         state.stopped = true;
-        state.dispatcher.shut_down();
+        _ = self.failure.catch(|| state.dispatcher.shut_down());
         state.watchers.clear();
         self.wake_timers.notify_one();
     }
 
     /// `None` if the broker does not take the connection.
     pub(crate) fn connect(&self, broker: BrokerId, host: &str) -> Option<(ConnectionId, Mailbox)> {
-        let mut state = self.lock();
-        if state.stopped {
+        let state = &mut *self.lock();
+        if state.stopped || state.halted {
             return None;
         }
-        state.dispatcher.connect(broker, host)
+        self.halt_on_panic(state, |state| state.dispatcher.connect(broker, host)).ok()?
     }
 
     /// Takes a connection's next request. Its mailbox gets exactly one delivery, now or later.
@@ -167,32 +198,73 @@ impl Engine {
         version: i16,
         request: Request,
     ) {
-        self.step(|state| state.dispatcher.submit(connection, client_id, version, request));
+        // If the cluster halts, the connection learns of it from its closed mailbox.
+        _ = self.step(|state| {
+            state.dispatcher.submit(connection, client_id, version, request);
+            Ok(())
+        });
     }
 
     pub(crate) fn disconnect(&self, connection: ConnectionId) {
-        self.step(|state| state.dispatcher.close(connection));
+        _ = self.step(|state| {
+            state.dispatcher.close(connection);
+            Ok(())
+        });
     }
 
     pub(crate) fn run_due_timers(&self) -> NextTimer {
-        self.step(|state| {
-            state.timers_wake_at = state.dispatcher.next_deadline();
-            match state.timers_wake_at {
-                _ if state.stopped => NextTimer::EngineStopped,
-                Some(deadline) => {
-                    let ms = deadline.saturating_sub(state.dispatcher.core.env.now).max(0);
-                    NextTimer::After(Duration::from_millis(ms.unsigned_abs()))
-                }
-                None => NextTimer::NoneSet,
-            }
+        let mut state = self.lock_at_present();
+        if state.stopped {
+            return NextTimer::EngineStopped;
+        }
+        if state.halted {
+            return NextTimer::NoneSet;
+        }
+        state.timers_wake_at = state.dispatcher.next_deadline();
+        let Some(deadline) = state.timers_wake_at else { return NextTimer::NoneSet };
+        let ms = deadline.saturating_sub(state.dispatcher.core.env.now);
+        debug_assert!(ms > 0, "every timer that is due has run");
+        NextTimer::After(Duration::from_millis(ms.try_into().unwrap_or(0)))
+    }
+
+    /// Runs the timers that are due and then `work`, unless the cluster has halted.
+    fn step<T>(&self, work: impl FnOnce(&mut State) -> Result<T>) -> Result<T> {
+        let state = &mut *self.lock();
+        if state.halted {
+            self.failure.check()?;
+        }
+        self.run(state, |state| {
+            state.dispatcher.advance_to(state.clock.now());
+            work(state)
         })
     }
 
-    /// Runs the timers that are due and then `work`, and tells those who wait of the result.
-    fn step<T>(&self, work: impl FnOnce(&mut State) -> T) -> T {
-        let state = &mut *self.lock();
-        state.dispatcher.advance_to(state.clock.now());
-        let result = work(state);
+    /// Takes the lock, and runs the timers that are due unless the cluster has halted.
+    fn lock_at_present(&self) -> MutexGuard<'_, State> {
+        let mut state = self.lock();
+        if !state.halted {
+            _ = self.run(&mut state, |state| {
+                state.dispatcher.advance_to(state.clock.now());
+                Ok(())
+            });
+        }
+        state
+    }
+
+    /// Runs `work`, and tells those who wait of what it has changed.
+    fn run<T>(&self, state: &mut State, work: impl FnOnce(&mut State) -> Result<T>) -> Result<T> {
+        self.halt_on_panic(state, |state| {
+            let result = work(state);
+            self.notify(state);
+            result
+        })?
+    }
+
+    fn notify(&self, state: &mut State) {
+        debug_assert!(
+            state.halted || state.dispatcher.core.log_events().next().is_none(),
+            "every change is journalled and recorded before the lock is let go"
+        );
         state.watchers.retain_mut(|watcher| !watcher(View(&state.dispatcher)));
         if let Some(deadline) = state.dispatcher.next_deadline()
             && state.timers_wake_at.is_none_or(|planned| deadline < planned)
@@ -200,12 +272,21 @@ impl Engine {
             state.timers_wake_at = Some(deadline);
             self.wake_timers.notify_one();
         }
-        result
     }
 
-    /// A panic in one call must not turn every later call, or a drop, into another.
+    fn halt_on_panic<T>(&self, state: &mut State, work: impl FnOnce(&mut State) -> T) -> Result<T> {
+        Ok(self.failure.catch(|| work(state)).inspect_err(|_| state.halt())?)
+    }
+
+    /// Only a panic in a reader poisons the lock. It has no error to return, so its caller panics.
     fn lock(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        self.state.lock().unwrap_or_else(|poisoned| {
+            self.failure.record(&Panic("a panic while the cluster's state was being read".into()));
+            self.state.clear_poison();
+            let mut state = poisoned.into_inner();
+            state.halt();
+            state
+        })
     }
 }
 

@@ -7,6 +7,7 @@ use ktrial_wire::messages::ApiKey;
 use ktrial_wire::{DecodeError, EncodeError, FrameError, FrameReader, decode_request_header};
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 
+use super::task::catching_panics;
 use crate::core::api::{Api, Response, unsupported_version};
 use crate::core::types::{BrokerId, ConnectionId};
 use crate::engine::{Delivery, Engine, Mailbox};
@@ -47,18 +48,23 @@ impl Connection {
         Some(Self { engine: engine.clone(), id, mailbox })
     }
 
+    /// The streams outlive a panic, so a client that sees them close finds it in the verdict.
     pub(super) async fn run(
         mut self,
-        reader: impl AsyncRead + Unpin,
-        writer: impl AsyncWrite + Unpin,
+        mut reader: impl AsyncRead + Unpin,
+        mut writer: impl AsyncWrite + Unpin,
     ) {
-        match self.serve(reader, writer).await {
-            Ok(()) => {}
-            Err(Hangup::Frame(FrameError::Io(cause))) => {
-                tracing::debug!(%cause, "a connection was lost")
+        let engine = self.engine.clone();
+        let serve = async {
+            match self.serve(&mut reader, &mut writer).await {
+                Ok(()) => {}
+                Err(Hangup::Frame(FrameError::Io(cause))) => {
+                    tracing::debug!(%cause, "a connection was lost")
+                }
+                Err(cause) => tracing::warn!(%cause, "closing a connection"),
             }
-            Err(cause) => tracing::warn!(%cause, "closing a connection"),
-        }
+        };
+        catching_panics(&engine, serve).await;
     }
 
     /// Outside the wait for an answer, the only possible delivery is the order to close.

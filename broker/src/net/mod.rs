@@ -3,6 +3,7 @@
 mod connection;
 mod latency;
 mod memory;
+mod task;
 mod tcp;
 mod timers;
 

@@ -9,6 +9,7 @@ use std::time::Duration;
 use tokio::runtime::{self, Runtime};
 
 use super::connection::Connection;
+use super::task::catching_panics;
 use super::timers::run_timers;
 use crate::core::types::BrokerId;
 use crate::engine::Engine;
@@ -35,7 +36,10 @@ impl Server {
     /// Serves broker 1 on the first listener, and so on.
     pub(crate) fn spawn(engine: Arc<Engine>, listeners: Vec<TcpListener>) -> Result<Self> {
         let runtime = start_runtime(&engine, listeners).map_err(Error::Spawn)?;
-        let serve = move || runtime.block_on(run_timers(engine));
+        let serve = move || {
+            let timers = run_timers(engine.clone());
+            _ = engine.failure.catch(move || runtime.block_on(timers));
+        };
         // The caller's subscriber, such as one test's, should also see the cluster's events.
         let subscriber = tracing::dispatcher::get_default(Clone::clone);
         let thread = thread::Builder::new()
@@ -75,17 +79,20 @@ fn start_runtime(engine: &Arc<Engine>, listeners: Vec<TcpListener>) -> io::Resul
     let (handle, runtime) = (runtime.handle().clone(), NestableRuntime(Some(runtime)));
     let _inside = handle.enter();
     for (broker, listener) in (1..).zip(listeners) {
-        handle.spawn(accept(engine.clone(), broker, tokio::net::TcpListener::from_std(listener)?));
+        let (engine, listener) = (engine.clone(), tokio::net::TcpListener::from_std(listener)?);
+        handle.spawn(
+            async move { catching_panics(&engine, accept(&engine, broker, listener)).await },
+        );
     }
     Ok(runtime)
 }
 
 /// A stopped broker keeps its port, so that no one else takes it, and hangs up on every caller.
-async fn accept(engine: Arc<Engine>, broker: BrokerId, listener: tokio::net::TcpListener) {
+async fn accept(engine: &Arc<Engine>, broker: BrokerId, listener: tokio::net::TcpListener) {
     loop {
         match listener.accept().await {
             Ok((mut stream, peer)) => {
-                let Some(connection) = Connection::open(&engine, broker, &peer.ip().to_string())
+                let Some(connection) = Connection::open(engine, broker, &peer.ip().to_string())
                 else {
                     continue;
                 };

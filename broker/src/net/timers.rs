@@ -2,10 +2,15 @@
 
 use std::sync::Arc;
 
+use super::task::catching_panics;
 use crate::engine::{Engine, NextTimer};
 
 /// Fires timers as they fall due, until the engine is stopped.
 pub(crate) async fn run_timers(engine: Arc<Engine>) {
+    catching_panics(&engine, fire_until_stopped(&engine)).await;
+}
+
+async fn fire_until_stopped(engine: &Engine) {
     loop {
         match engine.run_due_timers() {
             NextTimer::After(wait) => {

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use ktrial_wire::{Batch, ErrorCode, Marker, Outcome, Record};
 
-use crate::core::log::{ALREADY_CHECKED, InternalTopic};
+use crate::core::log::{InternalTopic, stored_records};
 use crate::core::types::{Producer, Ticket, TopicPartition};
 use crate::history::{Ask, Commit, Event, Exchange, History, What, Written, offsets_log};
 
@@ -323,7 +323,7 @@ impl<'a> Entry<'a> {
     }
 
     pub(super) fn records(&self) -> Vec<Record> {
-        self.batch.records(ALREADY_CHECKED).unwrap_or_default()
+        stored_records(self.batch)
     }
 
     /// The event that best tells of the write.

@@ -18,6 +18,7 @@
 //! ```
 
 mod advice;
+mod broker_fault;
 mod cause;
 mod consumers;
 mod delivery;

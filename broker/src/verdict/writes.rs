@@ -8,7 +8,7 @@ use ktrial_wire::{Batch, Record};
 use super::ledger::{Entry, Fate, Ledger, Request};
 use super::report::{Case, Report, records_of};
 use super::{Blame, Kind, RecordRef, advice};
-use crate::core::log::ALREADY_CHECKED;
+use crate::core::log::stored_records;
 use crate::history::{Ask, Event, Write, Written};
 use crate::text::preview;
 
@@ -83,7 +83,7 @@ fn repeat<'a>(
         let header = batch.header();
         (header.producer_id, header.producer_epoch, header.base_sequence, header.record_count)
     };
-    let records = sent.records(ALREADY_CHECKED).unwrap_or_default();
+    let records = stored_records(sent);
     let (kind, blame, cause, advice) = if numbering(sent) != numbering(original.batch) {
         (Kind::BrokerFault, Blame::Broker, "were taken for another batch", advice::BROKER)
     } else if records.iter().map(content).ne(original.records().iter().map(content)) {

@@ -25,7 +25,7 @@ use leadership::Leadership;
 pub(crate) use leadership::NO_EPOCH;
 pub(crate) use partition::{Allowance, Excerpt, Located, Partition};
 pub(crate) use producers::Producers;
-pub(crate) use stored::{ALREADY_CHECKED, stored_records};
+pub(crate) use stored::stored_records;
 pub(crate) use topic::{InternalTopic, Topic, check_topic_name};
 
 use crate::core::brokers::Brokers;

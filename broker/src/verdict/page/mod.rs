@@ -9,6 +9,7 @@ use super::Verdict;
 use super::ledger::{Entry, Fate, Ledger};
 use crate::core::log::InternalTopic;
 use crate::core::types::TopicPartition;
+use crate::engine::catch_panic;
 use crate::history::{History, What, verb};
 use crate::text::{preview, printable};
 
@@ -16,7 +17,14 @@ impl History {
     /// One web page with a timeline of the clients, transactions, faults, findings and logs. It
     /// needs no network. `caption` is shown above the verdict, as plain text.
     pub fn to_html(&self, verdict: &Verdict, caption: &str) -> String {
-        let ledger = Ledger::of(self);
+        let lanes = catch_panic(|| {
+            let ledger = Ledger::of(self);
+            (transactions(&ledger), self.logs(&ledger))
+        });
+        // A history that cannot be read must not be shown under a verdict that held.
+        let failed = lanes.as_ref().err().map(Verdict::of_broker_fault);
+        let verdict = failed.as_ref().unwrap_or(verdict);
+        let (transactions, logs) = lanes.unwrap_or((json!([]), json!([])));
         let steps = self.steps().map(|step| {
             let client = step.client.as_deref().map(printable);
             json!([step.at_ms, client, step.injected, step.text])
@@ -28,8 +36,8 @@ impl History {
             "findings": verdict.findings,
             "first": self.dropped() + 1,
             "steps": Value::from_iter(steps),
-            "transactions": transactions(&ledger),
-            "logs": self.logs(&ledger),
+            "transactions": transactions,
+            "logs": logs,
         });
         // With no `<` in it, nothing in the data can end its element.
         let data = data.to_string().replace('<', "\\u003c");
