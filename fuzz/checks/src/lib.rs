@@ -3,6 +3,7 @@
 pub mod batches;
 pub mod frames;
 pub mod internal_records;
+pub mod journals;
 pub mod requests;
 pub mod responses;
 pub mod rules;
@@ -25,8 +26,8 @@ macro_rules! targets {
     };
 }
 
-pub const TARGETS: [Target; 6] =
-    targets![batches, frames, internal_records, requests, responses, rules];
+pub const TARGETS: [Target; 7] =
+    targets![batches, frames, internal_records, journals, requests, responses, rules];
 
 /// Seeds for a target whose input is a series of choices, so that any bytes will do.
 fn noise(length: usize) -> Vec<Vec<u8>> {

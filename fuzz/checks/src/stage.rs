@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use ktrial::state::State;
-use ktrial::{Cluster, Topic};
+use ktrial::{Builder, Cluster, Topic};
+use tokio::runtime::Runtime;
 
 pub(crate) const ORDERS: &str = "orders";
 pub(crate) const COMPACTED: &str = "totals";
@@ -12,17 +13,21 @@ pub(crate) const GROUP: &str = "g";
 pub(crate) const TRANSACTIONAL_ID: &str = "t";
 
 pub(crate) fn simulate<T>(play: impl AsyncFnOnce(&Cluster) -> T) -> T {
-    let mut runtime = tokio::runtime::Builder::new_current_thread();
-    runtime.enable_time().start_paused(true).build().unwrap().block_on(async {
-        let cluster = Cluster::builder()
-            .topic(ORDERS, 2)
-            .topic_with(Topic::new(COMPACTED, 1).set("cleanup.policy", "compact"))
-            .set("offsets.topic.num.partitions", 1)
-            .set("transaction.state.log.num.partitions", 1)
-            .set("ktrial.max.decompressed.bytes", 1 << 20)
-            .set("ktrial.max.partitions", 100);
-        play(&cluster.simulate().unwrap()).await
-    })
+    paused_runtime().block_on(async { play(&builder().simulate().unwrap()).await })
+}
+
+pub(crate) fn paused_runtime() -> Runtime {
+    tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap()
+}
+
+pub(crate) fn builder() -> Builder {
+    Cluster::builder()
+        .topic(ORDERS, 2)
+        .topic_with(Topic::new(COMPACTED, 1).set("cleanup.policy", "compact"))
+        .set("offsets.topic.num.partitions", 1)
+        .set("transaction.state.log.num.partitions", 1)
+        .set("ktrial.max.decompressed.bytes", 1 << 20)
+        .set("ktrial.max.partitions", 100)
 }
 
 pub(crate) fn check_state(state: &State) {
