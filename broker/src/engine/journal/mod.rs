@@ -68,6 +68,11 @@ impl Journal {
 
     /// Writes `events`, which have made `env` what it is, after whatever an earlier call could not.
     pub(crate) fn save<'a>(&mut self, events: impl Iterator<Item = &'a LogEvent>, env: &Env) {
+        // This goes first, so that a torn write cannot keep a producer's batches and free its id.
+        if env.ids.next_producer_id() > self.reserved_producer_ids {
+            self.reserved_producer_ids = env.ids.next_producer_id() + PRODUCER_IDS_RESERVED;
+            Entry::ProducerIds(self.reserved_producer_ids).put(&mut self.unwritten);
+        }
         let mut has_shrunk = false;
         for event in events {
             has_shrunk |= matches!(event, LogEvent::Cleaned(_) | LogEvent::TopicDeleted { .. });
@@ -82,10 +87,6 @@ impl Journal {
             if let Some(entry) = entry {
                 entry.put(&mut self.unwritten);
             }
-        }
-        if env.ids.next_producer_id() > self.reserved_producer_ids {
-            self.reserved_producer_ids = env.ids.next_producer_id() + PRODUCER_IDS_RESERVED;
-            Entry::ProducerIds(self.reserved_producer_ids).put(&mut self.unwritten);
         }
         let is_mostly_waste =
             || self.length > LEAST_REWRITTEN.max(2 * env.logs.stored_bytes() as u64);
