@@ -4,6 +4,8 @@ mod control;
 mod error;
 #[cfg(unix)]
 mod explore;
+#[cfg(unix)]
+mod judge;
 mod options;
 mod output;
 #[cfg(unix)]

@@ -1,6 +1,7 @@
-//! `ktrial run`: one command, one cluster, one verdict.
+//! `ktrial run`: one command, and one verdict on all that it did.
 
 use std::process::ExitCode;
+use std::sync::Arc;
 use std::time::Duration;
 
 use ktrial::verdict::Outcome;
@@ -8,6 +9,7 @@ use ktrial::{Cluster, Rule};
 use serde_json::json;
 
 use crate::error::{Error, Result};
+use crate::judge::{Judge, Judgement};
 use crate::output::{print, remark};
 use crate::process::{Orphanage, Process, describe_exit};
 use crate::severity::SeverityOptions;
@@ -49,35 +51,47 @@ impl Run {
         self.trial.clear_reports()?;
         let stage = self.trial.stage(Cluster::builder())?;
         let cluster = &stage.cluster;
-        let promise = || self.trial.promise.promise(&[]).map_or(Ok(()), |it| cluster.promise(it));
-        promise()?;
+        let promise = self.trial.promise.promise(&[]);
+        if let Some(promise) = &promise {
+            cluster.promise(promise.clone())?;
+        }
         stage.ensure_topics(&self.trial.promise)?;
         for rule in &self.faults {
             cluster.add_fault(rule.clone())?;
         }
+        let judge = Arc::new(Judge::new(promise, self.severity.clone()));
+        let shared = judge.clone();
+        stage.control.before_reset(move |cluster| shared.judge(cluster));
 
-        let failure = self.supervise(stage.command(&self.trial.command)).await?;
-        // The command may have reset the cluster.
-        promise()?;
-        let (verdict, state) = (self.severity.apply(cluster.verdict()), cluster.state());
-        if state.requests.is_empty() {
-            remark("note: the command never connected; the address is in KAFKA_BOOTSTRAP_SERVERS");
+        let failure = match self.supervise(stage.command(&self.trial.command)).await {
+            Err(Error::Interrupted) => {
+                self.report(&judge.finish(cluster)?, Some("was interrupted"))?;
+                return Err(Error::Interrupted);
+            }
+            ending => ending?,
+        };
+        let judgement = judge.finish(cluster)?;
+        self.report(&judgement, failure.as_deref())?;
+        if let Some(failure) = &failure {
+            remark(format_args!("error: the command {failure}"));
         }
-        let caption = format!("the command {}", failure.as_deref().unwrap_or("succeeded"));
-        let report = json!({"outcome": verdict.outcome, "failure": failure, "faults": state.faults, "verdict": verdict});
-        self.trial.write_reports(&report, || cluster.history().to_html(&verdict, &caption))?;
-        print(&verdict)?;
-
-        let asked_nothing = self.trial.promise.topics().is_none()
-            && verdict.promises.is_empty()
-            && state.faults.iter().all(|fault| fault.hits > 0);
-        failure.iter().for_each(|_| remark(format_args!("error: {caption}")));
-        Ok(match verdict.outcome {
+        Ok(match judgement.verdict.outcome {
             Outcome::Broken => exit_code(Outcome::Broken),
             _ if failure.is_some() => ExitCode::from(COMMAND_FAILED),
-            _ if asked_nothing => ExitCode::SUCCESS,
+            _ if judgement.verdict.only_lacks_promise() => ExitCode::SUCCESS,
             outcome => exit_code(outcome),
         })
+    }
+
+    fn report(&self, judgement: &Judgement, failure: Option<&str>) -> Result<()> {
+        let Judgement { verdict, faults, had_clients, .. } = judgement;
+        if !had_clients {
+            remark("note: the command never connected; the address is in KAFKA_BOOTSTRAP_SERVERS");
+        }
+        let caption = format!("the command {}", failure.unwrap_or("succeeded"));
+        let report = json!({"outcome": verdict.outcome, "failure": failure, "faults": faults, "verdict": verdict});
+        self.trial.write_reports(&report, || judgement.to_html(&caption))?;
+        print(verdict)
     }
 
     /// Runs the command, and says how it failed if it did.

@@ -66,7 +66,7 @@ pub(crate) struct PromiseOptions {
 /// A cluster with its input, for one run of a program.
 pub(crate) struct Stage {
     pub(crate) cluster: Arc<Cluster>,
-    control: Control,
+    pub(crate) control: Control,
     folder: TempDir,
 }
 

@@ -143,11 +143,8 @@ impl<'l, 'a> Delivery<'l, 'a> {
         let awaited = self
             .sum(|those| those.inputs.len().saturating_sub(those.outputs.len() + missing(those)));
         let open = self.sum(|namesakes| namesakes.open_outputs);
-        match expected {
-            Expected::Topic(input) if inputs == 0 => {
-                Some(format!("{input} has no committed record"))
-            }
-            _ if inputs == 0 => Some("the promise lists no record".to_owned()),
+        match () {
+            _ if inputs == 0 => Some(no_input(self.promise)),
             _ if open > 0 => {
                 Some(format!("an open transaction holds {} of {output}", counted(open, "record")))
             }
@@ -244,6 +241,13 @@ impl<'l, 'a> Delivery<'l, 'a> {
 
     fn sum(&self, count: impl Fn(&Namesakes<'l, 'a>) -> usize) -> usize {
         self.by_identity.values().map(count).sum()
+    }
+}
+
+pub(super) fn no_input(promise: &Promise) -> String {
+    match &promise.expected {
+        Expected::Topic(input) => format!("{input} has no committed record"),
+        Expected::Records(_) => "the promise lists no record".to_owned(),
     }
 }
 

@@ -30,6 +30,7 @@ mod page;
 pub(crate) mod promise;
 pub(crate) mod record;
 mod report;
+mod resets;
 mod stuck;
 mod transactions;
 mod writes;
@@ -47,6 +48,8 @@ use delivery::Delivery;
 use ledger::Ledger;
 use promise::Promise;
 use report::Report;
+
+const NO_PROMISE: &str = "no promise was made, so losses and duplicates were not sought";
 
 /// What the history shows, as of the moment it was asked for. Print it for a report.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -131,6 +134,16 @@ impl Verdict {
         self.conclude();
     }
 
+    fn empty() -> Self {
+        Self {
+            outcome: Outcome::Inconclusive,
+            findings: Vec::new(),
+            promises: Vec::new(),
+            doubts: Vec::new(),
+            severities: BTreeMap::new(),
+        }
+    }
+
     /// Puts the findings in order, and draws the outcome from them and the doubts.
     fn conclude(&mut self) {
         for finding in &mut self.findings {
@@ -159,9 +172,8 @@ impl Verdict {
 
         let (mut tallies, mut doubts) = (Vec::new(), Vec::new());
         if promises.is_empty() {
-            doubts.push("no promise was made, so losses and duplicates were not sought".to_owned());
-        }
-        if ledger.complete {
+            doubts.push(NO_PROMISE.to_owned());
+        } else if ledger.complete {
             for promise in promises {
                 let delivery = Delivery::of(history, &ledger, promise);
                 doubts.extend(delivery.check(&mut report, application));
@@ -180,13 +192,8 @@ impl Verdict {
         let idle = faults.iter().filter(|fault| fault.hits == 0);
         doubts.extend(idle.map(|fault| format!("rule {} never fired: {}", fault.id, fault.rule)));
 
-        let mut verdict = Self {
-            outcome: Outcome::Inconclusive,
-            findings: report.into_findings(),
-            promises: tallies,
-            doubts,
-            severities: BTreeMap::new(),
-        };
+        let mut verdict =
+            Self { findings: report.into_findings(), promises: tallies, doubts, ..Self::empty() };
         verdict.conclude();
         verdict
     }

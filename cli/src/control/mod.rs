@@ -8,14 +8,15 @@ mod problem;
 mod reports;
 mod topics;
 
+use std::fmt;
 use std::net::{Ipv4Addr, TcpListener};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use axum::extract::{DefaultBodyLimit, Request, State};
 use axum::http::{Method, StatusCode, Uri};
 use axum::middleware::{self, Next};
 use axum::response::Response;
-use axum::{Json, Router};
+use axum::{Extension, Json, Router};
 use ktrial::Cluster;
 use serde_json::{Value, json};
 use tokio::sync::watch;
@@ -29,11 +30,23 @@ const MAX_BODY_BYTES: usize = 64 << 20;
 
 type Routes = Router<Arc<Cluster>>;
 type Answer<T = Value> = Result<Json<T>, Problem>;
+type Inspector = Box<dyn Fn(&Cluster) -> ktrial::Result<()> + Send + Sync>;
+
+/// What gets a last look at the cluster before `POST /reset` wipes it.
+#[derive(Clone, Default)]
+struct BeforeReset(Arc<OnceLock<Inspector>>);
+
+impl fmt::Debug for BeforeReset {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("BeforeReset")
+    }
+}
 
 /// A control server on the current runtime. Dropping it stops the server and lets go of the cluster.
 #[derive(Debug)]
 pub(crate) struct Control {
     url: String,
+    before_reset: BeforeReset,
     _running: watch::Receiver<()>,
 }
 
@@ -47,14 +60,25 @@ impl Control {
         };
         let (address, listener) = listen().map_err(|source| Error::ControlPort { port, source })?;
         let (server, running) = watch::channel(());
+        let before_reset = BeforeReset::default();
+        let routes = routes().layer(Extension(before_reset.clone()));
         tokio::spawn(async move {
-            let routes = routes()
+            let routes = routes
                 .layer(middleware::from_fn_with_state(server.clone(), until_stopped))
                 .with_state(cluster);
             let stopped = async move { server.closed().await };
             axum::serve(listener, routes).with_graceful_shutdown(stopped).await
         });
-        Ok(Self { url: format!("http://{address}"), _running: running })
+        Ok(Self { url: format!("http://{address}"), before_reset, _running: running })
+    }
+
+    /// Has `inspect` called before each reset. Only the first call of this counts.
+    #[cfg(unix)]
+    pub(crate) fn before_reset(
+        &self,
+        inspect: impl Fn(&Cluster) -> ktrial::Result<()> + Send + Sync + 'static,
+    ) {
+        self.before_reset.0.get_or_init(|| Box::new(inspect));
     }
 
     pub(crate) fn url(&self) -> &str {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use axum::Extension;
 use axum::extract::{FromRequestParts, Path, State};
 use axum::http::request::Parts;
 use axum::http::{Method, Uri};
@@ -11,7 +12,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::body::{Body, field_problem};
-use super::{Answer, Problem, Routes, done, no_route, wrong_method};
+use super::{Answer, BeforeReset, Problem, Routes, done, no_route, wrong_method};
 
 type Fields = Map<String, Value>;
 
@@ -29,7 +30,14 @@ pub(super) fn routes() -> Routes {
 #[serde(deny_unknown_fields)]
 struct NoFields {}
 
-async fn reset(cluster: State<Arc<Cluster>>, _: Body<NoFields>) -> Answer {
+async fn reset(
+    cluster: State<Arc<Cluster>>,
+    Extension(before_reset): Extension<BeforeReset>,
+    _: Body<NoFields>,
+) -> Answer {
+    if let Some(inspect) = before_reset.0.get() {
+        inspect(&cluster)?;
+    }
     cluster.reset()?;
     done()
 }

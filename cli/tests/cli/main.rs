@@ -7,6 +7,8 @@ mod control;
 mod hostile;
 mod reports;
 #[cfg(unix)]
+mod resets;
+#[cfg(unix)]
 mod restarts;
 mod serve;
 mod server;
