@@ -22,6 +22,8 @@ mod core;
 mod engine;
 mod error;
 mod fault;
+#[doc(hidden)]
+pub mod harness;
 mod history;
 mod net;
 mod text;

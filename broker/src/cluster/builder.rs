@@ -143,7 +143,7 @@ impl Builder {
             0 => self.ports_from(1)?.map(|_| 0).collect(),
             first => self.ports_from(first)?.collect::<Vec<_>>(),
         };
-        let host = unbracketed(&self.host);
+        let host = self.listening_host();
         let bound = ports.into_iter().map(|port| net::bind(host, port));
         let (listeners, ports): (Vec<_>, Vec<_>) = bound.collect::<Result<_>>()?;
         let ports = self
@@ -176,6 +176,10 @@ impl Builder {
         let engine = self.engine(brokers, self.seed.unwrap_or(0), clock)?;
         runtime.spawn(net::run_timers(engine.clone()));
         Ok(Cluster { engine, server: None, promises: Mutex::default(), builder: self })
+    }
+
+    pub(super) fn listening_host(&self) -> &str {
+        unbracketed(&self.host)
     }
 
     fn engine(&self, brokers: Brokers, seed: u64, clock: Clock) -> Result<Arc<Engine>> {

@@ -55,13 +55,21 @@ impl Fault {
         Until::fault_hit(self.id, 1)
     }
 
-    /// Applies what the rule holds, in the order it came, and says how many things that was.
+    /// Lets go of what the rule holds, in the order it came, and says how many things that was.
     pub fn release(&self) -> Result<usize> {
         self.engine.release(self.id)
     }
 
-    /// Takes the rule out of force. Requests that it holds are lost and their connections closed;
-    /// markers that it holds are written.
+    /// Like [`release`](Self::release), but answers with a Kafka error: a held request as
+    /// [`Rule::error`] would, and a held response as [`Rule::error_after_apply`] would. This is not
+    /// a stable API.
+    #[doc(hidden)]
+    pub fn release_with_error(&self, name: &str) -> Result<usize> {
+        self.engine.release_with_error(self.id, name)
+    }
+
+    /// Takes the rule out of force. Requests and responses that it holds are lost and their
+    /// connections closed; markers that it holds are written.
     pub fn remove(self) -> Result<()> {
         self.engine.remove_rule(self.id)
     }

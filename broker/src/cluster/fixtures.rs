@@ -8,7 +8,7 @@ use ktrial_wire::{Attributes, BatchBuilder, Header, Outcome, partition_for_key};
 use super::{Cluster, NewRecord};
 use crate::core::Core;
 use crate::core::env::Env;
-use crate::core::log::{DecompressionBudget, Inspected, InternalTopic};
+use crate::core::log::{DecompressionBudget, Inspected, InternalTopic, Topic};
 use crate::core::refusal::Refusal;
 use crate::core::txn::TxnVersion;
 use crate::core::types::{Producer, TopicPartition};
@@ -66,8 +66,24 @@ impl Cluster {
         records: impl IntoIterator<Item: Into<NewRecord>>,
     ) -> Result<OpenTransaction> {
         let records = records.into_iter().map(Into::into).collect();
-        let (id, producer) = self.engine.change(|core| open(core, topic, records))?;
+        let (id, producer) = self.engine.change(|core| {
+            let placed = place(&core.env, topic, records)?;
+            let partitions: Vec<_> =
+                placed.iter().map(|(partition, _)| partition.clone()).collect();
+            open(core, &partitions, placed)
+        })?;
         Ok(OpenTransaction { engine: self.engine.clone(), id, producer })
+    }
+
+    /// Leaves an abort marker, and nothing else, in each partition. This is not a stable API.
+    #[doc(hidden)]
+    pub fn write_empty_aborted(&self, topic: &str) -> Result<()> {
+        let (id, producer) = self.engine.change(|core| {
+            let logs = &writable(&core.env, topic)?.partitions;
+            let partitions: Vec<_> = logs.iter().map(|log| log.id.clone()).collect();
+            open(core, &partitions, Vec::new())
+        })?;
+        OpenTransaction { engine: self.engine.clone(), id, producer }.abort()
     }
 
     /// What a read-committed consumer would get from the topic now, by partition and then offset.
@@ -106,15 +122,19 @@ impl OpenTransaction {
     }
 }
 
+fn writable<'a>(env: &'a Env, topic: &str) -> Result<&'a Topic> {
+    if InternalTopic::named(topic).is_some() {
+        return Err(Error::refused(format!("only the broker writes to {topic}")));
+    }
+    env.logs.topic(topic).map_err(|_| Error::not_found("topic", topic))
+}
+
 fn place(
     env: &Env,
     topic: &str,
     records: Vec<NewRecord>,
 ) -> Result<Vec<(TopicPartition, NewRecord)>> {
-    if InternalTopic::named(topic).is_some() {
-        return Err(Error::refused(format!("only the broker writes to {topic}")));
-    }
-    let topic = env.logs.topic(topic).map_err(|_| Error::not_found("topic", topic))?;
+    let topic = writable(env, topic)?;
     let count = topic.partitions.len() as i32;
     let place = |(turn, record): (i32, NewRecord)| {
         let by_key = record.key.as_deref().map(|key| partition_for_key(key, count));
@@ -125,14 +145,16 @@ fn place(
     (0..count).cycle().zip(records).map(place).collect()
 }
 
-fn open(core: &mut Core, topic: &str, records: Vec<NewRecord>) -> Result<(String, Producer)> {
+fn open(
+    core: &mut Core,
+    partitions: &[TopicPartition],
+    placed: Vec<(TopicPartition, NewRecord)>,
+) -> Result<(String, Producer)> {
     let Core { env, txns, .. } = core;
-    let placed = place(env, topic, records)?;
-    let partitions: Vec<_> = placed.iter().map(|(partition, _)| partition.clone()).collect();
     let id = format!("ktrial-fixture-{}", &env.ids.uuid().simple().to_string()[..8]);
     let timeout_ms = env.settings.transaction_max_timeout_ms;
     let producer = txns.initialise(env, &id, timeout_ms, None).map_err(Refusal::from)?;
-    txns.add_partitions(env, &id, producer, &partitions, TxnVersion::V1).map_err(Refusal::from)?;
+    txns.add_partitions(env, &id, producer, partitions, TxnVersion::V1).map_err(Refusal::from)?;
     append(env, placed, Some(producer)).inspect_err(|_| _ = txns.abort_open(env, &id))?;
     Ok((id, producer))
 }

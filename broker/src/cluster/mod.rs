@@ -4,6 +4,7 @@ mod builder;
 mod faults;
 mod fixtures;
 mod groups;
+mod harness;
 mod operations;
 mod record;
 pub mod state;
@@ -25,6 +26,7 @@ pub use wait::Until;
 
 use crate::cluster::state::State;
 use crate::engine::Engine;
+use crate::engine::tap::Traffic;
 use crate::error::Result;
 use crate::net::{Network, Server};
 use crate::verdict::promise::Promise;
@@ -76,6 +78,7 @@ impl Cluster {
 
     /// Creates a topic with settings of its own.
     pub fn create_topic_with(&self, topic: Topic) -> Result<()> {
+        self.engine.report(|| Traffic::TopicRequested(topic.name.clone()));
         self.engine.change(|core| topic.create(&mut core.env))
     }
 

@@ -11,6 +11,9 @@ pub(crate) type Millis = i64;
 /// Brokers are numbered from 1.
 pub(crate) type BrokerId = i32;
 
+/// A set of ports, with one for each broker. The cluster's own is 0.
+pub(crate) type ListenerId = usize;
+
 /// Identifies one request, so that its reply can come later.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Ticket(pub(crate) u64);

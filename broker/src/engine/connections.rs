@@ -6,7 +6,7 @@ use std::sync::Arc;
 use tokio::sync::mpsc;
 
 use crate::core::api::{Call, Response};
-use crate::core::types::{BrokerId, ConnectionId, Ticket};
+use crate::core::types::{BrokerId, ConnectionId, ListenerId, Ticket};
 
 /// What a connection is to do next.
 #[derive(Debug)]
@@ -31,20 +31,27 @@ pub(super) struct Connections {
 /// The client's end of a connection.
 #[derive(Debug)]
 pub(super) struct Peer {
+    pub(super) listener: ListenerId,
     pub(super) broker: BrokerId,
     /// The id in its latest request.
     pub(super) client_id: Arc<str>,
     host: Arc<str>,
-    latest_request: Ticket,
+    pub(super) latest_request: Ticket,
     mailbox: mpsc::UnboundedSender<Delivery>,
 }
 
 impl Connections {
-    pub(super) fn open(&mut self, broker: BrokerId, host: &str) -> (ConnectionId, Mailbox) {
+    pub(super) fn open(
+        &mut self,
+        listener: ListenerId,
+        broker: BrokerId,
+        host: &str,
+    ) -> (ConnectionId, Mailbox) {
         self.last_id += 1;
         let id = ConnectionId(self.last_id);
         let (sender, mailbox) = mpsc::unbounded_channel();
         let peer = Peer {
+            listener,
             broker,
             client_id: Arc::default(),
             // Kafka shows a host as Java prints an address.
@@ -56,10 +63,10 @@ impl Connections {
         (id, mailbox)
     }
 
-    /// Closes a connection if it is open, and gives the ticket of its latest request.
-    pub(super) fn close(&mut self, id: ConnectionId) -> Option<Ticket> {
+    /// Closes a connection and gives its peer, if it is open.
+    pub(super) fn close(&mut self, id: ConnectionId) -> Option<Peer> {
         self.deliver(id, Delivery::Close);
-        self.open.remove(&id).map(|peer| peer.latest_request)
+        self.open.remove(&id)
     }
 
     /// Closes them all, without telling the core.
@@ -84,6 +91,7 @@ impl Connections {
         Some(Call {
             ticket,
             broker: peer.broker,
+            listener: peer.listener,
             version,
             client_id: peer.client_id.clone(),
             client_host: peer.host.clone(),

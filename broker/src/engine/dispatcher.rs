@@ -6,10 +6,12 @@ use ktrial_wire::ErrorCode;
 
 use super::connections::{Connections, Delivery, Mailbox, Peer};
 use super::journal::Journal;
-use super::requests::{InFlight, Requests, ResponseHandling};
+use super::listeners::Listeners;
+use super::requests::{InFlight, Requests, ResponseHandling, Withheld};
+use super::tap::{Tap, Traffic};
 use crate::core::api::{Produce, Request, Response};
 use crate::core::timers::earliest;
-use crate::core::types::{BrokerId, ConnectionId, Millis, Ticket};
+use crate::core::types::{BrokerId, ConnectionId, ListenerId, Millis, Ticket};
 use crate::core::{Core, Output};
 use crate::error::Result;
 use crate::fault::{Moment, Rules};
@@ -19,10 +21,12 @@ use crate::history::{Arrival, Recorder};
 #[derive(Debug)]
 pub(super) struct Dispatcher {
     pub(super) connections: Connections,
+    pub(super) listeners: Listeners,
     pub(super) requests: Requests,
     pub(super) rules: Rules,
     pub(super) core: Core,
     pub(super) recorder: Recorder,
+    pub(super) tap: Tap,
     journal: Option<Journal>,
 }
 
@@ -30,8 +34,10 @@ impl Dispatcher {
     pub(super) fn new(core: Core, journal: Option<Journal>) -> Result<Self> {
         let mut dispatcher = Self {
             connections: Connections::default(),
+            listeners: Listeners::default(),
             requests: Requests::default(),
             rules: Rules::default(),
+            tap: Tap::default(),
             recorder: Recorder::new(&core.env),
             core,
             journal,
@@ -63,6 +69,7 @@ impl Dispatcher {
     /// Accepts a connection, unless the broker is stopped or has too many.
     pub(super) fn connect(
         &mut self,
+        listener: ListenerId,
         broker: BrokerId,
         host: &str,
     ) -> Option<(ConnectionId, Mailbox)> {
@@ -71,15 +78,19 @@ impl Dispatcher {
             tracing::warn!(connections, "refusing one more; raise max.connections");
             return None;
         }
-        self.core.env.brokers.is_running(broker).then(|| self.connections.open(broker, host))
+        self.core
+            .env
+            .brokers
+            .is_running(broker)
+            .then(|| self.connections.open(listener, broker, host))
     }
 
     /// As in Kafka, a request that the connection leaves behind still takes effect.
     pub(super) fn close(&mut self, connection: ConnectionId) {
-        if let Some(ticket) = self.connections.close(connection)
-            && self.core.fetches.cancel(ticket)
-        {
-            self.requests.take(ticket);
+        let Some(peer) = self.connections.close(connection) else { return };
+        self.tap.report(|| Traffic::Closed { listener: peer.listener, connection: connection.0 });
+        if self.core.fetches.cancel(peer.latest_request) {
+            self.requests.take(peer.latest_request);
         }
     }
 
@@ -208,18 +219,44 @@ impl Dispatcher {
                 && self.connections.is_open(arrival.connection);
             self.recorder.answered(&self.core.env, &arrival, &response, heard);
         }
-        match delivery(&arrival, response, handling) {
-            Delivery::Close => self.close(arrival.connection),
-            delivery => self.connections.deliver(arrival.connection, delivery),
+        if matches!(handling, ResponseHandling::Withhold) {
+            let event = self.recorder.latest();
+            return self.requests.withhold(Withheld { arrival, response, event });
+        }
+        self.respond(&arrival, response, handling);
+    }
+
+    pub(super) fn respond(
+        &mut self,
+        arrival: &Arrival,
+        response: Response,
+        handling: ResponseHandling,
+    ) {
+        let Some(mut response) = handled(arrival, response, handling) else {
+            return self.close(arrival.connection);
+        };
+        let unanswered = matches!(arrival.request, Request::Produce(Produce { acks: 0, .. }));
+        if unanswered && response.error().is_some() {
+            // Closing the connection is the only way to tell such a producer of an error.
+            self.close(arrival.connection);
+        } else if self.connections.is_open(arrival.connection) {
+            self.listeners.readdress(arrival.call.listener, &mut response);
+            self.tap.response(arrival, &response);
+            let delivery = if unanswered { Delivery::Nothing } else { Delivery::Reply(response) };
+            self.connections.deliver(arrival.connection, delivery);
         }
     }
 }
 
-/// What the client gets in the end.
-fn delivery(arrival: &Arrival, mut response: Response, handling: ResponseHandling) -> Delivery {
+/// What the client gets in the end, if anything.
+fn handled(
+    arrival: &Arrival,
+    mut response: Response,
+    handling: ResponseHandling,
+) -> Option<Response> {
     match handling {
         ResponseHandling::Send | ResponseHandling::SendRefusal => {}
-        ResponseHandling::Drop => return Delivery::Close,
+        ResponseHandling::Drop | ResponseHandling::Withhold => return None,
         ResponseHandling::ReplaceWith(error) => {
             response = arrival.request.refuse(arrival.call.version, error);
         }
@@ -230,10 +267,5 @@ fn delivery(arrival: &Arrival, mut response: Response, handling: ResponseHandlin
             }
         }
     }
-    match arrival.request {
-        // Closing the connection is the only way to tell such a producer of an error.
-        Request::Produce(Produce { acks: 0, .. }) if response.error().is_some() => Delivery::Close,
-        Request::Produce(Produce { acks: 0, .. }) => Delivery::Nothing,
-        _ => Delivery::Reply(response),
-    }
+    Some(response)
 }

@@ -10,11 +10,15 @@ mod connections;
 mod dispatcher;
 mod failure;
 pub(crate) mod journal;
+mod listeners;
 mod operations;
+mod releasing;
 mod requests;
 mod striking;
+pub(crate) mod tap;
 mod view;
 
+use std::sync::mpsc::Receiver;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, SystemTime};
 
@@ -25,10 +29,12 @@ pub(crate) use self::connections::{Delivery, Mailbox};
 use self::dispatcher::Dispatcher;
 pub(crate) use self::failure::{Failure, Panic, catch_panic};
 use self::journal::Journal;
+use self::tap::Traffic;
 pub(crate) use self::view::View;
 use crate::core::Core;
 use crate::core::api::{DecodeLimits, Request};
-use crate::core::types::{BrokerId, ConnectionId, Millis};
+use crate::core::brokers::Broker;
+use crate::core::types::{BrokerId, ConnectionId, ListenerId, Millis};
 use crate::error::Result;
 use crate::fault::{Operation, Rule};
 use crate::history::What;
@@ -137,6 +143,10 @@ impl Engine {
         self.step(|state| state.dispatcher.release(rule))
     }
 
+    pub(crate) fn release_with_error(&self, rule: u64, name: &str) -> Result<usize> {
+        self.step(|state| state.dispatcher.release_with_error(rule, name))
+    }
+
     pub(crate) fn remove_rule(&self, rule: u64) -> Result<()> {
         self.step(|state| state.dispatcher.remove_rule(rule))
     }
@@ -163,6 +173,20 @@ impl Engine {
         })
     }
 
+    pub(crate) fn tap(&self) -> Receiver<Traffic> {
+        self.lock().dispatcher.tap.open()
+    }
+
+    /// Tells the tap, if there is one, of something that did not come over a connection.
+    pub(crate) fn report(&self, traffic: impl FnOnce() -> Traffic) {
+        self.lock().dispatcher.tap.report(traffic);
+    }
+
+    /// Numbers a new listener, which advertises these brokers.
+    pub(crate) fn add_listener(&self, brokers: Vec<Broker>) -> ListenerId {
+        self.lock().dispatcher.listeners.add(brokers)
+    }
+
     pub(crate) fn now(&self) -> SystemTime {
         self.lock().clock.system_time()
     }
@@ -182,12 +206,17 @@ impl Engine {
     }
 
     /// `None` if the broker does not take the connection.
-    pub(crate) fn connect(&self, broker: BrokerId, host: &str) -> Option<(ConnectionId, Mailbox)> {
+    pub(crate) fn connect(
+        &self,
+        listener: ListenerId,
+        broker: BrokerId,
+        host: &str,
+    ) -> Option<(ConnectionId, Mailbox)> {
         let state = &mut *self.lock();
         if state.stopped || state.halted {
             return None;
         }
-        self.halt_on_panic(state, |state| state.dispatcher.connect(broker, host)).ok()?
+        self.halt_on_panic(state, |state| state.dispatcher.connect(listener, broker, host)).ok()?
     }
 
     /// Takes a connection's next request. Its mailbox gets exactly one delivery, now or later.

@@ -4,14 +4,17 @@ use std::collections::BTreeMap;
 
 use ktrial_wire::ErrorCode;
 
-use crate::core::api::{Api, Produce};
+use crate::core::api::{Api, Produce, Request, Response};
+use crate::core::log::Logs;
 use crate::core::timers::Timers;
 use crate::core::types::{Millis, Ticket};
+use crate::fault::Rule;
 use crate::history::Arrival;
 
 #[derive(Debug, Default)]
 pub(super) struct Requests {
     in_flight: BTreeMap<Ticket, InFlight>,
+    withheld: BTreeMap<Ticket, Withheld>,
     /// When each request that a rule has delayed is to be applied.
     delayed: Timers<Ticket>,
     /// How many requests of each kind have arrived.
@@ -25,12 +28,23 @@ pub(super) struct InFlight {
     pub(super) handling: ResponseHandling,
 }
 
+/// A response that a rule keeps from the client for now.
+#[derive(Debug)]
+pub(super) struct Withheld {
+    pub(super) arrival: Arrival,
+    pub(super) response: Response,
+    /// The number of the event that says that it has not been heard.
+    pub(super) event: u64,
+}
+
 /// What to do with a request's response once there is one.
 #[derive(Debug)]
 pub(super) enum ResponseHandling {
     Send,
     /// Send it, knowing that it is an error for a request that was never applied.
     SendRefusal,
+    /// Keep it until its rule lets it go.
+    Withhold,
     /// Close the connection in its place.
     Drop,
     ReplaceWith(ErrorCode),
@@ -39,6 +53,17 @@ pub(super) enum ResponseHandling {
         error: ErrorCode,
         writes: Produce,
     },
+}
+
+impl ResponseHandling {
+    /// Puts `error` in the place of the results that `rule` is aimed at.
+    pub(super) fn failing(request: &Request, rule: &Rule, error: ErrorCode, logs: &Logs) -> Self {
+        let Request::Produce(produce) = request else { return Self::ReplaceWith(error) };
+        let writes = produce
+            .clone()
+            .split_off(|write| rule.matches_partition(write.topic(logs), Some(write.partition)));
+        Self::FailWrites { error, writes }
+    }
 }
 
 impl Requests {
@@ -70,6 +95,18 @@ impl Requests {
 
     pub(super) fn take(&mut self, ticket: Ticket) -> Option<InFlight> {
         self.in_flight.remove(&ticket)
+    }
+
+    pub(super) fn get_mut(&mut self, ticket: Ticket) -> Option<&mut InFlight> {
+        self.in_flight.get_mut(&ticket)
+    }
+
+    pub(super) fn withhold(&mut self, withheld: Withheld) {
+        self.withheld.insert(withheld.arrival.call.ticket, withheld);
+    }
+
+    pub(super) fn take_withheld(&mut self, ticket: Ticket) -> Option<Withheld> {
+        self.withheld.remove(&ticket)
     }
 
     pub(super) fn next_deadline(&self) -> Option<Millis> {

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use ktrial_wire::ErrorCode;
+
 use super::dispatcher::Dispatcher;
 use super::requests::ResponseHandling;
 use crate::core::api::Request;
@@ -18,63 +20,24 @@ impl Dispatcher {
         self.rules.add(rule)
     }
 
-    /// Applies what a rule holds, in the order it came, and says how many things that was.
-    pub(super) fn release(&mut self, rule: u64) -> Result<usize> {
-        let holding = self.rules.take_held(rule)?;
-        for held in &holding {
-            match held {
-                Held::Request(ticket) => self.apply_late(*ticket),
-                Held::Markers(id) => _ = self.core.txns.limit_markers(id, None),
-            }
-            self.settle();
-        }
-        Ok(holding.len())
-    }
-
-    /// The requests that the rule holds are lost. Its markers are written, as they are owed.
-    pub(super) fn remove_rule(&mut self, rule: u64) -> Result<()> {
-        for held in self.rules.take_held(rule)? {
-            match held {
-                Held::Markers(id) => _ = self.core.txns.limit_markers(&id, None),
-                Held::Request(ticket) => {
-                    if let Some(lost) = self.requests.take(ticket) {
-                        self.close(lost.arrival.connection);
-                    }
-                }
-            }
-        }
-        self.rules.remove(rule);
-        self.settle();
-        Ok(())
-    }
-
     /// Carries out the rule that strikes a request, or gives the request back if none does.
     pub(super) fn strike(&mut self, mut arrival: Arrival, moment: Moment) -> Option<Arrival> {
         debug_assert!(arrival.fault.is_none(), "at most one rule strikes a request");
         let env = &self.core.env;
-        let Some(fired) = self.rules.fire(&arrival.call, &arrival.request, &env.logs, moment)
-        else {
-            return Some(arrival);
-        };
+        let fired = self.rules.fire(&arrival.call, &arrival.request, &env.logs, moment);
+        self.tap.request(env, &arrival, moment, fired.as_ref().map(|fired| fired.id));
+        let Some(fired) = fired else { return Some(arrival) };
         tracing::info!(rule = %fired.rule, client_id = &*arrival.call.client_id, "a fault fired");
-        arrival.fault = Some(Arc::new(fired.rule.clone()));
+        let rule = Arc::new(fired.rule.clone());
+        arrival.fault = Some(rule.clone());
         if fired.action.intercepts() {
             self.recorder.intercepted(env, &arrival);
         }
-        match (fired.action, &mut arrival.request) {
-            (Action::Error(error) | Action::ErrorAfterApply(error), Request::Produce(produce)) => {
-                let mut spared = produce.clone();
-                let writes = spared.split_off(|write| {
-                    fired.rule.matches_partition(write.topic(&env.logs), Some(write.partition))
-                });
-                if fired.action == Action::Error(error) {
-                    *produce = spared;
-                }
-                self.apply(arrival, ResponseHandling::FailWrites { error, writes });
-            }
-            (Action::Error(error), _) => self.refuse(arrival, error),
-            (Action::ErrorAfterApply(error), _) => {
-                self.apply(arrival, ResponseHandling::ReplaceWith(error));
+        match (fired.action, &arrival.request) {
+            (Action::Error(error), _) => self.fail(arrival, &rule, error),
+            (Action::ErrorAfterApply(error), request) => {
+                let handling = ResponseHandling::failing(request, &rule, error, &env.logs);
+                self.apply(arrival, handling);
             }
             (Action::DropRequest, _) => self.close(arrival.connection),
             (Action::DropResponse, _) => self.apply(arrival, ResponseHandling::Drop),
@@ -84,6 +47,10 @@ impl Dispatcher {
             (Action::Hold, _) => {
                 fired.holding.push(Held::Request(arrival.call.ticket));
                 self.requests.keep(arrival, ResponseHandling::Send);
+            }
+            (Action::HoldResponse, _) => {
+                fired.holding.push(Held::Response(arrival.call.ticket));
+                self.apply(arrival, ResponseHandling::Withhold);
             }
             (Action::HoldMarkers { after }, request) => {
                 let id: Arc<str> = request.subject(&env.logs).transactional_ids.concat().into();
@@ -95,5 +62,16 @@ impl Dispatcher {
             }
         }
         None
+    }
+
+    /// Answers with an error for what `rule` is aimed at, and applies only the rest.
+    pub(super) fn fail(&mut self, mut arrival: Arrival, rule: &Rule, error: ErrorCode) {
+        let Request::Produce(produce) = &mut arrival.request else {
+            return self.refuse(arrival, error);
+        };
+        let logs = &self.core.env.logs;
+        let writes = produce
+            .split_off(|write| rule.matches_partition(write.topic(logs), Some(write.partition)));
+        self.apply(arrival, ResponseHandling::FailWrites { error, writes });
     }
 }

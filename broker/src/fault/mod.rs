@@ -8,7 +8,7 @@ mod rules;
 mod syntax;
 
 pub use operation::Operation;
-pub(crate) use rule::Action;
 pub use rule::Rule;
+pub(crate) use rule::{Action, known_error};
 pub use rules::FaultStatus;
 pub(crate) use rules::{Held, Moment, Rules};

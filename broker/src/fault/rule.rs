@@ -3,8 +3,10 @@
 use std::time::Duration;
 
 use ktrial_wire::{ErrorCode, error_by_name, error_name, known_errors};
+use serde::Deserialize;
 
 use crate::core::api::{Api, Call, Subject};
+use crate::core::types::ListenerId;
 use crate::error::{Error, Result};
 use crate::text::suggest::nearest;
 
@@ -31,9 +33,28 @@ pub struct Rule {
     pub(crate) topic: Option<String>,
     pub(crate) partition: Option<i32>,
     pub(crate) broker: Option<i32>,
+    pub(crate) listener: Option<ListenerId>,
     pub(crate) nonempty: bool,
     pub(crate) nth: u64,
-    pub(crate) times: u64,
+    pub(crate) times: Times,
+}
+
+/// How many matches a rule fires on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case", expecting = r#"give a number from 1 up, or "forever""#)]
+pub(crate) enum Times {
+    Forever,
+    #[serde(untagged)]
+    Exactly(u64),
+}
+
+impl Times {
+    pub(super) fn exceeds(self, hits: u64) -> bool {
+        match self {
+            Self::Forever => true,
+            Self::Exactly(times) => times > hits,
+        }
+    }
 }
 
 /// `E` is an error's name until the rule is checked, and the error from then on.
@@ -45,6 +66,7 @@ pub(crate) enum Action<E = ErrorCode> {
     DropResponse,
     Delay { ms: u64 },
     Hold,
+    HoldResponse,
     HoldMarkers { after: usize },
 }
 
@@ -62,6 +84,7 @@ impl<E> Action<E> {
             Self::DropResponse => "drop_response",
             Self::Delay { .. } => "delay",
             Self::Hold => "hold",
+            Self::HoldResponse => "hold_response",
             Self::HoldMarkers { .. } => "hold_markers",
         }
     }
@@ -78,9 +101,10 @@ impl Rule {
             topic: None,
             partition: None,
             broker: None,
+            listener: None,
             nonempty: false,
             nth: 1,
-            times: 1,
+            times: Times::Exactly(1),
         }
     }
 
@@ -113,6 +137,11 @@ impl Rule {
     /// its connection has closed since.
     pub fn hold() -> Self {
         Self::new(Action::Hold)
+    }
+
+    /// Applies the request, and keeps its response until [`Fault::release`](crate::Fault::release).
+    pub fn hold_response() -> Self {
+        Self::new(Action::HoldResponse)
     }
 
     /// Answers EndTxn, and keeps its markers until [`Fault::release`](crate::Fault::release).
@@ -160,6 +189,13 @@ impl Rule {
         Self { broker: Some(broker), ..self }
     }
 
+    /// Matches only requests to this listener, which need not be open yet. The rule's text and JSON
+    /// leave it out. This is not a stable API.
+    #[doc(hidden)]
+    pub fn listener(self, listener: usize) -> Self {
+        Self { listener: Some(listener), ..self }
+    }
+
     /// Matches only fetches that find something, since the number of empty ones depends on timing.
     pub fn nonempty(self) -> Self {
         Self { nonempty: true, api: self.api.or(Some(Api::Fetch)), ..self }
@@ -172,15 +208,20 @@ impl Rule {
 
     /// Fires on this many matches in a row, not one.
     pub fn times(self, times: u64) -> Self {
-        Self { times, ..self }
+        Self { times: Times::Exactly(times), ..self }
+    }
+
+    /// Fires on every match from the [`nth`](Self::nth), until [`Fault::remove`](crate::Fault::remove).
+    pub fn until_removed(self) -> Self {
+        Self { times: Times::Forever, ..self }
     }
 
     /// Refuses a rule that could never fire, and resolves its error's name.
     pub(crate) fn check(&self) -> Result<Action> {
         let wrong_api =
             |field, api: Api| Error::field(field, format!("this works only with api {api}"));
-        for (field, count) in [("nth", self.nth), ("times", self.times)] {
-            if count == 0 {
+        for (field, is_zero) in [("nth", self.nth == 0), ("times", !self.times.exceeds(0))] {
+            if is_zero {
                 return Err(Error::field(field, "give a number from 1 up"));
             }
         }
@@ -197,6 +238,7 @@ impl Rule {
             Action::DropResponse => Action::DropResponse,
             &Action::Delay { ms } => Action::Delay { ms },
             Action::Hold => Action::Hold,
+            Action::HoldResponse => Action::HoldResponse,
             &Action::HoldMarkers { after } if self.api == Some(Api::EndTxn) => {
                 Action::HoldMarkers { after }
             }
@@ -210,6 +252,7 @@ impl Rule {
         };
         self.api.is_none_or(|wanted| wanted == api)
             && self.broker.is_none_or(|broker| broker == call.broker)
+            && self.listener.is_none_or(|listener| listener == call.listener)
             && among(&self.client_id, &[&call.client_id])
             && among(&self.transactional_id, &subject.transactional_ids)
             && among(&self.group, &subject.groups)
@@ -226,7 +269,7 @@ impl Rule {
     }
 }
 
-fn known_error(name: &str) -> Result<ErrorCode> {
+pub(crate) fn known_error(name: &str) -> Result<ErrorCode> {
     error_by_name(name).ok_or_else(|| {
         let nearest = nearest(name, known_errors().map(error_name));
         Error::field("error", format!("Kafka has no error {name:?}; the nearest is {nearest:?}"))

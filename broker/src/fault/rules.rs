@@ -19,7 +19,7 @@ pub(crate) struct Rules {
 
 #[derive(Debug)]
 pub(crate) struct ActiveRule {
-    id: u64,
+    pub(crate) id: u64,
     pub(crate) rule: Rule,
     hits: u64,
     pub(crate) action: Action,
@@ -31,6 +31,8 @@ pub(crate) struct ActiveRule {
 #[derive(Debug)]
 pub(crate) enum Held {
     Request(Ticket),
+    /// It may not exist yet.
+    Response(Ticket),
     /// Those of a transactional id.
     Markers(Arc<str>),
 }
@@ -54,7 +56,7 @@ pub struct FaultStatus {
     pub rule: Rule,
     /// How many requests it has struck.
     pub hits: u64,
-    /// How many requests, or transactions' markers, it is holding.
+    /// How many requests, responses, or transactions' markers, it is holding.
     pub held: usize,
 }
 
@@ -117,7 +119,7 @@ impl Rules {
         for active in self.active.values_mut() {
             let rule = &active.rule;
             if rule.nonempty == (moment == Moment::FetchFoundBatches)
-                && active.hits < rule.times
+                && rule.times.exceeds(active.hits)
                 && rule.matches(
                     request.api(),
                     call,

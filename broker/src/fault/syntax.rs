@@ -6,7 +6,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 
-use super::rule::{Action, Rule};
+use super::rule::{Action, Rule, Times};
 use crate::core::api::Api;
 use crate::error::{Error, Result};
 use crate::text::fields::Fields;
@@ -35,6 +35,7 @@ const ACTIONS: &[&str] = &[
     "drop_response",
     "delay",
     "hold",
+    "hold_response",
     "hold_markers",
 ];
 
@@ -50,6 +51,7 @@ impl Rule {
             "drop_response" => Action::DropResponse,
             "delay" => Action::Delay { ms: fields.required("ms")? },
             "hold" => Action::Hold,
+            "hold_response" => Action::HoldResponse,
             _ => Action::HoldMarkers { after: fields.optional("after")?.unwrap_or(0) },
         };
         let mut plain = Self::new(action);
@@ -81,6 +83,11 @@ impl Rule {
             Action::HoldMarkers { after: after @ 1.. } => ("after", (*after).into()),
             _ => ("", Value::Null),
         };
+        let times = match self.times {
+            Times::Exactly(1) => Value::Null,
+            Times::Exactly(times) => times.into(),
+            Times::Forever => "forever".into(),
+        };
         let fields: [(_, Value); _] = [
             ("api", self.api.map(Api::name).into()),
             ("client_id", self.client_id.clone().into()),
@@ -91,7 +98,7 @@ impl Rule {
             ("broker", self.broker.into()),
             ("nonempty", self.nonempty.then_some(true).into()),
             ("nth", (self.nth != 1).then_some(self.nth).into()),
-            ("times", (self.times != 1).then_some(self.times).into()),
+            ("times", times),
             ("action", self.action.name().into()),
             parameter,
         ];

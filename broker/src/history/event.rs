@@ -8,7 +8,7 @@ use crate::core::api::Api;
 use crate::core::types::{ConnectionId, Millis, Producer, Ticket, TopicPartition};
 use crate::fault::{Operation, Rule};
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Event {
     /// Events count from 1, in the order in which they took effect.
     pub(crate) number: u64,
@@ -16,7 +16,7 @@ pub(crate) struct Event {
     pub(crate) what: What,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) enum What {
     /// It follows the batches that the request stored, and precedes the markers that it caused.
     Exchange(Exchange),
@@ -27,7 +27,7 @@ pub(crate) enum What {
     Restart(String),
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Exchange {
     /// The order of arrival, which a fault can make differ from that of the events.
     pub(crate) ticket: Ticket,
@@ -51,7 +51,7 @@ pub(crate) struct Answer {
     pub(crate) heard: bool,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) enum Ask {
     Init {
         id: Option<Arc<str>>,
@@ -83,14 +83,14 @@ pub(crate) enum Ask {
     Other,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Write {
     pub(crate) partition: TopicPartition,
     pub(crate) last_offset_delta: i32,
     pub(crate) result: Written,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) enum Written {
     No,
     /// By the event with this number.
@@ -105,7 +105,7 @@ pub(crate) enum Written {
     },
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Commit {
     pub(crate) group: Arc<str>,
     pub(crate) names_member: bool,
@@ -114,7 +114,7 @@ pub(crate) struct Commit {
     pub(crate) offsets: Vec<SentOffset>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct SentOffset {
     pub(crate) partition: TopicPartition,
     pub(crate) offset: i64,
@@ -122,7 +122,7 @@ pub(crate) struct SentOffset {
 }
 
 /// The batches that a fetch got from one partition.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Read {
     pub(crate) partition: TopicPartition,
     pub(crate) first: i64,

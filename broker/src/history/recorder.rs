@@ -99,6 +99,34 @@ impl Recorder {
         }
     }
 
+    /// The number of the latest event.
+    pub(crate) fn latest(&self) -> u64 {
+        self.recorded
+    }
+
+    /// Notes that the response that was withheld in this event has reached its client after all.
+    pub(crate) fn heard_late(&mut self, event: u64) {
+        if let Some(Exchange { answer: Some(answer), .. }) = self.exchange_mut(event) {
+            answer.heard = true;
+        }
+    }
+
+    /// Notes that the response that was withheld in this event has met the fate of `rule`.
+    pub(crate) fn struck_instead(&mut self, event: u64, rule: Arc<Rule>) {
+        if let Some(exchange) = self.exchange_mut(event) {
+            exchange.fault = Some(rule);
+        }
+    }
+
+    /// Snapshots keep the event as it was.
+    fn exchange_mut(&mut self, number: u64) -> Option<&mut Exchange> {
+        let index = self.events.binary_search_by_key(&number, |event| event.number).ok()?;
+        match &mut Arc::make_mut(&mut self.events[index]).what {
+            What::Exchange(exchange) => Some(exchange),
+            _ => None,
+        }
+    }
+
     /// The number of each of the latest `limit` events that stored a batch, by its place in the log.
     pub(super) fn just_stored(&self, limit: usize) -> BTreeMap<(&str, i32, i64), u64> {
         let mut places = BTreeMap::new();

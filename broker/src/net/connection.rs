@@ -9,7 +9,7 @@ use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 
 use super::task::catching_panics;
 use crate::core::api::{Api, Response, unsupported_version};
-use crate::core::types::{BrokerId, ConnectionId};
+use crate::core::types::{BrokerId, ConnectionId, ListenerId};
 use crate::engine::{Delivery, Engine, Mailbox};
 
 /// Why the broker gave up on a connection.
@@ -43,8 +43,13 @@ struct Accepted {
 
 impl Connection {
     /// `None` if the broker is stopped.
-    pub(super) fn open(engine: &Arc<Engine>, broker: BrokerId, host: &str) -> Option<Self> {
-        let (id, mailbox) = engine.connect(broker, host)?;
+    pub(super) fn open(
+        engine: &Arc<Engine>,
+        listener: ListenerId,
+        broker: BrokerId,
+        host: &str,
+    ) -> Option<Self> {
+        let (id, mailbox) = engine.connect(listener, broker, host)?;
         Some(Self { engine: engine.clone(), id, mailbox })
     }
 

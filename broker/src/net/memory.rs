@@ -46,7 +46,8 @@ impl Network {
         let broker = self.0.read(|view| {
             view.brokers().iter().find(|broker| broker.address() == address).map(|broker| broker.id)
         });
-        let connection = broker.and_then(|broker| Connection::open(&self.0, broker, "127.0.0.1"));
+        let connection =
+            broker.and_then(|broker| Connection::open(&self.0, 0, broker, "127.0.0.1"));
         let connection = connection.ok_or(io::ErrorKind::ConnectionRefused)?;
         let (near, far) = tokio::io::duplex(STREAM_CAPACITY);
         let (reader, writer) = tokio::io::split(far);

@@ -1,17 +1,16 @@
 //! Serving over TCP, on a thread of the cluster's own.
 
-use std::io;
 use std::net::TcpListener;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use tokio::runtime::{self, Runtime};
+use tokio::runtime::{self, Handle, Runtime};
 
 use super::connection::Connection;
 use super::task::catching_panics;
 use super::timers::run_timers;
-use crate::core::types::BrokerId;
+use crate::core::types::{BrokerId, ListenerId};
 use crate::engine::Engine;
 use crate::error::{Error, Result};
 
@@ -30,12 +29,18 @@ pub(crate) fn bind(host: &str, port: u16) -> Result<(TcpListener, u16)> {
 
 /// The cluster's thread. It ends when the engine is stopped.
 #[derive(Debug)]
-pub(crate) struct Server(JoinHandle<()>);
+pub(crate) struct Server {
+    thread: JoinHandle<()>,
+    runtime: Handle,
+}
 
 impl Server {
-    /// Serves broker 1 on the first listener, and so on.
-    pub(crate) fn spawn(engine: Arc<Engine>, listeners: Vec<TcpListener>) -> Result<Self> {
-        let runtime = start_runtime(&engine, listeners).map_err(Error::Spawn)?;
+    /// Serves broker 1 on the first socket, and so on.
+    pub(crate) fn spawn(engine: Arc<Engine>, sockets: Vec<TcpListener>) -> Result<Self> {
+        let runtime = runtime::Builder::new_current_thread().enable_io().enable_time().build();
+        let runtime = runtime.map_err(Error::Spawn)?;
+        let (handle, runtime) = (runtime.handle().clone(), NestableRuntime(Some(runtime)));
+        start_accepting(&handle, &engine, 0, sockets)?;
         let serve = move || {
             let timers = run_timers(engine.clone());
             _ = engine.failure.catch(move || runtime.block_on(timers));
@@ -46,12 +51,22 @@ impl Server {
             .name("ktrial".to_owned())
             .spawn(move || tracing::dispatcher::with_default(&subscriber, serve))
             .map_err(Error::Spawn)?;
-        Ok(Self(thread))
+        Ok(Self { thread, runtime: handle })
+    }
+
+    /// Serves the brokers on the sockets of one more listener.
+    pub(crate) fn serve(
+        &self,
+        engine: &Arc<Engine>,
+        listener: ListenerId,
+        sockets: Vec<TcpListener>,
+    ) -> Result<()> {
+        start_accepting(&self.runtime, engine, listener, sockets)
     }
 
     /// Returns once every socket is closed.
     pub(crate) fn join(self) {
-        _ = self.0.join();
+        _ = self.thread.join();
     }
 }
 
@@ -74,25 +89,35 @@ impl Drop for NestableRuntime {
     }
 }
 
-fn start_runtime(engine: &Arc<Engine>, listeners: Vec<TcpListener>) -> io::Result<NestableRuntime> {
-    let runtime = runtime::Builder::new_current_thread().enable_io().enable_time().build()?;
-    let (handle, runtime) = (runtime.handle().clone(), NestableRuntime(Some(runtime)));
-    let _inside = handle.enter();
-    for (broker, listener) in (1..).zip(listeners) {
-        let (engine, listener) = (engine.clone(), tokio::net::TcpListener::from_std(listener)?);
-        handle.spawn(
-            async move { catching_panics(&engine, accept(&engine, broker, listener)).await },
-        );
+fn start_accepting(
+    runtime: &Handle,
+    engine: &Arc<Engine>,
+    listener: ListenerId,
+    sockets: Vec<TcpListener>,
+) -> Result<()> {
+    let _inside = runtime.enter();
+    for (broker, socket) in (1..).zip(sockets) {
+        let socket = tokio::net::TcpListener::from_std(socket).map_err(Error::Spawn)?;
+        let engine = engine.clone();
+        runtime.spawn(async move {
+            catching_panics(&engine, accept(&engine, listener, broker, socket)).await
+        });
     }
-    Ok(runtime)
+    Ok(())
 }
 
 /// A stopped broker keeps its port, so that no one else takes it, and hangs up on every caller.
-async fn accept(engine: &Arc<Engine>, broker: BrokerId, listener: tokio::net::TcpListener) {
+async fn accept(
+    engine: &Arc<Engine>,
+    listener: ListenerId,
+    broker: BrokerId,
+    socket: tokio::net::TcpListener,
+) {
     loop {
-        match listener.accept().await {
+        match socket.accept().await {
             Ok((mut stream, peer)) => {
-                let Some(connection) = Connection::open(engine, broker, &peer.ip().to_string())
+                let Some(connection) =
+                    Connection::open(engine, listener, broker, &peer.ip().to_string())
                 else {
                     continue;
                 };

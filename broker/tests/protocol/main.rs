@@ -6,6 +6,7 @@ mod brokers;
 mod cleaning;
 mod failures;
 mod faults;
+mod harness;
 mod idempotence;
 mod limits;
 mod pacing;

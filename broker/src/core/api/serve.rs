@@ -10,7 +10,7 @@ use ktrial_wire::{DecodeError, EncodeError, ErrorCode, Frame, StrBytes};
 use crate::core::context::Context;
 use crate::core::env::Env;
 use crate::core::log::{InternalTopic, Logs, Partition};
-use crate::core::types::{BrokerId, Ticket};
+use crate::core::types::{BrokerId, ListenerId, Ticket};
 
 pub(super) trait Serve {
     type Response;
@@ -35,6 +35,7 @@ pub(super) trait Serve {
 pub(crate) struct Call {
     pub(crate) ticket: Ticket,
     pub(crate) broker: BrokerId,
+    pub(crate) listener: ListenerId,
     pub(crate) version: i16,
     pub(crate) client_id: Arc<str>,
     /// The client's address as Kafka reports it, such as `/127.0.0.1`.

@@ -26,7 +26,11 @@ impl Connection {
     }
 
     pub(crate) fn to_broker(cluster: &Cluster, broker: i32) -> Self {
-        let addresses = cluster.bootstrap_servers();
+        Self::among(&cluster.bootstrap_servers(), broker)
+    }
+
+    /// Connects to a broker by its place in a list of bootstrap servers.
+    pub(crate) fn among(addresses: &str, broker: i32) -> Self {
         let stream =
             TcpStream::connect(addresses.split(',').nth(broker as usize - 1).unwrap()).unwrap();
         stream.set_nodelay(true).unwrap();

@@ -15,6 +15,7 @@ use crate::core::refusal::Refusal;
 pub(crate) struct Produce {
     pub(crate) transactional_id: Option<StrBytes>,
     pub(crate) acks: i16,
+    pub(crate) timeout_ms: i32,
     pub(crate) writes: Vec<Write>,
 }
 
@@ -41,7 +42,7 @@ impl Produce {
     /// Moves the writes that `select` picks into a request of their own.
     pub(crate) fn split_off(&mut self, select: impl Fn(&Write) -> bool) -> Self {
         let writes = self.writes.extract_if(.., |write| select(write)).collect();
-        Self { transactional_id: self.transactional_id.clone(), acks: self.acks, writes }
+        Self { transactional_id: self.transactional_id.clone(), writes, ..*self }
     }
 }
 
@@ -80,6 +81,7 @@ impl Inbound for Produce {
         Ok(Self {
             transactional_id: request.transactional_id.map(|id| id.0),
             acks: request.acks,
+            timeout_ms: request.timeout_ms,
             writes,
         })
     }
