@@ -213,7 +213,9 @@ impl Builder {
     fn core(&self, mut env: Env) -> Result<Core> {
         let missing = self.topics.iter().filter(|topic| env.logs.topic(&topic.name).is_err());
         // The user's topics come first, so that the first partition is on broker 1.
-        missing.collect::<Vec<_>>().into_iter().try_for_each(|topic| topic.create(&mut env))?;
+        for topic in missing.collect::<Vec<_>>() {
+            topic.create(&mut env)?;
+        }
         env.create_internal_topics()?;
         Ok(Core::new(env))
     }

@@ -35,10 +35,10 @@ impl Cluster {
 
     fn judge(&self, application: Application) -> Verdict {
         let judged = self.engine.failure.catch(|| {
-            let (promises, (history, faults)) = {
-                let promises = self.promises();
-                (promises.clone(), self.engine.read(|view| (view.history(), view.faults())))
-            };
+            let locked = self.promises();
+            let (history, faults) = self.engine.read(|view| (view.history(), view.faults()));
+            let promises = locked.clone();
+            drop(locked);
             Verdict::of(&history, &promises, &faults, application)
         });
         // This comes last, so that it covers all that the verdict was drawn from.

@@ -73,7 +73,7 @@ impl Describer<'_> {
 
     fn group(&self, id: &str, group: &group::Group) -> Option<Group> {
         let (env, membership) = (&self.core.env, group.membership());
-        let shard = env.state_partition(InternalTopic::Offsets, id).ok()?;
+        let state_log = env.state_partition(InternalTopic::Offsets, id).ok()?;
         let member = |view: group::MemberView<'_>| Member {
             id: view.id.to_owned(),
             instance_id: view.instance_id.map(str::to_owned),
@@ -87,25 +87,25 @@ impl Describer<'_> {
         let logs = topics.flat_map(|topic| &topic.partitions);
         Some(Group {
             id: id.to_owned(),
-            coordinator: shard.leadership.leader()?,
+            coordinator: state_log.leadership.leader()?,
             protocol: membership.kind().to_owned(),
             state: membership.state().to_owned(),
             generation: membership.generation(),
             members: membership.members(&env.logs).into_iter().map(member).collect(),
             awaited: membership.awaited().into_iter().map(str::to_owned).collect(),
-            offsets: logs.map(|log| self.position(group, &shard.id, log)).collect(),
+            offsets: logs.map(|log| self.position(group, &state_log.id, log)).collect(),
         })
     }
 
     fn position(
         &self,
         group: &group::Group,
-        shard: &TopicPartition,
+        state_log: &TopicPartition,
         log: &log::Partition,
     ) -> Position {
         let committed = group.offsets().get(&log.id).map(|offset| offset.offset);
         let pending = group.offsets().pending_for(&log.id).map(|(producer_id, offset)| {
-            PendingOffset { offset: offset.offset, writer: self.writer(producer_id, shard) }
+            PendingOffset { offset: offset.offset, writer: self.writer(producer_id, state_log) }
         });
         Position {
             topic: log.id.topic.to_string(),
