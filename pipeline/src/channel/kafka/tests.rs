@@ -225,9 +225,9 @@ async fn scenario_08_stale_offset() {
 #[tokio::test(start_paused = true)]
 async fn scenario_19_sequence_gap() {
     use bytes::Buf;
+    use ktrial_raw_client::{Partition, produced};
     use ktrial_wire::messages::ProduceRequest;
-    use ktrial_wire::messages::produce_request::{PartitionProduceData, TopicProduceData};
-    use ktrial_wire::{BatchBuilder, ErrorCode, StrBytes};
+    use ktrial_wire::{BatchBuilder, ErrorCode};
     use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
     async fn send(kafka: &Kafka, sequence: i32) -> Option<ErrorCode> {
@@ -236,11 +236,7 @@ async fn scenario_19_sequence_gap() {
         let batch = batch.finish(|header| {
             (header.producer_id, header.producer_epoch, header.base_sequence) = (7, 0, sequence);
         });
-        let partition = PartitionProduceData::default().with_records(Some(batch.to_bytes()));
-        let topic = TopicProduceData::default()
-            .with_name(StrBytes::from_static_str(TOPIC).into())
-            .with_partition_data(vec![partition]);
-        let request = ProduceRequest::default().with_acks(-1).with_topic_data(vec![topic]);
+        let request = Partition::new(TOPIC, 0).produce_request(batch.to_bytes());
         let mut frame = ktrial_wire::encode_request(&request, 9, 0, None).unwrap();
 
         let mut broker =
@@ -250,7 +246,7 @@ async fn scenario_19_sequence_gap() {
         broker.read_exact(&mut answer).await.unwrap();
         let (_, answer) =
             ktrial_wire::decode_response::<ProduceRequest>(answer.into(), 9, 1000).unwrap();
-        ErrorCode::try_from_code(answer.responses[0].partition_responses[0].error_code)
+        produced(&answer).err()
     }
 
     // Faulty: a broker with no last sequence number to compare with takes any.
