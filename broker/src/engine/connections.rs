@@ -3,10 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 
 use crate::core::api::{Call, Response};
-use crate::core::types::{BrokerId, ConnectionId, ListenerId, Ticket};
+use crate::core::timers::Timers;
+use crate::core::types::{BrokerId, ConnectionId, ListenerId, Millis, Ticket};
 
 /// What a connection is to do next.
 #[derive(Debug)]
@@ -17,14 +18,22 @@ pub(crate) enum Delivery {
     Close,
 }
 
-/// A connection has one request in flight, so this holds at most an answer and the order to close.
-pub(crate) type Mailbox = mpsc::UnboundedReceiver<Delivery>;
+/// How the engine reaches a connection.
+#[derive(Debug)]
+pub(crate) struct Mailbox {
+    /// With one request in flight, this holds at most an answer and the order to close.
+    pub(crate) deliveries: mpsc::UnboundedReceiver<Delivery>,
+    /// Whether the connection must leave its next request unread.
+    pub(crate) muted: watch::Receiver<bool>,
+}
 
 #[derive(Debug, Default)]
 pub(super) struct Connections {
     open: BTreeMap<ConnectionId, Peer>,
     /// The client ids whose every request closes its connection.
     cut_off: BTreeSet<String>,
+    /// When each throttled connection is to be read again.
+    unmutings: Timers<ConnectionId>,
     last_id: u64,
 }
 
@@ -37,7 +46,8 @@ pub(super) struct Peer {
     pub(super) client_id: Arc<str>,
     host: Arc<str>,
     pub(super) latest_request: Ticket,
-    mailbox: mpsc::UnboundedSender<Delivery>,
+    deliveries: mpsc::UnboundedSender<Delivery>,
+    muted: watch::Sender<bool>,
 }
 
 impl Connections {
@@ -49,7 +59,9 @@ impl Connections {
     ) -> (ConnectionId, Mailbox) {
         self.last_id += 1;
         let id = ConnectionId(self.last_id);
-        let (sender, mailbox) = mpsc::unbounded_channel();
+        let (sender, deliveries) = mpsc::unbounded_channel();
+        let muted = watch::Sender::new(false);
+        let mailbox = Mailbox { deliveries, muted: muted.subscribe() };
         let peer = Peer {
             listener,
             broker,
@@ -57,7 +69,8 @@ impl Connections {
             // Kafka shows a host as Java prints an address.
             host: format!("/{host}").into(),
             latest_request: Ticket::default(),
-            mailbox: sender,
+            deliveries: sender,
+            muted,
         };
         self.open.insert(id, peer);
         (id, mailbox)
@@ -66,6 +79,7 @@ impl Connections {
     /// Closes a connection and gives its peer, if it is open.
     pub(super) fn close(&mut self, id: ConnectionId) -> Option<Peer> {
         self.deliver(id, Delivery::Close);
+        self.unmutings.cancel(&id);
         self.open.remove(&id)
     }
 
@@ -95,13 +109,31 @@ impl Connections {
             version,
             client_id: peer.client_id.clone(),
             client_host: peer.host.clone(),
+            denial: None,
         })
     }
 
     /// What is meant for a connection that has closed is lost, as on a network.
     pub(super) fn deliver(&self, id: ConnectionId, delivery: Delivery) {
         if let Some(peer) = self.open.get(&id) {
-            _ = peer.mailbox.send(delivery);
+            _ = peer.deliveries.send(delivery);
+        }
+    }
+
+    pub(super) fn mute(&mut self, id: ConnectionId, until: Millis) {
+        if let Some(peer) = self.open.get(&id) {
+            peer.muted.send_replace(true);
+            self.unmutings.set(id, until);
+        }
+    }
+
+    pub(super) fn next_deadline(&self) -> Option<Millis> {
+        self.unmutings.next_deadline()
+    }
+
+    pub(super) fn unmute_due(&mut self, now: Millis) {
+        while let Some(peer) = self.unmutings.pop_due(now).and_then(|id| self.open.get(&id)) {
+            peer.muted.send_replace(false);
         }
     }
 

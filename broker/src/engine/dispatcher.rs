@@ -126,7 +126,11 @@ impl Dispatcher {
     }
 
     pub(super) fn next_deadline(&self) -> Option<Millis> {
-        earliest([self.core.next_deadline(), self.requests.next_deadline()])
+        earliest([
+            self.core.next_deadline(),
+            self.requests.next_deadline(),
+            self.connections.next_deadline(),
+        ])
     }
 
     /// Runs every timer up to `now`, each at its own time.
@@ -134,8 +138,11 @@ impl Dispatcher {
         while let Some(deadline) = self.next_deadline().filter(|&deadline| deadline <= now) {
             self.core.env.now = self.core.env.now.max(deadline);
             self.core.fire_due();
-            if let Some(ticket) = self.requests.pop_due(deadline) {
-                self.apply_late(ticket);
+            self.connections.unmute_due(deadline);
+            match self.requests.pop_due(deadline) {
+                Some(ticket) if self.requests.is_withheld(ticket) => self.send_late(ticket),
+                Some(ticket) => self.apply_late(ticket),
+                None => {}
             }
             self.settle();
         }
@@ -199,7 +206,7 @@ impl Dispatcher {
         self.journal.as_ref()?.check().err().and(request.api().error_without_storage())
     }
 
-    fn answer(&mut self, ticket: Ticket, response: Response) {
+    fn answer(&mut self, ticket: Ticket, mut response: Response) {
         let Some(InFlight { mut arrival, mut handling }) = self.requests.take(ticket) else {
             return;
         };
@@ -212,16 +219,21 @@ impl Dispatcher {
         if let Some(error) = self.storage_error(&arrival.request) {
             handling = ResponseHandling::ReplaceWith(error);
         }
-        let nothing_applied = matches!(handling, ResponseHandling::SendRefusal)
-            || matches!(&arrival.request, Request::Produce(produce) if produce.writes.is_empty());
-        if !nothing_applied {
-            let heard = matches!(handling, ResponseHandling::Send)
-                && self.connections.is_open(arrival.connection);
+        if let ResponseHandling::Throttle { ms } = handling {
+            response.throttle(ms);
+            let until = self.core.env.now.saturating_add(ms.into());
+            self.connections.mute(arrival.connection, until);
+        }
+        if !matches!(handling, ResponseHandling::SendRefusal) {
+            let heard =
+                matches!(handling, ResponseHandling::Send | ResponseHandling::Throttle { .. })
+                    && self.connections.is_open(arrival.connection);
             self.recorder.answered(&self.core.env, &arrival, &response, heard);
         }
-        if matches!(handling, ResponseHandling::Withhold) {
+        if let ResponseHandling::Withhold { ms } = handling {
+            let until = ms.map(|ms| self.core.env.now.saturating_add_unsigned(ms));
             let event = self.recorder.latest();
-            return self.requests.withhold(Withheld { arrival, response, event });
+            return self.requests.withhold(Withheld { arrival, response, event }, until);
         }
         self.respond(&arrival, response, handling);
     }
@@ -255,8 +267,10 @@ fn handled(
     handling: ResponseHandling,
 ) -> Option<Response> {
     match handling {
-        ResponseHandling::Send | ResponseHandling::SendRefusal => {}
-        ResponseHandling::Drop | ResponseHandling::Withhold => return None,
+        ResponseHandling::Send
+        | ResponseHandling::SendRefusal
+        | ResponseHandling::Throttle { .. } => {}
+        ResponseHandling::Drop | ResponseHandling::Withhold { .. } => return None,
         ResponseHandling::ReplaceWith(error) => {
             response = arrival.request.refuse(arrival.call.version, error);
         }

@@ -15,7 +15,7 @@ use crate::history::Arrival;
 pub(super) struct Requests {
     in_flight: BTreeMap<Ticket, InFlight>,
     withheld: BTreeMap<Ticket, Withheld>,
-    /// When each request that a rule has delayed is to be applied.
+    /// When each request that a rule has delayed is to be applied, or each response to be sent.
     delayed: Timers<Ticket>,
     /// How many requests of each kind have arrived.
     counts: BTreeMap<Api, u64>,
@@ -43,8 +43,14 @@ pub(super) enum ResponseHandling {
     Send,
     /// Send it, knowing that it is an error for a request that was never applied.
     SendRefusal,
-    /// Keep it until its rule lets it go.
-    Withhold,
+    /// Keep it for this long, or else until its rule lets it go.
+    Withhold {
+        ms: Option<u64>,
+    },
+    /// Send it with this throttle time, and mute the connection for as long.
+    Throttle {
+        ms: i32,
+    },
     /// Close the connection in its place.
     Drop,
     ReplaceWith(ErrorCode),
@@ -59,9 +65,8 @@ impl ResponseHandling {
     /// Puts `error` in the place of the results that `rule` is aimed at.
     pub(super) fn failing(request: &Request, rule: &Rule, error: ErrorCode, logs: &Logs) -> Self {
         let Request::Produce(produce) = request else { return Self::ReplaceWith(error) };
-        let writes = produce
-            .clone()
-            .split_off(|write| rule.matches_partition(write.topic(logs), Some(write.partition)));
+        let writes =
+            produce.only(|write| rule.scope.covers(write.topic(logs), Some(write.partition)));
         Self::FailWrites { error, writes }
     }
 }
@@ -101,8 +106,15 @@ impl Requests {
         self.in_flight.get_mut(&ticket)
     }
 
-    pub(super) fn withhold(&mut self, withheld: Withheld) {
+    pub(super) fn withhold(&mut self, withheld: Withheld, until: Option<Millis>) {
+        if let Some(until) = until {
+            self.delayed.set(withheld.arrival.call.ticket, until);
+        }
         self.withheld.insert(withheld.arrival.call.ticket, withheld);
+    }
+
+    pub(super) fn is_withheld(&self, ticket: Ticket) -> bool {
+        self.withheld.contains_key(&ticket)
     }
 
     pub(super) fn take_withheld(&mut self, ticket: Ticket) -> Option<Withheld> {
@@ -113,7 +125,7 @@ impl Requests {
         self.delayed.next_deadline()
     }
 
-    /// A request whose delay is over.
+    /// A request or response whose delay is over.
     pub(super) fn pop_due(&mut self, now: Millis) -> Option<Ticket> {
         self.delayed.pop_due(now)
     }

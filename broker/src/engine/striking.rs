@@ -6,7 +6,7 @@ use ktrial_wire::ErrorCode;
 
 use super::dispatcher::Dispatcher;
 use super::requests::ResponseHandling;
-use crate::core::api::Request;
+use crate::core::api::Denial;
 use crate::error::{Error, Result};
 use crate::fault::{Action, Held, Moment, Rule};
 use crate::history::Arrival;
@@ -44,13 +44,20 @@ impl Dispatcher {
             (Action::Delay { ms }, _) => {
                 self.requests.delay(arrival, env.now.saturating_add_unsigned(ms));
             }
+            (Action::DelayResponse { ms }, _) => {
+                self.apply(arrival, ResponseHandling::Withhold { ms: Some(ms) })
+            }
+            (Action::Throttle { ms }, _) => {
+                let ms = ms.try_into().unwrap_or(i32::MAX);
+                self.apply(arrival, ResponseHandling::Throttle { ms });
+            }
             (Action::Hold, _) => {
                 fired.holding.push(Held::Request(arrival.call.ticket));
                 self.requests.keep(arrival, ResponseHandling::Send);
             }
             (Action::HoldResponse, _) => {
                 fired.holding.push(Held::Response(arrival.call.ticket));
-                self.apply(arrival, ResponseHandling::Withhold);
+                self.apply(arrival, ResponseHandling::Withhold { ms: None });
             }
             (Action::HoldMarkers { after }, request) => {
                 let id: Arc<str> = request.subject(&env.logs).transactional_ids.concat().into();
@@ -66,12 +73,15 @@ impl Dispatcher {
 
     /// Answers with an error for what `rule` is aimed at, and applies only the rest.
     pub(super) fn fail(&mut self, mut arrival: Arrival, rule: &Rule, error: ErrorCode) {
-        let Request::Produce(produce) = &mut arrival.request else {
+        let Arrival { call, request, .. } = &mut arrival;
+        if rule.scope.is_everything() || request.api().fails_whole_with(error) {
             return self.refuse(arrival, error);
-        };
-        let logs = &self.core.env.logs;
-        let writes = produce
-            .split_off(|write| rule.matches_partition(write.topic(logs), Some(write.partition)));
-        self.apply(arrival, ResponseHandling::FailWrites { error, writes });
+        }
+        call.denial = Some(Denial { scope: rule.scope.clone(), error });
+        let named = request.subject(&self.core.env.logs).partitions;
+        let spares_some = named.iter().any(|&(topic, index)| !rule.scope.covers(topic, index));
+        let handling =
+            if spares_some { ResponseHandling::Send } else { ResponseHandling::SendRefusal };
+        self.apply(arrival, handling);
     }
 }

@@ -5,7 +5,8 @@ use std::time::Duration;
 use ktrial_wire::{ErrorCode, error_by_name, error_name, known_errors};
 use serde::Deserialize;
 
-use crate::core::api::{Api, Call, Subject};
+use crate::core::api::{Api, Call, Request, Scope, Subject};
+use crate::core::log::{Logs, Topic};
 use crate::core::types::ListenerId;
 use crate::error::{Error, Result};
 use crate::text::suggest::nearest;
@@ -30,8 +31,7 @@ pub struct Rule {
     pub(crate) client_id: Option<String>,
     pub(crate) transactional_id: Option<String>,
     pub(crate) group: Option<String>,
-    pub(crate) topic: Option<String>,
-    pub(crate) partition: Option<i32>,
+    pub(crate) scope: Scope,
     pub(crate) broker: Option<i32>,
     pub(crate) listener: Option<ListenerId>,
     pub(crate) nonempty: bool,
@@ -65,6 +65,8 @@ pub(crate) enum Action<E = ErrorCode> {
     DropRequest,
     DropResponse,
     Delay { ms: u64 },
+    DelayResponse { ms: u64 },
+    Throttle { ms: u64 },
     Hold,
     HoldResponse,
     HoldMarkers { after: usize },
@@ -83,6 +85,8 @@ impl<E> Action<E> {
             Self::DropRequest => "drop_request",
             Self::DropResponse => "drop_response",
             Self::Delay { .. } => "delay",
+            Self::DelayResponse { .. } => "delay_response",
+            Self::Throttle { .. } => "throttle",
             Self::Hold => "hold",
             Self::HoldResponse => "hold_response",
             Self::HoldMarkers { .. } => "hold_markers",
@@ -98,8 +102,7 @@ impl Rule {
             client_id: None,
             transactional_id: None,
             group: None,
-            topic: None,
-            partition: None,
+            scope: Scope::default(),
             broker: None,
             listener: None,
             nonempty: false,
@@ -130,7 +133,18 @@ impl Rule {
 
     /// Applies and answers the request late, by the cluster's clock.
     pub fn delay(by: Duration) -> Self {
-        Self::new(Action::Delay { ms: by.as_millis().try_into().unwrap_or(u64::MAX) })
+        Self::new(Action::Delay { ms: millis(by) })
+    }
+
+    /// Applies the request at once, and sends its response late, by the cluster's clock.
+    pub fn delay_response(by: Duration) -> Self {
+        Self::new(Action::DelayResponse { ms: millis(by) })
+    }
+
+    /// Does what Kafka does to a client over its quota: reports this time in the response, and reads
+    /// nothing more from the connection for that long. A throttled fetch returns no records.
+    pub fn throttle(by: Duration) -> Self {
+        Self::new(Action::Throttle { ms: millis(by) })
     }
 
     /// Keeps the request until [`Fault::release`](crate::Fault::release), which applies it even if
@@ -174,14 +188,16 @@ impl Rule {
         Self { group: Some(group.into()), ..self }
     }
 
-    /// Matches only requests that name this topic. An error spares a Produce's other topics.
-    pub fn topic(self, topic: impl Into<String>) -> Self {
-        Self { topic: Some(topic.into()), ..self }
+    /// Matches only requests that name this topic. An [`error`](Self::error) spares the others.
+    pub fn topic(mut self, topic: impl Into<String>) -> Self {
+        self.scope.topic = Some(topic.into());
+        self
     }
 
-    /// Matches only requests that name this partition. An error spares a Produce's other ones.
-    pub fn partition(self, partition: i32) -> Self {
-        Self { partition: Some(partition), ..self }
+    /// Matches only requests that name this partition. An [`error`](Self::error) spares the others.
+    pub fn partition(mut self, partition: i32) -> Self {
+        self.scope.partition = Some(partition);
+        self
     }
 
     /// Matches only requests to this broker. Brokers are numbered from 1.
@@ -225,7 +241,7 @@ impl Rule {
                 return Err(Error::field(field, "give a number from 1 up"));
             }
         }
-        if self.partition.is_some_and(|partition| partition < 0) {
+        if self.scope.partition.is_some_and(|partition| partition < 0) {
             return Err(Error::field("partition", "give a number from 0 up"));
         }
         if self.nonempty && self.api != Some(Api::Fetch) {
@@ -237,6 +253,11 @@ impl Rule {
             Action::DropRequest => Action::DropRequest,
             Action::DropResponse => Action::DropResponse,
             &Action::Delay { ms } => Action::Delay { ms },
+            &Action::DelayResponse { ms } => Action::DelayResponse { ms },
+            Action::Throttle { ms: 0 } => {
+                return Err(Error::field("ms", "give a number from 1 up"));
+            }
+            &Action::Throttle { ms } => Action::Throttle { ms },
             Action::Hold => Action::Hold,
             Action::HoldResponse => Action::HoldResponse,
             &Action::HoldMarkers { after } if self.api == Some(Api::EndTxn) => {
@@ -246,27 +267,38 @@ impl Rule {
         })
     }
 
-    pub(crate) fn matches(&self, api: Api, call: &Call, subject: &Subject<'_>) -> bool {
+    pub(crate) fn matches(
+        &self,
+        call: &Call,
+        request: &Request,
+        subject: &Subject<'_>,
+        logs: &Logs,
+    ) -> bool {
         let among = |wanted: &Option<String>, names: &[&str]| {
             wanted.as_deref().is_none_or(|name| names.contains(&name))
         };
-        self.api.is_none_or(|wanted| wanted == api)
+        self.api.is_none_or(|wanted| wanted == request.api())
             && self.broker.is_none_or(|broker| broker == call.broker)
             && self.listener.is_none_or(|listener| listener == call.listener)
             && among(&self.client_id, &[&call.client_id])
             && among(&self.transactional_id, &subject.transactional_ids)
             && among(&self.group, &subject.groups)
-            && (self.topic.is_none() && self.partition.is_none()
-                || subject
-                    .partitions
-                    .iter()
-                    .any(|&(topic, index)| self.matches_partition(topic, index)))
+            && (self.scope.is_everything()
+                || subject.partitions.iter().any(|&(topic, index)| self.scope.covers(topic, index))
+                // Clients ask for all metadata so often that only a rule meant for that may count it.
+                || self.api.is_some() && self.covers_any(&request.described_topics(call.version, logs)))
     }
 
-    pub(crate) fn matches_partition(&self, topic: &str, index: Option<i32>) -> bool {
-        self.topic.as_deref().is_none_or(|wanted| wanted == topic)
-            && self.partition.is_none_or(|wanted| Some(wanted) == index)
+    fn covers_any(&self, topics: &[&Topic]) -> bool {
+        let index = self.scope.partition;
+        let has_partition =
+            |topic: &Topic| index.is_none_or(|index| topic.partition(index).is_ok());
+        topics.iter().any(|topic| self.scope.covers(&topic.name, index) && has_partition(topic))
     }
+}
+
+fn millis(duration: Duration) -> u64 {
+    duration.as_millis().try_into().unwrap_or(u64::MAX)
 }
 
 pub(crate) fn known_error(name: &str) -> Result<ErrorCode> {

@@ -121,9 +121,10 @@ impl Rules {
             if rule.nonempty == (moment == Moment::FetchFoundBatches)
                 && rule.times.exceeds(active.hits)
                 && rule.matches(
-                    request.api(),
                     call,
+                    request,
                     subject.get_or_insert_with(|| request.subject(logs)),
+                    logs,
                 )
             {
                 active.matches += 1;

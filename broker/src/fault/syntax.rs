@@ -7,7 +7,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 
 use super::rule::{Action, Rule, Times};
-use crate::core::api::Api;
+use crate::core::api::{Api, Scope};
 use crate::error::{Error, Result};
 use crate::text::fields::Fields;
 
@@ -34,6 +34,8 @@ const ACTIONS: &[&str] = &[
     "drop_request",
     "drop_response",
     "delay",
+    "delay_response",
+    "throttle",
     "hold",
     "hold_response",
     "hold_markers",
@@ -50,6 +52,8 @@ impl Rule {
             "drop_request" => Action::DropRequest,
             "drop_response" => Action::DropResponse,
             "delay" => Action::Delay { ms: fields.required("ms")? },
+            "delay_response" => Action::DelayResponse { ms: fields.required("ms")? },
+            "throttle" => Action::Throttle { ms: fields.required("ms")? },
             "hold" => Action::Hold,
             "hold_response" => Action::HoldResponse,
             _ => Action::HoldMarkers { after: fields.optional("after")?.unwrap_or(0) },
@@ -63,8 +67,10 @@ impl Rule {
             client_id: fields.optional("client_id")?,
             transactional_id: fields.optional("transactional_id")?,
             group: fields.optional("group")?,
-            topic: fields.optional("topic")?,
-            partition: fields.optional("partition")?,
+            scope: Scope {
+                topic: fields.optional("topic")?,
+                partition: fields.optional("partition")?,
+            },
             broker: fields.optional("broker")?,
             nth: fields.optional("nth")?.unwrap_or(plain.nth),
             times: fields.optional("times")?.unwrap_or(plain.times),
@@ -79,7 +85,9 @@ impl Rule {
     fn fields(&self) -> impl Iterator<Item = (&'static str, Value)> {
         let parameter = match &self.action {
             Action::Error(name) | Action::ErrorAfterApply(name) => ("error", name.as_str().into()),
-            Action::Delay { ms } => ("ms", (*ms).into()),
+            Action::Delay { ms } | Action::DelayResponse { ms } | Action::Throttle { ms } => {
+                ("ms", (*ms).into())
+            }
             Action::HoldMarkers { after: after @ 1.. } => ("after", (*after).into()),
             _ => ("", Value::Null),
         };
@@ -93,8 +101,8 @@ impl Rule {
             ("client_id", self.client_id.clone().into()),
             ("transactional_id", self.transactional_id.clone().into()),
             ("group", self.group.clone().into()),
-            ("topic", self.topic.clone().into()),
-            ("partition", self.partition.into()),
+            ("topic", self.scope.topic.clone().into()),
+            ("partition", self.scope.partition.into()),
             ("broker", self.broker.into()),
             ("nonempty", self.nonempty.then_some(true).into()),
             ("nth", (self.nth != 1).then_some(self.nth).into()),

@@ -60,10 +60,13 @@ fn ending(exchange: &Exchange) -> String {
         (Some(Action::Delay { ms }), None) => format!("delayed by {ms} ms"),
         (Some(Action::Hold), None) => "held".to_owned(),
         (Some(Action::Delay { .. } | Action::Hold), Some(_)) => "applied late".to_owned(),
-        (Some(Action::HoldResponse), _) if exchange.was_heard() => {
+        (Some(Action::Throttle { ms }), _) => format!("throttled for {ms} ms"),
+        (Some(Action::HoldResponse | Action::DelayResponse { .. }), _) if exchange.was_heard() => {
             "applied, and answered late".to_owned()
         }
-        (Some(Action::HoldResponse), _) => "applied, but the response was held back".to_owned(),
+        (Some(Action::HoldResponse | Action::DelayResponse { .. }), _) => {
+            "applied, but the response was held back".to_owned()
+        }
         (Some(Action::HoldMarkers { .. }), _) => "its markers were held".to_owned(),
         (None, Some(answer)) if !answer.heard => "the client had gone".to_owned(),
         (Some(Action::Error(_)) | None, _) => return error.unwrap_or_default(),

@@ -80,10 +80,15 @@ impl Connection {
     ) -> Result<(), Hangup> {
         let mut frames = FrameReader::new(reader, self.engine.max_frame_bytes);
         loop {
+            let next_frame = async {
+                // This fails only once the engine has sent the order to close.
+                _ = self.mailbox.muted.wait_for(|muted| !muted).await;
+                frames.next().await
+            };
             let frame = tokio::select! {
                 biased;
-                _ = self.mailbox.recv() => None,
-                frame = frames.next() => frame?,
+                _ = self.mailbox.deliveries.recv() => None,
+                frame = next_frame => frame?,
             };
             let Some(frame) = frame else { return Ok(()) };
             let Accepted { version, correlation_id, answer } = self.accept(frame)?;
@@ -99,7 +104,7 @@ impl Connection {
             tokio::select! {
                 biased;
                 written = writer.write_all_buf(&mut frame) => written.map_err(FrameError::Io)?,
-                _ = self.mailbox.recv() => return Ok(()),
+                _ = self.mailbox.deliveries.recv() => return Ok(()),
             }
         }
     }
@@ -110,12 +115,12 @@ impl Connection {
         frames: &mut FrameReader<impl AsyncRead + Unpin>,
     ) -> Option<Delivery> {
         // An answer that is ready goes out even to a client that has closed its sending half.
-        if let Ok(delivery) = self.mailbox.try_recv() {
+        if let Ok(delivery) = self.mailbox.deliveries.try_recv() {
             return Some(delivery);
         }
         tokio::select! {
             biased;
-            delivery = self.mailbox.recv() => delivery,
+            delivery = self.mailbox.deliveries.recv() => delivery,
             () = frames.closed() => None,
         }
     }

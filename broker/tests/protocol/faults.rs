@@ -173,3 +173,27 @@ fn a_refused_operation_leaves_no_trace() {
     assert_eq!(error.to_string(), "there is no transactional id \"nobody\"");
     assert_eq!(cluster.history().steps().len(), 0);
 }
+
+#[test]
+fn a_lasting_rule_fires_from_its_nth_match_until_it_is_removed() {
+    let cluster = cluster();
+    let rule = Rule::error("NOT_ENOUGH_REPLICAS").nth(2).until_removed();
+    assert_eq!(rule.to_string(), "nth=2,times=forever,action=error,error=NOT_ENOUGH_REPLICAS");
+    assert_eq!(rule.to_string().parse::<Rule>().unwrap(), rule);
+    assert_eq!(serde_json::to_string(&rule).unwrap().parse::<Rule>().unwrap(), rule);
+    let fault = cluster.add_fault(rule).unwrap();
+    let mut connection = Connection::open(&cluster);
+    let mut is_stored = || connection.produce("orders", 0, &batch(&["a"])).is_ok();
+
+    assert_eq!([(); 4].map(|()| is_stored()), [true, false, false, false]);
+    fault.remove().unwrap();
+    assert!(is_stored());
+}
+
+#[test]
+fn a_count_that_is_neither_a_number_nor_forever_is_refused() {
+    for times in ["0", "-1", "always"] {
+        let error = format!("action=hold,times={times}").parse::<Rule>().unwrap_err().to_string();
+        assert!(error.contains("times") && error.contains("a number from 1 up"), "{error}");
+    }
+}

@@ -82,7 +82,10 @@ fn add(
     let logs = &context.env.logs;
     let find = |topic: &str, index| match InternalTopic::named(topic) {
         Some(_) if from_client => Err(ErrorCode::TopicAuthorizationFailed),
-        _ => Ok(logs.topic(topic)?.partition(index)?.id.clone()),
+        _ => {
+            call.check_partition(topic, index)?;
+            Ok(logs.topic(topic)?.partition(index)?.id.clone())
+        }
     };
     let named = txn
         .topics

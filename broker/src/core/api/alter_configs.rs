@@ -46,8 +46,11 @@ macro_rules! serve {
                         value: config.value.as_ref(),
                     });
                     let changes: Vec<_> = changes.collect();
-                    let outcome = match mentions[&(kind, name)] {
-                        1 => alter(context.env, kind, name, &changes, $keep, self.validate_only),
+                    let outcome = match (mentions[&(kind, name)], call.check_topic(name)) {
+                        (_, Err(error)) if kind == TOPIC => Err(error.into()),
+                        (1, _) => {
+                            alter(context.env, kind, name, &changes, $keep, self.validate_only)
+                        }
                         _ => Err(invalid("the resource is named twice")),
                     };
                     result.error_code =

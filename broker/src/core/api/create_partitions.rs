@@ -16,12 +16,15 @@ use crate::core::refusal::Refusal;
 impl Serve for CreatePartitionsRequest {
     type Response = CreatePartitionsResponse;
 
-    fn serve(&self, _: &Call, context: &mut Context<'_>) -> Option<CreatePartitionsResponse> {
+    fn serve(&self, call: &Call, context: &mut Context<'_>) -> Option<CreatePartitionsResponse> {
         let env = &mut *context.env;
         let mut mentions = mentions(self.topics.iter().map(|topic| &topic.name));
         let results = self.topics.iter().filter_map(|topic| {
             let placed = match mentions.remove(&topic.name)? {
-                1 => place(env, topic),
+                1 => call
+                    .check_topic(&topic.name)
+                    .map_err(Refusal::from)
+                    .and_then(|()| place(env, topic)),
                 _ => Err(Refusal::new(ErrorCode::InvalidRequest, "the topic is named twice")),
             };
             if let Some(placement) = placed.as_ref().ok().filter(|_| !self.validate_only) {

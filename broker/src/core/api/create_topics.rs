@@ -38,7 +38,10 @@ impl Serve for CreateTopicsRequest {
         let results = self.topics.iter().filter_map(|topic| {
             let created = match mentions.remove(&topic.name)? {
                 _ if topic.name.as_str() == METADATA_LOG => Err(invalid("that name is reserved")),
-                1 => create(env, topic, self.validate_only),
+                1 => call
+                    .check_topic(&topic.name)
+                    .map_err(Refusal::from)
+                    .and_then(|()| create(env, topic, self.validate_only)),
                 _ => Err(invalid("the request names this topic more than once")),
             };
             Some(created.unwrap_or_else(failed).with_name(topic.name.clone()))

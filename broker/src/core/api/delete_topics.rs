@@ -31,7 +31,10 @@ impl Serve for DeleteTopicsRequest {
             if name.is_some() != id.is_nil() || mentions.remove(&target)? > 1 {
                 return Some(failed(target, ErrorCode::InvalidRequest));
             }
-            let (name, id) = match env.logs.find_topic(name.map_or("", |name| name), id) {
+            let named = name.map_or("", |name| name);
+            let found = env.logs.find_topic(named, id);
+            let allowed = call.check_topic(found.map_or(named, |topic| &topic.name));
+            let (name, id) = match allowed.and(found) {
                 Ok(topic) => (topic.name.clone(), topic.id),
                 Err(error) => return Some(failed(target, error)),
             };

@@ -22,7 +22,12 @@ impl Serve for DescribeConfigsRequest {
     type Response = DescribeConfigsResponse;
 
     fn serve(&self, call: &Call, context: &mut Context<'_>) -> Option<DescribeConfigsResponse> {
-        Some(answer(self, |resource| describe(context.env, call, resource)))
+        Some(answer(self, |resource| {
+            if resource.resource_type == TOPIC {
+                call.check_topic(&resource.resource_name)?;
+            }
+            describe(context.env, call, resource)
+        }))
     }
 
     fn refuse(&self, _: i16, error: ErrorCode) -> DescribeConfigsResponse {

@@ -1,6 +1,7 @@
 //! DescribeTopicPartitions: what Metadata says of topics, a page at a time.
 
 use std::collections::BTreeSet;
+use std::iter::once;
 
 use ktrial_wire::ErrorCode;
 use ktrial_wire::messages::describe_topic_partitions_response::{
@@ -9,7 +10,7 @@ use ktrial_wire::messages::describe_topic_partitions_response::{
 use ktrial_wire::messages::{DescribeTopicPartitionsRequest, DescribeTopicPartitionsResponse};
 
 use super::metadata::{TOPIC_OPERATIONS, describe_partition};
-use super::serve::{Serve, text};
+use super::serve::{Serve, code_of, text};
 use super::{Call, Subject};
 use crate::core::context::Context;
 use crate::core::env::Env;
@@ -42,6 +43,10 @@ impl Serve for DescribeTopicPartitionsRequest {
                 return Some(response.with_next_cursor(Some(next(0))));
             }
             let entry = entry(name).with_topic_authorized_operations(TOPIC_OPERATIONS);
+            if let Err(error) = call.check_topic(name) {
+                response.topics.push(entry.with_error_code(error.code()));
+                continue;
+            }
             let Ok(topic) = env.logs.topic(name) else {
                 let error = check_topic_name(name)
                     .err()
@@ -55,7 +60,7 @@ impl Serve for DescribeTopicPartitionsRequest {
                 0
             });
             let page: Vec<_> =
-                partitions.by_ref().take(room).map(|log| describe(env, log)).collect();
+                partitions.by_ref().take(room).map(|log| describe(env, call, log)).collect();
             room -= page.len();
             let internal = InternalTopic::named(name).is_some();
             response.topics.push(
@@ -75,7 +80,10 @@ impl Serve for DescribeTopicPartitionsRequest {
     }
 
     fn error_codes(response: &Self::Response) -> impl Iterator<Item = i16> {
-        response.topics.iter().map(|topic| topic.error_code)
+        response.topics.iter().flat_map(|topic| {
+            once(topic.error_code)
+                .chain(topic.partitions.iter().map(|partition| partition.error_code))
+        })
     }
 
     fn subject<'a>(&'a self, _: &'a Logs) -> Subject<'a> {
@@ -89,9 +97,10 @@ fn entry(name: &str) -> DescribeTopicPartitionsResponseTopic {
     DescribeTopicPartitionsResponseTopic::default().with_name(Some(text(name)))
 }
 
-fn describe(env: &Env, log: &Partition) -> DescribeTopicPartitionsResponsePartition {
-    let known = describe_partition(env, log);
+fn describe(env: &Env, call: &Call, log: &Partition) -> DescribeTopicPartitionsResponsePartition {
+    let known = describe_partition(env, call, log);
     DescribeTopicPartitionsResponsePartition::default()
+        .with_error_code(code_of(&call.check_partition(&log.id.topic, log.id.index)))
         .with_partition_index(known.partition_index)
         .with_leader_id(known.leader_id)
         .with_leader_epoch(known.leader_epoch)

@@ -6,7 +6,7 @@ use ktrial_wire::messages::FetchRequest;
 use ktrial_wire::{EncodeError, ErrorCode, Frame};
 
 use super::serve::{Outbound, Serve};
-use super::{Call, Subject};
+use super::{Api, Call, Subject};
 use crate::core::context::Context;
 use crate::core::fetch::{FetchReply, Fetched, FetchedTopic, Plan};
 use crate::core::log::Logs;
@@ -28,7 +28,8 @@ impl Serve for FetchRequest {
         let Some(isolation) = Isolation::from_level(self.isolation_level) else {
             return Some(self.refuse(call.version, ErrorCode::UnknownServerError));
         };
-        let plan = Plan::new(self, call.broker, call.version, isolation, context.env);
+        let denied = |topic: &str, index| call.check_partition(topic, index).err();
+        let plan = Plan::new(self, call.broker, call.version, isolation, context.env, denied);
         if self.max_wait_ms <= 0 || plan.is_ready(context.env) {
             return Some(plan.read(context.env));
         }
@@ -42,10 +43,6 @@ impl Serve for FetchRequest {
 
     /// Only errors about the session go at the top: a client drops a response that has one there.
     fn refuse(&self, _: i16, error: ErrorCode) -> FetchReply {
-        use ErrorCode::{
-            FetchSessionIdNotFound, FetchSessionTopicIdError, InvalidFetchSessionEpoch,
-        };
-
         let topics = self.topics.iter().map(|topic| FetchedTopic {
             name: topic.topic.as_str().into(),
             id: topic.topic_id,
@@ -55,14 +52,10 @@ impl Serve for FetchRequest {
                 .map(|wanted| Fetched::failed(wanted.partition, error))
                 .collect(),
         });
-        let about_session = matches!(
-            error,
-            FetchSessionIdNotFound | InvalidFetchSessionEpoch | FetchSessionTopicIdError
-        );
         FetchReply {
-            error: about_session.then_some(error),
+            error: Api::Fetch.fails_whole_with(error).then_some(error),
             topics: topics.collect(),
-            new_leaders: Vec::new(),
+            ..FetchReply::default()
         }
     }
 

@@ -70,9 +70,10 @@ impl Outcomes {
         Self(partitions.map(|partition| (partition, Err(error))).collect())
     }
 
-    /// Passes a partition that exists, and refuses one that does not.
-    pub(super) fn screen(&mut self, logs: &Logs, partition: &TopicPartition) -> bool {
-        let found = logs.partition(partition);
+    /// Passes a partition that exists and is not denied, and refuses any other.
+    pub(super) fn screen(&mut self, call: &Call, logs: &Logs, partition: &TopicPartition) -> bool {
+        let found =
+            call.check_partition(&partition.topic, partition.index).and(logs.partition(partition));
         if let Err(error) = found {
             self.push(partition.clone(), Err(error));
         }
@@ -101,11 +102,12 @@ impl Outcomes {
 /// Has `store` commit those offsets that can be. It is not called if none of the partitions exists.
 pub(super) fn commit_offsets(
     context: &mut Context<'_>,
+    call: &Call,
     mut offsets: Vec<(TopicPartition, Offset)>,
     store: impl FnOnce(&mut Context<'_>, Vec<(TopicPartition, Offset)>) -> Result<(), ErrorCode>,
 ) -> Outcomes {
     let mut outcomes = Outcomes::default();
-    offsets.retain(|(partition, _)| outcomes.screen(&context.env.logs, partition));
+    offsets.retain(|(partition, _)| outcomes.screen(call, &context.env.logs, partition));
     if offsets.is_empty() {
         return outcomes;
     }

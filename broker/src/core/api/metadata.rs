@@ -10,7 +10,7 @@ use ktrial_wire::messages::metadata_response::{
 };
 use ktrial_wire::messages::{MetadataRequest, MetadataResponse};
 
-use super::serve::{Serve, text};
+use super::serve::{Serve, code_of, text};
 use super::{Call, Subject};
 use crate::core::context::Context;
 use crate::core::controller::DEFAULT;
@@ -35,12 +35,12 @@ impl Serve for MetadataRequest {
                 return Some(self.refuse(call.version, ErrorCode::InvalidRequest));
             }
             Some(wanted) if wanted.iter().any(|topic| !topic.topic_id.is_nil()) => {
-                by_id(env, wanted)
+                by_id(env, call, wanted)
             }
             Some(wanted) if !wanted.is_empty() || call.version > 0 => {
-                by_name(env, wanted, self.allow_auto_topic_creation)
+                by_name(env, call, wanted, self.allow_auto_topic_creation)
             }
-            _ => env.logs.topics().map(|topic| describe(env, topic)).collect(),
+            _ => env.logs.topics().map(|topic| describe(env, call, topic)).collect(),
         };
         if self.include_topic_authorized_operations {
             for topic in topics.iter_mut().filter(|topic| topic.name.is_some()) {
@@ -89,11 +89,14 @@ impl Serve for MetadataRequest {
 }
 
 /// One id makes Kafka ignore all the names.
-fn by_id(env: &Env, wanted: &[MetadataRequestTopic]) -> Vec<MetadataResponseTopic> {
+fn by_id(env: &Env, call: &Call, wanted: &[MetadataRequestTopic]) -> Vec<MetadataResponseTopic> {
     let ids: BTreeSet<_> =
         wanted.iter().map(|topic| topic.topic_id).filter(|id| !id.is_nil()).collect();
-    let lookup = |id| match env.logs.topic_by_id(id) {
-        Ok(topic) => describe(env, topic),
+    let allowed = |id| {
+        env.logs.topic_by_id(id).and_then(|topic| call.check_topic(&topic.name).and(Ok(topic)))
+    };
+    let lookup = |id| match allowed(id) {
+        Ok(topic) => describe(env, call, topic),
         Err(error) => failed(error).with_name(None).with_topic_id(id),
     };
     ids.into_iter().map(lookup).collect()
@@ -101,6 +104,7 @@ fn by_id(env: &Env, wanted: &[MetadataRequestTopic]) -> Vec<MetadataResponseTopi
 
 fn by_name(
     env: &mut Env,
+    call: &Call,
     wanted: &[MetadataRequestTopic],
     may_create: bool,
 ) -> Vec<MetadataResponseTopic> {
@@ -108,8 +112,11 @@ fn by_name(
     let names =
         wanted.iter().filter_map(|topic| topic.name.as_ref()).filter(|name| seen.insert(*name));
     let lookup = |name: &ktrial_wire::messages::TopicName| {
+        if let Err(error) = call.check_topic(name) {
+            return failed(error).with_name(Some(name.clone()));
+        }
         if let Ok(topic) = env.logs.topic(name) {
-            return describe(env, topic);
+            return describe(env, call, topic);
         }
         // Kafka creates a topic in the background, so the request that causes it never sees it.
         let error = check_topic_name(name)
@@ -131,27 +138,39 @@ fn failed(error: ErrorCode) -> MetadataResponseTopic {
     MetadataResponseTopic::default().with_error_code(error.code())
 }
 
-fn describe(env: &Env, topic: &Topic) -> MetadataResponseTopic {
+fn describe(env: &Env, call: &Call, topic: &Topic) -> MetadataResponseTopic {
+    if let Err(error) = call.check_topic(&topic.name) {
+        return failed(error).with_name(Some(text(&topic.name)));
+    }
     MetadataResponseTopic::default()
         .with_name(Some(text(&topic.name)))
         .with_topic_id(topic.id)
         .with_is_internal(InternalTopic::named(&topic.name).is_some())
         .with_partitions(
-            topic.partitions.iter().map(|partition| describe_partition(env, partition)).collect(),
+            topic
+                .partitions
+                .iter()
+                .map(|partition| describe_partition(env, call, partition))
+                .collect(),
         )
 }
 
-pub(super) fn describe_partition(env: &Env, partition: &Partition) -> MetadataResponsePartition {
+pub(super) fn describe_partition(
+    env: &Env,
+    call: &Call,
+    partition: &Partition,
+) -> MetadataResponsePartition {
     let leadership = &partition.leadership;
     let replicas = leadership.replicas().iter().copied();
+    let allowed = call.check_partition(&partition.id.topic, partition.id.index);
+    let leader = match allowed {
+        Err(ErrorCode::LeaderNotAvailable | ErrorCode::ListenerNotFound) => None,
+        _ => leadership.leader(),
+    };
     MetadataResponsePartition::default()
-        .with_error_code(if leadership.leader().is_some() {
-            0
-        } else {
-            ErrorCode::LeaderNotAvailable.code()
-        })
+        .with_error_code(code_of(&allowed.and(leader.ok_or(ErrorCode::LeaderNotAvailable))))
         .with_partition_index(partition.id.index)
-        .with_leader_id(leadership.leader().unwrap_or(-1).into())
+        .with_leader_id(leader.unwrap_or(-1).into())
         .with_leader_epoch(leadership.epoch())
         .with_replica_nodes(replicas.clone().map(Into::into).collect())
         .with_isr_nodes(leadership.in_sync(&env.brokers).map(Into::into).collect())

@@ -11,6 +11,7 @@ mod create_topics;
 mod delete_groups;
 mod delete_records;
 mod delete_topics;
+mod denial;
 mod describe_cluster;
 mod describe_configs;
 mod describe_groups;
@@ -37,6 +38,7 @@ mod offset_for_leader_epoch;
 mod produce;
 mod serve;
 mod sync_group;
+mod throttle;
 mod txn_offset_commit;
 mod write_txn_markers;
 
@@ -45,6 +47,7 @@ use ktrial_wire::protocol::VersionRange;
 use ktrial_wire::{DecodeError, EncodeError, ErrorCode, Frame, messages as wire};
 
 pub(crate) use api_versions::unsupported_version;
+pub(crate) use denial::{Denial, Scope};
 pub(crate) use produce::Produce;
 pub(crate) use serve::{Call, DecodeLimits, Subject};
 use serve::{Inbound, Outbound, Serve};

@@ -35,7 +35,7 @@ impl Serve for OffsetCommitRequest {
             (id, Offset { expires_at, ..offset })
         });
         let offsets = offsets.collect();
-        Some(response(commit_offsets(context, offsets, |context, offsets| {
+        Some(response(commit_offsets(context, call, offsets, |context, offsets| {
             context.groups.serve(context.env, call.broker, &self.group_id, |group| {
                 group.commit(claim, call.version, offsets)
             })

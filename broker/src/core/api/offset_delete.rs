@@ -22,7 +22,7 @@ impl Serve for OffsetDeleteRequest {
     fn serve(&self, call: &Call, context: &mut Context<'_>) -> Option<OffsetDeleteResponse> {
         let mut outcomes = Outcomes::default();
         let known: Vec<_> =
-            partitions(self).filter(|id| outcomes.screen(&context.env.logs, id)).collect();
+            partitions(self).filter(|id| outcomes.screen(call, &context.env.logs, id)).collect();
         Some(
             match with_group(context, call, &self.group_id, |group| group.delete_offsets(&known)) {
                 Ok(deleted) => {

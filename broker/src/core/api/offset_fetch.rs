@@ -36,7 +36,7 @@ impl Serve for OffsetFetchRequest {
     fn serve(&self, call: &Call, context: &mut Context<'_>) -> Option<OffsetFetchResponse> {
         Some(respond(self, call.version, |query| {
             let group = context.groups.find(context.env, call.broker, query.group)?;
-            query.answer(group, self.require_stable)
+            query.answer(call, group, self.require_stable)
         }))
     }
 
@@ -67,17 +67,23 @@ impl Serve for OffsetFetchRequest {
 }
 
 impl Query<'_> {
-    fn answer(&self, group: Option<&Group>, require_stable: bool) -> Answer {
-        let Some(group) = group else { return Ok(self.each(|_| Ok(None))) };
+    fn answer(&self, call: &Call, group: Option<&Group>, require_stable: bool) -> Answer {
+        let allowed =
+            |partition: &TopicPartition| call.check_partition(&partition.topic, partition.index);
+        let Some(group) = group else {
+            return Ok(self.each(|partition| allowed(partition).and(Ok(None))));
+        };
         if let Membership::Consumer(members) = group.membership() {
             members.admit_fetch(self.member.0, self.member.1)?;
         }
         let offsets = group.offsets();
-        let look_up =
-            |partition: &TopicPartition| match require_stable && offsets.is_pending(partition) {
-                true => Err(ErrorCode::UnstableOffsetCommit),
-                false => Ok(offsets.get(partition)),
-            };
+        let look_up = |partition: &TopicPartition| {
+            allowed(partition)?;
+            if require_stable && offsets.is_pending(partition) {
+                return Err(ErrorCode::UnstableOffsetCommit);
+            }
+            Ok(offsets.get(partition))
+        };
         if self.topics.is_some() {
             return Ok(self.each(look_up));
         }

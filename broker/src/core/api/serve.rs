@@ -7,6 +7,7 @@ use bytes::Bytes;
 use ktrial_wire::protocol::{self, Encodable, HeaderVersion, VersionRange};
 use ktrial_wire::{DecodeError, EncodeError, ErrorCode, Frame, StrBytes};
 
+use super::Denial;
 use crate::core::context::Context;
 use crate::core::env::Env;
 use crate::core::log::{InternalTopic, Logs, Partition};
@@ -40,6 +41,8 @@ pub(crate) struct Call {
     pub(crate) client_id: Arc<str>,
     /// The client's address as Kafka reports it, such as `/127.0.0.1`.
     pub(crate) client_host: Arc<str>,
+    /// The part of the request that a fault rule makes fail.
+    pub(crate) denial: Option<Denial>,
 }
 
 /// The names in a request, which fault rules match.
@@ -135,6 +138,7 @@ pub(super) fn led_partition<'a>(
     index: i32,
     client_epoch: i32,
 ) -> Result<&'a Partition, ErrorCode> {
+    call.check_partition(topic, index)?;
     let partition = env.logs.topic(topic)?.partition(index)?;
     partition.leadership.check(call.broker, client_epoch)?;
     Ok(partition)

@@ -37,7 +37,7 @@ impl Serve for TxnOffsetCommitRequest {
             )
         });
         let offsets = offsets.collect();
-        Some(response(commit_offsets(context, offsets, |context, offsets| {
+        Some(response(commit_offsets(context, call, offsets, |context, offsets| {
             verify_transaction(context, call, &self.group_id, &self.transactional_id, producer)?;
             with_group(context, call, &self.group_id, |group| {
                 group.commit_in(producer, claim, offsets)

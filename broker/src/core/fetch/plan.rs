@@ -38,6 +38,8 @@ struct Wanted {
     max_bytes: usize,
     leader_epoch: i32,
     last_fetched_epoch: i32,
+    /// The error that it gets whatever its state.
+    denied: Option<ErrorCode>,
 }
 
 impl Plan {
@@ -47,23 +49,22 @@ impl Plan {
         version: i16,
         isolation: Isolation,
         env: &Env,
+        denied: impl Fn(&str, i32) -> Option<ErrorCode>,
     ) -> Self {
         let size = |bytes: i32| usize::try_from(bytes).unwrap_or(0);
         let topics = request.topics.iter().map(|topic| {
             let known = env.logs.find_topic(&topic.topic, topic.topic_id);
+            let name =
+                known.map_or_else(|_| topic.topic.as_str().into(), |known| known.name.clone());
             let partitions = topic.partitions.iter().map(|wanted| Wanted {
                 index: wanted.partition,
                 offset: wanted.fetch_offset,
                 max_bytes: size(wanted.partition_max_bytes),
                 leader_epoch: wanted.current_leader_epoch,
                 last_fetched_epoch: wanted.last_fetched_epoch,
+                denied: denied(&name, wanted.partition),
             });
-            WantedTopic {
-                name: known
-                    .map_or_else(|_| topic.topic.as_str().into(), |known| known.name.clone()),
-                id: topic.topic_id,
-                partitions: partitions.collect(),
-            }
+            WantedTopic { partitions: partitions.collect(), id: topic.topic_id, name }
         });
         let max_bytes = size(request.max_bytes.min(env.settings.fetch_max_bytes));
         Self {
@@ -92,6 +93,9 @@ impl Plan {
         for topic in &self.topics {
             let Ok(known) = self.find(env, topic) else { continue };
             for wanted in &topic.partitions {
+                if wanted.denied.is_some() {
+                    return true;
+                }
                 let Ok(partition) = known.partition(wanted.index) else { continue };
                 let readable = partition.start_offset()..=partition.visible_end(self.isolation);
                 if self.check(partition, wanted) != Ok(None) || !readable.contains(&wanted.offset) {
@@ -111,6 +115,9 @@ impl Plan {
         for topic in &self.topics {
             let known = self.find(env, topic);
             let read = |wanted: &Wanted| {
+                if let Some(error) = wanted.denied {
+                    return Fetched::failed(wanted.index, error);
+                }
                 let partition = match known.and_then(|known| known.partition(wanted.index)) {
                     Ok(found) => found,
                     Err(error) => return Fetched::unknown(wanted.index, error),

@@ -13,6 +13,7 @@ const FIRST_FLEXIBLE_VERSION: i16 = 12;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct FetchReply {
+    pub(crate) throttle_ms: i32,
     pub(crate) error: Option<ErrorCode>,
     pub(crate) topics: Vec<FetchedTopic>,
     /// The brokers that the partitions' `leader` fields name.
@@ -49,11 +50,11 @@ impl FetchReply {
     }
 
     pub(crate) fn encode(&self, version: i16, correlation_id: i32) -> Result<Frame, EncodeError> {
-        let (throttle_ms, session_id) = (0, 0);
+        let session_id = 0;
         let mut frame = FrameWriter::new();
         let mut out = fields(&mut frame, version);
         out.i32(correlation_id).end();
-        out.i32(throttle_ms);
+        out.i32(self.throttle_ms);
         if version >= 7 {
             out.i16(self.error.map_or(0, |error| error.code())).i32(session_id);
         }

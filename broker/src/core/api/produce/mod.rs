@@ -54,6 +54,8 @@ impl Serve for Produce {
             };
             if result.error_code == ErrorCode::NotLeaderOrFollower.code()
                 && call.version >= FIRST_VERSION_WITH_LEADER_HINTS
+                // A hint at this same broker would contradict an injected error.
+                && call.check_partition(write.topic(&context.env.logs), write.partition).is_ok()
             {
                 hint_at_leader(context.env, write, &mut result, &mut response.node_endpoints);
             }
@@ -192,6 +194,7 @@ fn is_transactional(batch: &BatchHeader) -> bool {
 }
 
 fn resolve<'a>(env: &Env, call: &Call, write: &'a Write) -> Pending<'a> {
+    call.check_partition(write.topic(&env.logs), write.partition)?;
     let topic = match call.version {
         FIRST_VERSION_WITH_TOPIC_IDS.. => env.logs.topic_by_id(write.topic_id)?,
         _ => env.logs.topic(&write.topic_name)?,

@@ -39,9 +39,9 @@ impl Write {
 }
 
 impl Produce {
-    /// Moves the writes that `select` picks into a request of their own.
-    pub(crate) fn split_off(&mut self, select: impl Fn(&Write) -> bool) -> Self {
-        let writes = self.writes.extract_if(.., |write| select(write)).collect();
+    /// A request with only the writes that `select` picks.
+    pub(crate) fn only(&self, select: impl Fn(&Write) -> bool) -> Self {
+        let writes = self.writes.iter().filter(|write| select(write)).cloned().collect();
         Self { transactional_id: self.transactional_id.clone(), writes, ..*self }
     }
 }
