@@ -1,4 +1,5 @@
 //! Kafka's wire format: framing, guarded message decoding, record batches and compression.
+//! The broker's [`sorted`] collections are here too.
 //!
 //! This crate is internal to ktrial, and its API may change in any release. Depend on `ktrial` or
 //! `ktrial-client` instead.
@@ -11,6 +12,7 @@ mod guard;
 mod message;
 mod partitioner;
 mod simulation;
+pub mod sorted;
 
 pub use batch::{
     Attributes, Batch, BatchBuilder, BatchError, BatchHeader, Compression, Header, Marker, Outcome,
@@ -23,9 +25,8 @@ pub use guard::decode;
 pub use kafka_protocol::error::ResponseError as ErrorCode;
 pub use kafka_protocol::protocol::StrBytes;
 pub use kafka_protocol::{messages, protocol};
-pub use message::{
-    DecodeError, EncodeError, decode_request_header, decode_response, encode, encode_request,
-    encode_response,
-};
+pub use message::{DecodeError, EncodeError, decode_request_header, encode, encode_response};
+#[cfg(feature = "client")]
+pub use message::{decode_response, encode_request};
 pub use partitioner::partition_for_key;
 pub use simulation::Simulation;

@@ -2,7 +2,9 @@
 
 use bytes::{Bytes, BytesMut};
 use kafka_protocol::messages::{ApiKey, RequestHeader, ResponseHeader};
-use kafka_protocol::protocol::{Encodable, HeaderVersion, Request, StrBytes};
+use kafka_protocol::protocol::{Encodable, HeaderVersion};
+#[cfg(feature = "client")]
+use kafka_protocol::protocol::{Request, StrBytes};
 
 use crate::{Frame, FrameWriter, decode};
 
@@ -41,6 +43,7 @@ pub fn decode_request_header(frame: &mut Bytes) -> Result<(ApiKey, RequestHeader
 }
 
 /// Decodes the frame that answers a request of type `R`, giving its correlation id and body.
+#[cfg(feature = "client")]
 pub fn decode_response<R: Request>(
     mut frame: Bytes,
     version: i16,
@@ -62,6 +65,7 @@ pub fn encode<T: Encodable>(
 }
 
 /// Frames a request.
+#[cfg(feature = "client")]
 pub fn encode_request<R: Request>(
     request: &R,
     version: i16,

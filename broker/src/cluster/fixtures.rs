@@ -1,8 +1,8 @@
 //! Writing a test's input and reading its output, without a client.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use ktrial_wire::sorted::SortedMap;
 use ktrial_wire::{Attributes, BatchBuilder, Header, Outcome, partition_for_key};
 
 use super::{Cluster, NewRecord};
@@ -164,7 +164,7 @@ fn append(
     placed: Vec<(TopicPartition, NewRecord)>,
     transaction: Option<Producer>,
 ) -> Result<()> {
-    let mut sequences = BTreeMap::new();
+    let mut sequences = SortedMap::new();
     for (partition, record) in placed {
         let header = |(name, value): (String, Vec<u8>)| Header {
             key: name.into(),
@@ -182,8 +182,9 @@ fn append(
             if let Some(producer) = transaction {
                 header.attributes.set(Attributes::TRANSACTIONAL, true);
                 (header.producer_id, header.producer_epoch) = (producer.id, producer.epoch);
-                header.base_sequence =
-                    *sequences.entry(partition.index).and_modify(|last| *last += 1).or_insert(0);
+                let next_sequence = sequences.entry(partition.index).or_insert(0);
+                header.base_sequence = *next_sequence;
+                *next_sequence += 1;
             }
         });
         let batch = Inspected::of(batch, &mut DecompressionBudget::new(usize::MAX));

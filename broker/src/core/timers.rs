@@ -1,20 +1,21 @@
 //! Deadlines by key.
 
 use std::borrow::Borrow;
-use std::collections::{BTreeMap, BTreeSet};
+
+use ktrial_wire::sorted::{SortedMap, SortedSet};
 
 use crate::core::types::Millis;
 
 /// At most one deadline for each key. Keys that fall due together come out in their own order.
 #[derive(Debug)]
 pub(crate) struct Timers<K> {
-    deadlines: BTreeMap<K, Millis>,
-    queue: BTreeSet<(Millis, K)>,
+    deadlines: SortedMap<K, Millis>,
+    queue: SortedSet<(Millis, K)>,
 }
 
 impl<K> Default for Timers<K> {
     fn default() -> Self {
-        Self { deadlines: BTreeMap::new(), queue: BTreeSet::new() }
+        Self { deadlines: SortedMap::new(), queue: SortedSet::new() }
     }
 }
 

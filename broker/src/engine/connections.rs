@@ -1,8 +1,8 @@
 //! The open connections, and the clients that may not have one.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use ktrial_wire::sorted::{SortedMap, SortedSet};
 use tokio::sync::{mpsc, watch};
 
 use crate::core::api::{Call, Response};
@@ -29,9 +29,9 @@ pub(crate) struct Mailbox {
 
 #[derive(Debug, Default)]
 pub(super) struct Connections {
-    open: BTreeMap<ConnectionId, Peer>,
+    open: SortedMap<ConnectionId, Peer>,
     /// The client ids whose every request closes its connection.
-    cut_off: BTreeSet<String>,
+    cut_off: SortedSet<String>,
     /// When each throttled connection is to be read again.
     unmutings: Timers<ConnectionId>,
     last_id: u64,
@@ -149,7 +149,7 @@ impl Connections {
         self.open.iter().filter(|(_, peer)| select(peer)).map(|(&id, _)| id).collect()
     }
 
-    pub(super) fn cut_off_clients(&self) -> &BTreeSet<String> {
+    pub(super) fn cut_off_clients(&self) -> &SortedSet<String> {
         &self.cut_off
     }
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use ktrial_wire::ErrorCode;
+use ktrial_wire::sorted::SortedMap;
 
 use crate::core::api::{Api, Produce, Request, Response};
 use crate::core::log::Logs;
@@ -13,8 +14,8 @@ use crate::history::Arrival;
 
 #[derive(Debug, Default)]
 pub(super) struct Requests {
-    in_flight: BTreeMap<Ticket, InFlight>,
-    withheld: BTreeMap<Ticket, Withheld>,
+    in_flight: SortedMap<Ticket, InFlight>,
+    withheld: SortedMap<Ticket, Withheld>,
     /// When each request that a rule has delayed is to be applied, or each response to be sent.
     delayed: Timers<Ticket>,
     /// How many requests of each kind have arrived.

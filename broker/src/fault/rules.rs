@@ -1,8 +1,8 @@
 //! The rules in force, and their counts.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use ktrial_wire::sorted::SortedMap;
 use serde::Serialize;
 
 use super::rule::{Action, Rule};
@@ -13,7 +13,7 @@ use crate::error::{Error, Result};
 
 #[derive(Debug, Default)]
 pub(crate) struct Rules {
-    active: BTreeMap<u64, ActiveRule>,
+    active: SortedMap<u64, ActiveRule>,
     last_id: u64,
 }
 

@@ -7,6 +7,7 @@ use ktrial_wire::messages::ApiKey;
 use ktrial_wire::{DecodeError, EncodeError, FrameError, FrameReader, decode_request_header};
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 
+use super::either::{Either, either};
 use super::task::catching_panics;
 use crate::core::api::{Api, Response, unsupported_version};
 use crate::core::types::{BrokerId, ConnectionId, ListenerId};
@@ -85,10 +86,9 @@ impl Connection {
                 _ = self.mailbox.muted.wait_for(|muted| !muted).await;
                 frames.next().await
             };
-            let frame = tokio::select! {
-                biased;
-                _ = self.mailbox.deliveries.recv() => None,
-                frame = next_frame => frame?,
+            let frame = match either(self.mailbox.deliveries.recv(), next_frame).await {
+                Either::First(_) => None,
+                Either::Second(frame) => frame?,
             };
             let Some(frame) = frame else { return Ok(()) };
             let Accepted { version, correlation_id, answer } = self.accept(frame)?;
@@ -101,10 +101,9 @@ impl Connection {
                 Some(Delivery::Nothing) => continue,
                 Some(Delivery::Close) | None => return Ok(()),
             };
-            tokio::select! {
-                biased;
-                written = writer.write_all_buf(&mut frame) => written.map_err(FrameError::Io)?,
-                _ = self.mailbox.deliveries.recv() => return Ok(()),
+            match either(writer.write_all_buf(&mut frame), self.mailbox.deliveries.recv()).await {
+                Either::First(written) => written.map_err(FrameError::Io)?,
+                Either::Second(_) => return Ok(()),
             }
         }
     }
@@ -118,10 +117,9 @@ impl Connection {
         if let Ok(delivery) = self.mailbox.deliveries.try_recv() {
             return Some(delivery);
         }
-        tokio::select! {
-            biased;
-            delivery = self.mailbox.deliveries.recv() => delivery,
-            () = frames.closed() => None,
+        match either(self.mailbox.deliveries.recv(), frames.closed()).await {
+            Either::First(delivery) => delivery,
+            Either::Second(()) => None,
         }
     }
 

@@ -1,6 +1,7 @@
 //! Listeners, connections and the timer task. Only `Cluster::wait_async` awaits anywhere else.
 
 mod connection;
+mod either;
 mod latency;
 mod memory;
 mod task;

@@ -1,6 +1,6 @@
 //! Taking the snapshot.
 
-use std::collections::{BTreeMap, BTreeSet};
+use ktrial_wire::sorted::{SortedMap, SortedSet};
 
 use super::{
     Broker, Group, Member, Partition, PartitionId, PendingOffset, Position, State, Topic,
@@ -41,7 +41,7 @@ impl State {
 /// Turns the core's own types into the public ones.
 struct Describer<'a> {
     core: &'a Core,
-    ids_by_producer: BTreeMap<i64, &'a str>,
+    ids_by_producer: SortedMap<i64, &'a str>,
 }
 
 impl Describer<'_> {
@@ -81,7 +81,7 @@ impl Describer<'_> {
             session_left_ms: group.session_end(view.id).map(|end| end.saturating_sub(env.now)),
             partitions: view.partitions.iter().map(partition_id).collect(),
         };
-        let mut topics: BTreeSet<_> = group.offsets().partitions().map(|id| &*id.topic).collect();
+        let mut topics: SortedSet<_> = group.offsets().partitions().map(|id| &*id.topic).collect();
         topics.extend(membership.subscribed_topics().unwrap_or_default());
         let topics = topics.into_iter().filter_map(|name| env.logs.topic(name).ok());
         let logs = topics.flat_map(|topic| &topic.partitions);

@@ -1,6 +1,5 @@
 //! AddPartitionsToTxn. Clients send versions 0 to 3; the later ones are meant for brokers.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::iter::once;
 
 use ktrial_wire::ErrorCode;
@@ -11,6 +10,7 @@ use ktrial_wire::messages::add_partitions_to_txn_response::{
     AddPartitionsToTxnPartitionResult, AddPartitionsToTxnResult, AddPartitionsToTxnTopicResult,
 };
 use ktrial_wire::messages::{AddPartitionsToTxnRequest, AddPartitionsToTxnResponse};
+use ktrial_wire::sorted::{SortedMap, SortedSet};
 
 use super::serve::{Serve, check_txn_coordinator, code_of, fenced_since};
 use super::{Call, Subject};
@@ -116,9 +116,9 @@ fn answer(
     topics: &[AddPartitionsToTxnTopic],
     outcome: impl Fn(&str, i32) -> Result<(), ErrorCode>,
 ) -> Vec<AddPartitionsToTxnTopicResult> {
-    let mut distinct = BTreeMap::<_, BTreeSet<i32>>::new();
+    let mut distinct = SortedMap::<_, SortedSet<i32>>::new();
     for topic in topics {
-        distinct.entry(&topic.name).or_default().extend(&topic.partitions);
+        distinct.entry(&topic.name).or_default().extend(topic.partitions.iter().copied());
     }
     let results = distinct.into_iter().map(|(name, indexes)| {
         let partitions = indexes.into_iter().map(|index| {

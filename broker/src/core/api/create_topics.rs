@@ -1,11 +1,10 @@
 //! CreateTopics.
 
-use std::collections::BTreeMap;
-
 use ktrial_wire::ErrorCode;
 use ktrial_wire::messages::create_topics_request::CreatableTopic;
 use ktrial_wire::messages::create_topics_response::{CreatableTopicConfigs, CreatableTopicResult};
 use ktrial_wire::messages::{CreateTopicsRequest, CreateTopicsResponse};
+use ktrial_wire::sorted::SortedMap;
 
 use super::serve::{Serve, mentions, text};
 use super::{Call, Subject};
@@ -99,7 +98,7 @@ fn create(
 fn overrides(topic: &CreatableTopic) -> Result<Overrides, Refusal> {
     let mut overrides = Overrides::default();
     // Of two values for one setting, only the last is checked.
-    let last: BTreeMap<_, _> =
+    let last: SortedMap<_, _> =
         topic.configs.iter().map(|config| (&config.name, &config.value)).collect();
     for config in &topic.configs {
         let set = match config.value.as_ref().and(last[&config.name].as_ref()) {

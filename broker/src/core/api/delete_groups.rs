@@ -1,10 +1,9 @@
 //! DeleteGroups.
 
-use std::collections::BTreeSet;
-
 use ktrial_wire::ErrorCode;
 use ktrial_wire::messages::delete_groups_response::DeletableGroupResult;
 use ktrial_wire::messages::{DeleteGroupsRequest, DeleteGroupsResponse};
+use ktrial_wire::sorted::SortedSet;
 
 use super::serve::{Serve, code_of};
 use super::{Call, Subject};
@@ -37,7 +36,7 @@ fn answer(
     request: &DeleteGroupsRequest,
     mut delete: impl FnMut(&str) -> Result<(), ErrorCode>,
 ) -> DeleteGroupsResponse {
-    let mut seen = BTreeSet::new();
+    let mut seen = SortedSet::new();
     let results = request.groups_names.iter().filter(|id| seen.insert(*id)).map(|id| {
         DeletableGroupResult::default()
             .with_group_id(id.clone())

@@ -1,6 +1,5 @@
 //! DescribeTopicPartitions: what Metadata says of topics, a page at a time.
 
-use std::collections::BTreeSet;
 use std::iter::once;
 
 use ktrial_wire::ErrorCode;
@@ -8,6 +7,7 @@ use ktrial_wire::messages::describe_topic_partitions_response::{
     Cursor, DescribeTopicPartitionsResponsePartition, DescribeTopicPartitionsResponseTopic,
 };
 use ktrial_wire::messages::{DescribeTopicPartitionsRequest, DescribeTopicPartitionsResponse};
+use ktrial_wire::sorted::SortedSet;
 
 use super::metadata::{TOPIC_OPERATIONS, describe_partition};
 use super::serve::{Serve, code_of, text};
@@ -23,7 +23,7 @@ impl Serve for DescribeTopicPartitionsRequest {
 
     fn serve(&self, call: &Call, context: &mut Context<'_>) -> Option<Self::Response> {
         let env = &*context.env;
-        let names: BTreeSet<&str> = match self.topics.is_empty() {
+        let names: SortedSet<&str> = match self.topics.is_empty() {
             true => env.logs.topics().map(|topic| &*topic.name).collect(),
             false => self.topics.iter().map(|topic| topic.name.as_str()).collect(),
         };
@@ -36,7 +36,7 @@ impl Serve for DescribeTopicPartitionsRequest {
         let (first_name, first_index) = cursor.unwrap_or_default();
         let mut room = self.response_partition_limit.clamp(1, MAX_PARTITIONS_IN_A_PAGE) as usize;
         let mut response = Self::Response::default();
-        for &name in names.range(first_name..) {
+        for &name in names.iter_from(&first_name) {
             let next =
                 |index| Cursor::default().with_topic_name(text(name)).with_partition_index(index);
             if room == 0 {

@@ -1,8 +1,7 @@
 //! What the files of the group requests share.
 
-use std::collections::BTreeMap;
-
 use ktrial_wire::messages::TopicName;
+use ktrial_wire::sorted::SortedMap;
 use ktrial_wire::{ErrorCode, StrBytes};
 
 use super::Call;
@@ -86,11 +85,11 @@ impl Outcomes {
 
     /// Each topic's partitions and error codes, in the order in which they were settled.
     pub(super) fn by_topic(self) -> impl Iterator<Item = (TopicName, Vec<(i32, i16)>)> {
-        let mut places = BTreeMap::new();
+        let mut places = SortedMap::new();
         let mut topics = Vec::<(TopicName, Vec<_>)>::new();
         for (TopicPartition { topic, index }, outcome) in self.0 {
-            let place = *places.entry(topic).or_insert_with_key(|topic| {
-                topics.push((text(topic), Vec::new()));
+            let place = *places.entry(topic.clone()).or_insert_with(|| {
+                topics.push((text(&topic), Vec::new()));
                 topics.len() - 1
             });
             topics[place].1.push((index, code_of(&outcome)));

@@ -1,11 +1,11 @@
 //! ListGroups. Each broker lists the groups that it coordinates.
 
-use std::collections::BTreeSet;
 use std::iter::once;
 
 use ktrial_wire::ErrorCode;
 use ktrial_wire::messages::list_groups_response::ListedGroup;
 use ktrial_wire::messages::{ListGroupsRequest, ListGroupsResponse};
+use ktrial_wire::sorted::SortedSet;
 
 use super::Call;
 use super::serve::{Serve, text};
@@ -16,10 +16,11 @@ impl Serve for ListGroupsRequest {
     type Response = ListGroupsResponse;
 
     fn serve(&self, call: &Call, context: &mut Context<'_>) -> Option<ListGroupsResponse> {
-        let states: BTreeSet<_> =
+        let states: SortedSet<_> =
             self.states_filter.iter().map(|state| state.trim().to_lowercase()).collect();
-        let kinds: BTreeSet<_> = self.types_filter.iter().map(|kind| kind.to_lowercase()).collect();
-        let passes = |filter: &BTreeSet<_>, name: &str| {
+        let kinds: SortedSet<_> =
+            self.types_filter.iter().map(|kind| kind.to_lowercase()).collect();
+        let passes = |filter: &SortedSet<_>, name: &str| {
             filter.is_empty() || filter.contains(&name.to_lowercase())
         };
         let groups = context.groups.iter().filter_map(|(id, group)| {

@@ -1,13 +1,12 @@
 //! ListOffsets: the ends of a partition, and offsets by timestamp.
 
-use std::collections::BTreeSet;
-
 use ktrial_wire::ErrorCode;
 use ktrial_wire::messages::list_offsets_request::ListOffsetsPartition;
 use ktrial_wire::messages::list_offsets_response::{
     ListOffsetsPartitionResponse, ListOffsetsTopicResponse,
 };
 use ktrial_wire::messages::{ListOffsetsRequest, ListOffsetsResponse};
+use ktrial_wire::sorted::SortedSet;
 
 use super::serve::{Serve, code_of, led_partition};
 use super::{Call, Subject};
@@ -32,7 +31,7 @@ impl Serve for ListOffsetsRequest {
             Some(isolation) if self.replica_id == CONSUMER_REPLICA_ID => isolation,
             Some(_) => Isolation::Uncommitted,
         };
-        let (mut seen, mut repeated) = (BTreeSet::new(), BTreeSet::new());
+        let (mut seen, mut repeated) = (SortedSet::new(), SortedSet::new());
         for topic in &self.topics {
             let named =
                 topic.partitions.iter().map(|wanted| (topic.name.as_str(), wanted.partition_index));
@@ -96,7 +95,7 @@ fn answer(
     version: i16,
     find: impl Fn(&str, &ListOffsetsPartition) -> Result<Option<Located>, ErrorCode>,
 ) -> ListOffsetsResponse {
-    let mut answered = BTreeSet::new();
+    let mut answered = SortedSet::new();
     let topics = request.topics.iter().map(|topic| {
         let partitions = topic
             .partitions

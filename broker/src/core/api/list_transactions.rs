@@ -1,11 +1,11 @@
 //! ListTransactions: the transactional ids that one broker coordinates.
 
-use std::collections::BTreeSet;
 use std::iter::once;
 
 use ktrial_wire::ErrorCode;
 use ktrial_wire::messages::list_transactions_response::TransactionState;
 use ktrial_wire::messages::{ListTransactionsRequest, ListTransactionsResponse};
+use ktrial_wire::sorted::SortedSet;
 use regex_lite::Regex;
 
 use super::Call;
@@ -27,8 +27,8 @@ impl Serve for ListTransactionsRequest {
         let Ok(pattern) = pattern.map(whole_match).transpose() else {
             return Some(self.refuse(call.version, ErrorCode::InvalidRegularExpression));
         };
-        let states: BTreeSet<_> = self.state_filters.iter().map(|state| state.as_str()).collect();
-        let producer_ids: BTreeSet<_> = self.producer_id_filters.iter().map(|id| id.0).collect();
+        let states: SortedSet<_> = self.state_filters.iter().map(|state| state.as_str()).collect();
+        let producer_ids: SortedSet<_> = self.producer_id_filters.iter().map(|id| id.0).collect();
         let wanted = |(id, txn): &(&str, &Txn)| {
             check_txn_coordinator(context.env, call, id).is_ok()
                 && (states.is_empty() || states.contains(txn.phase.name()))

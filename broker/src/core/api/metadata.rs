@@ -1,6 +1,5 @@
 //! Metadata: the brokers, and who leads each partition.
 
-use std::collections::BTreeSet;
 use std::iter::once;
 
 use ktrial_wire::ErrorCode;
@@ -9,6 +8,7 @@ use ktrial_wire::messages::metadata_response::{
     MetadataResponseBroker, MetadataResponsePartition, MetadataResponseTopic,
 };
 use ktrial_wire::messages::{MetadataRequest, MetadataResponse};
+use ktrial_wire::sorted::SortedSet;
 
 use super::serve::{Serve, code_of, text};
 use super::{Call, Subject};
@@ -90,7 +90,7 @@ impl Serve for MetadataRequest {
 
 /// One id makes Kafka ignore all the names.
 fn by_id(env: &Env, call: &Call, wanted: &[MetadataRequestTopic]) -> Vec<MetadataResponseTopic> {
-    let ids: BTreeSet<_> =
+    let ids: SortedSet<_> =
         wanted.iter().map(|topic| topic.topic_id).filter(|id| !id.is_nil()).collect();
     let allowed = |id| {
         env.logs.topic_by_id(id).and_then(|topic| call.check_topic(&topic.name).and(Ok(topic)))
@@ -108,7 +108,7 @@ fn by_name(
     wanted: &[MetadataRequestTopic],
     may_create: bool,
 ) -> Vec<MetadataResponseTopic> {
-    let mut seen = BTreeSet::new();
+    let mut seen = SortedSet::new();
     let names =
         wanted.iter().filter_map(|topic| topic.name.as_ref()).filter(|name| seen.insert(*name));
     let lookup = |name: &ktrial_wire::messages::TopicName| {

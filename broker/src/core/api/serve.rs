@@ -1,10 +1,10 @@
 //! What every request's file provides, and the small things that those files share.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use ktrial_wire::protocol::{self, Encodable, HeaderVersion, VersionRange};
+use ktrial_wire::protocol::{Decodable, Encodable, HeaderVersion, Message, VersionRange};
+use ktrial_wire::sorted::SortedMap;
 use ktrial_wire::{DecodeError, EncodeError, ErrorCode, Frame, StrBytes};
 
 use super::Denial;
@@ -93,8 +93,8 @@ pub(super) trait Inbound: Sized {
     fn read(body: Bytes, version: i16, limits: DecodeLimits) -> Result<Self, DecodeError>;
 }
 
-impl<T: protocol::Request> Inbound for T {
-    const VERSIONS: VersionRange = <T as protocol::Message>::VERSIONS;
+impl<T: Decodable + Message> Inbound for T {
+    const VERSIONS: VersionRange = <T as Message>::VERSIONS;
 
     fn read(mut body: Bytes, version: i16, limits: DecodeLimits) -> Result<Self, DecodeError> {
         ktrial_wire::decode(&mut body, version, limits.fields)
@@ -122,8 +122,8 @@ pub(super) fn code_of<T>(result: &Result<T, ErrorCode>) -> i16 {
 }
 
 /// How often a request names each thing.
-pub(super) fn mentions<T: Ord>(names: impl IntoIterator<Item = T>) -> BTreeMap<T, usize> {
-    let mut counts = BTreeMap::new();
+pub(super) fn mentions<T: Ord>(names: impl IntoIterator<Item = T>) -> SortedMap<T, usize> {
+    let mut counts = SortedMap::new();
     for name in names {
         *counts.entry(name).or_default() += 1;
     }

@@ -1,6 +1,6 @@
 //! Long polls: fetches that wait for a write, a marker, a new leader or their deadline.
 
-use std::collections::{BTreeMap, BTreeSet};
+use ktrial_wire::sorted::{SortedMap, SortedSet};
 
 use super::plan::Plan;
 use super::reply::FetchReply;
@@ -10,11 +10,11 @@ use crate::core::types::{Millis, Ticket, TopicPartition};
 
 #[derive(Debug, Default)]
 pub(crate) struct WaitingFetches {
-    plans: BTreeMap<Ticket, Plan>,
-    watchers: BTreeSet<(TopicPartition, Ticket)>,
+    plans: SortedMap<Ticket, Plan>,
+    watchers: SortedSet<(TopicPartition, Ticket)>,
     deadlines: Timers<Ticket>,
     /// Those that have had a partition change since they were last looked at.
-    woken: BTreeSet<Ticket>,
+    woken: SortedSet<Ticket>,
 }
 
 impl WaitingFetches {
@@ -25,8 +25,10 @@ impl WaitingFetches {
     }
 
     pub(crate) fn wake(&mut self, partition: &TopicPartition) {
-        let all = (partition.clone(), Ticket(0))..=(partition.clone(), Ticket(u64::MAX));
-        self.woken.extend(self.watchers.range(all).map(|(_, ticket)| ticket));
+        let watchers = self.watchers.iter_from(&(partition.clone(), Ticket(0)));
+        for (_, ticket) in watchers.take_while(|(watched, _)| watched == partition) {
+            self.woken.insert(*ticket);
+        }
     }
 
     /// Forgets a fetch whose client has gone, and says whether it was waiting.

@@ -1,8 +1,7 @@
 //! The subscriptions and assignments that consumers embed in the classic requests.
 
-use std::collections::BTreeSet;
-
 use bytes::{Bytes, BytesMut};
+use ktrial_wire::sorted::SortedSet;
 use ktrial_wire::{DecodeError, FieldReader, FieldWriter};
 
 /// The protocol type of groups whose members embed these structures.
@@ -15,7 +14,7 @@ pub(super) type NamedPartitions = Vec<(String, Vec<i32>)>;
 
 #[derive(Debug)]
 pub(super) struct Subscription {
-    pub(super) topics: BTreeSet<String>,
+    pub(super) topics: SortedSet<String>,
     pub(super) owned: NamedPartitions,
     pub(super) rack: Option<String>,
 }
@@ -34,11 +33,11 @@ impl Subscription {
     }
 
     /// Reads only the topics, with which every version begins.
-    pub(super) fn decode_topics(metadata: &Bytes) -> Result<BTreeSet<String>, DecodeError> {
+    pub(super) fn decode_topics(metadata: &Bytes) -> Result<SortedSet<String>, DecodeError> {
         Self::first_fields(&mut versioned(metadata)?.1)
     }
 
-    fn first_fields(fields: &mut FieldReader) -> Result<BTreeSet<String>, DecodeError> {
+    fn first_fields(fields: &mut FieldReader) -> Result<SortedSet<String>, DecodeError> {
         let topics = fields.array(FieldReader::string)?;
         has_user_data(fields)?;
         Ok(topics.into_iter().collect())

@@ -1,8 +1,7 @@
 //! A group's durable state, and the one way in which it changes.
 
-use std::collections::BTreeMap;
-
 use ktrial_wire::Marker;
+use ktrial_wire::sorted::SortedMap;
 
 use super::consumer::ConsumerGroup;
 use super::offsets::{Offsets, Origin};
@@ -45,7 +44,7 @@ impl Logged {
     }
 }
 
-fn set<V>(table: &mut BTreeMap<String, V>, key: String, value: Option<V>) {
+fn set<V>(table: &mut SortedMap<String, V>, key: String, value: Option<V>) {
     match value {
         Some(value) => table.insert(key, value),
         None => table.remove(&key),
@@ -53,9 +52,9 @@ fn set<V>(table: &mut BTreeMap<String, V>, key: String, value: Option<V>) {
 }
 
 /// The groups that one partition of the log describes. One without a leader cannot be read.
-pub(super) fn replay(env: &Env, index: i32) -> BTreeMap<String, Logged> {
-    let mut groups = BTreeMap::<String, Logged>::new();
-    let mut awaiting_marker = BTreeMap::<i64, Vec<String>>::new();
+pub(super) fn replay(env: &Env, index: i32) -> SortedMap<String, Logged> {
+    let mut groups = SortedMap::<String, Logged>::new();
+    let mut awaiting_marker = SortedMap::<i64, Vec<String>>::new();
     let partition = TopicPartition::new(InternalTopic::Offsets.name(), index);
     let log = env.logs.partition(&partition).ok().filter(|log| log.leadership.leader().is_some());
     for batch in log.iter().flat_map(|log| log.batches()) {

@@ -1,9 +1,8 @@
 //! What members send in the classic requests, and what they are told.
 
-use std::collections::{BTreeMap, BTreeSet};
-
 use bytes::Bytes;
 use ktrial_wire::ErrorCode;
+use ktrial_wire::sorted::{SortedMap, SortedSet};
 
 use crate::core::types::Ticket;
 
@@ -20,7 +19,7 @@ impl Claim<'_> {
     /// Checks the claimed ids, given each member's id and instance id.
     pub(super) fn identify<'m, M>(
         &self,
-        members: &'m BTreeMap<String, M>,
+        members: &'m SortedMap<String, M>,
         instance_of: impl Fn(&M) -> Option<&str>,
     ) -> Result<&'m M, ErrorCode> {
         let fits = |member: &&M| self.instance_id.is_none_or(|id| instance_of(member) == Some(id));
@@ -53,7 +52,10 @@ impl Protocols {
     }
 
     /// Those of these protocols that all of `others` speak too.
-    pub(super) fn shared_with<'a>(&self, others: impl Iterator<Item = &'a Self>) -> BTreeSet<&str> {
+    pub(super) fn shared_with<'a>(
+        &self,
+        others: impl Iterator<Item = &'a Self>,
+    ) -> SortedSet<&str> {
         others.fold(self.names().collect(), |shared, other| {
             other.names().filter_map(|name| shared.get(name).copied()).collect()
         })
@@ -105,7 +107,7 @@ pub(crate) struct Sync<'a> {
     pub(crate) protocol_type: Option<&'a str>,
     pub(crate) protocol: Option<&'a str>,
     /// The leader's assignment for each member.
-    pub(crate) assignments: BTreeMap<&'a str, &'a [u8]>,
+    pub(crate) assignments: SortedMap<&'a str, &'a [u8]>,
 }
 
 impl Sync<'_> {

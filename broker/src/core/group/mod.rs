@@ -21,9 +21,10 @@ mod turn;
 mod view;
 mod vote;
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::VecDeque;
 use std::sync::Arc;
 
+use ktrial_wire::sorted::{SortedMap, SortedSet};
 use ktrial_wire::{ErrorCode, Marker};
 
 pub(crate) use classic::ClassicGroup;
@@ -45,11 +46,11 @@ use crate::core::types::{BrokerId, Millis, TopicPartition};
 /// The coordinator of every group.
 #[derive(Debug, Default)]
 pub(crate) struct GroupCoordinator {
-    groups: BTreeMap<Arc<str>, Group>,
+    groups: SortedMap<Arc<str>, Group>,
     /// The earliest timer of each group.
     deadlines: Timers<Arc<str>>,
     /// The groups that await a marker, by their partition of the log and the producer's id.
-    awaiting_marker: BTreeMap<(i32, i64), BTreeSet<Arc<str>>>,
+    awaiting_marker: SortedMap<(i32, i64), SortedSet<Arc<str>>>,
     replies: VecDeque<Reply>,
     topics: TopicCounters,
 }

@@ -1,8 +1,7 @@
 //! A group's offsets: those committed, and those that open transactions would commit.
 
-use std::collections::BTreeMap;
-
 use ktrial_wire::Outcome;
+use ktrial_wire::sorted::SortedMap;
 
 use crate::core::types::{Millis, TopicPartition};
 
@@ -17,12 +16,12 @@ pub(crate) struct Offset {
 }
 
 /// Each offset has the position of its record in the log.
-type Table = BTreeMap<TopicPartition, (i64, Offset)>;
+type Table = SortedMap<TopicPartition, (i64, Offset)>;
 
 #[derive(Debug, Default, PartialEq, Eq)]
 pub(crate) struct Offsets {
     committed: Table,
-    pending_by_producer: BTreeMap<i64, Table>,
+    pending_by_producer: SortedMap<i64, Table>,
 }
 
 impl Offsets {

@@ -3,9 +3,8 @@
 //! A key is a type number, a group id and what else tells that type's records apart. A value is a
 //! version number and fields.
 
-use std::collections::BTreeSet;
-
 use bytes::{Bytes, BytesMut};
+use ktrial_wire::sorted::SortedSet;
 use ktrial_wire::{DecodeError, FieldReader, FieldWriter};
 use uuid::Uuid;
 
@@ -350,7 +349,7 @@ fn read_partitions(fields: &mut FieldReader) -> Result<Partitions, DecodeError> 
     Ok(topics.into_iter().flatten().collect())
 }
 
-fn names(fields: &mut FieldReader) -> Result<BTreeSet<String>, DecodeError> {
+fn names(fields: &mut FieldReader) -> Result<SortedSet<String>, DecodeError> {
     Ok(fields.array(FieldReader::string)?.into_iter().collect())
 }
 

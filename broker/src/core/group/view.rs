@@ -1,6 +1,6 @@
 //! What can be said of a group whichever protocol it uses.
 
-use std::collections::BTreeSet;
+use ktrial_wire::sorted::SortedSet;
 
 use super::consumer::named;
 use super::embedded::{Assignment, CONSUMER, NamedPartitions};
@@ -51,7 +51,7 @@ impl<'a> Membership<'a> {
     }
 
     /// `None` if the members are not consumers, or their subscriptions are unknown or unreadable.
-    pub(crate) fn subscribed_topics(self) -> Option<BTreeSet<&'a str>> {
+    pub(crate) fn subscribed_topics(self) -> Option<SortedSet<&'a str>> {
         match self {
             Self::Classic(group) => Some(group.topics()?.iter().map(String::as_str).collect()),
             Self::Consumer(group) => Some(group.topics()),
@@ -90,7 +90,7 @@ impl<'a> Membership<'a> {
     }
 
     /// The ids of those whose next request a rebalance waits for.
-    pub(crate) fn awaited(self) -> BTreeSet<&'a str> {
+    pub(crate) fn awaited(self) -> SortedSet<&'a str> {
         match self {
             Self::Classic(group) => group.awaited(),
             Self::Consumer(group) => group.awaited().collect(),

@@ -1,6 +1,6 @@
 //! Choosing among what members ask for, and breaking ties as Kafka does.
 
-use std::collections::BTreeMap;
+use ktrial_wire::sorted::SortedMap;
 
 use crate::core::env::java_hash;
 
@@ -12,7 +12,7 @@ pub(super) fn java_bucket(key: &str) -> u32 {
 
 /// The name with the most votes.
 pub(super) fn elect<'a>(votes: impl Iterator<Item = &'a str>) -> Option<&'a str> {
-    let mut tally = BTreeMap::new();
+    let mut tally = SortedMap::new();
     for name in votes {
         *tally.entry(name).or_insert(0) += 1;
     }

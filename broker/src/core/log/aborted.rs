@@ -1,7 +1,9 @@
 //! The index that tells read-committed consumers which records to skip.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::VecDeque;
 use std::ops::Range;
+
+use ktrial_wire::sorted::SortedSet;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct AbortedTxn {
@@ -29,7 +31,7 @@ impl AbortedIndex {
         self.0.drain(..self.0.partition_point(|txn| txn.last_offset < offset));
     }
 
-    pub(super) fn drop_ended_at(&mut self, markers: &BTreeSet<i64>) {
+    pub(super) fn drop_ended_at(&mut self, markers: &SortedSet<i64>) {
         self.0.retain(|txn| !markers.contains(&txn.last_offset));
     }
 

@@ -1,8 +1,7 @@
 //! Keeping only the latest record of each key, without upsetting transactions or producers.
 
-use std::collections::{BTreeMap, BTreeSet};
-
 use bytes::Bytes;
+use ktrial_wire::sorted::{SortedMap, SortedSet};
 use ktrial_wire::{Attributes, Batch, BatchBuilder, Compression, Record};
 
 use super::partition::{Compacted, Partition};
@@ -13,8 +12,8 @@ use crate::core::types::Millis;
 /// Compacts the batches below `end`. A tombstone, or a marker whose transaction has no batch left,
 /// stays until `horizon`, so that a slow reader still meets it.
 pub(super) fn compact(log: &Partition, end: i64, now: Millis, horizon: Millis) -> Compacted {
-    let mut latest: BTreeMap<Bytes, i64> = BTreeMap::new();
-    let mut deliverable = BTreeSet::new();
+    let mut latest: SortedMap<Bytes, i64> = SortedMap::new();
+    let mut deliverable = SortedSet::new();
     for batch in log.deliverable_batches(0..end) {
         deliverable.insert(batch.header().base_offset);
         for record in stored_records(batch) {
@@ -25,7 +24,7 @@ pub(super) fn compact(log: &Partition, end: i64, now: Millis, horizon: Millis) -
     }
 
     let mut compacted = Compacted::default();
-    let mut in_transaction = BTreeSet::new();
+    let mut in_transaction = SortedSet::new();
     for batch in log.batches().take_while(|batch| batch.header().last_offset() < end) {
         let header = batch.header();
         let stamped = header.attributes.has(Attributes::DELETE_HORIZON);

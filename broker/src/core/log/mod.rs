@@ -13,9 +13,10 @@ mod segments;
 mod stored;
 mod topic;
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 use std::sync::Arc;
 
+use ktrial_wire::sorted::SortedMap;
 use ktrial_wire::{Batch, ErrorCode, Marker};
 use uuid::Uuid;
 
@@ -58,9 +59,9 @@ pub(crate) struct Stored {
 
 #[derive(Debug)]
 pub(crate) struct Logs {
-    topics: BTreeMap<Arc<str>, Topic>,
-    names_by_id: BTreeMap<Uuid, Arc<str>>,
-    names_by_collision_key: BTreeMap<String, Arc<str>>,
+    topics: SortedMap<Arc<str>, Topic>,
+    names_by_id: SortedMap<Uuid, Arc<str>>,
+    names_by_collision_key: SortedMap<String, Arc<str>>,
     partition_count: usize,
     events: VecDeque<LogEvent>,
     scans: Scans,
@@ -71,9 +72,9 @@ pub(crate) struct Logs {
 impl Logs {
     pub(crate) fn new(settings: &Settings) -> Self {
         Self {
-            topics: BTreeMap::new(),
-            names_by_id: BTreeMap::new(),
-            names_by_collision_key: BTreeMap::new(),
+            topics: SortedMap::new(),
+            names_by_id: SortedMap::new(),
+            names_by_collision_key: SortedMap::new(),
             partition_count: 0,
             events: VecDeque::new(),
             scans: Scans::new(settings),
@@ -304,7 +305,7 @@ impl Logs {
 }
 
 fn find_mut<'a>(
-    topics: &'a mut BTreeMap<Arc<str>, Topic>,
+    topics: &'a mut SortedMap<Arc<str>, Topic>,
     id: &TopicPartition,
 ) -> Result<(&'a mut Partition, &'a TopicSettings), ErrorCode> {
     let found = topics.get_mut(&id.topic).and_then(|topic| {

@@ -1,8 +1,8 @@
 //! One partition: its batches, and what is derived from them.
 
-use std::collections::BTreeSet;
 use std::ops::Range;
 
+use ktrial_wire::sorted::SortedSet;
 use ktrial_wire::{Attributes, Batch, ErrorCode, Marker, Outcome, Record};
 
 use super::aborted::{AbortedIndex, AbortedTxn};
@@ -62,7 +62,7 @@ pub(crate) struct Located {
 pub(super) struct Compacted {
     pub(super) batches: Vec<Batch>,
     /// The offsets of the markers whose transactions have no batch left.
-    pub(super) spent_markers: BTreeSet<i64>,
+    pub(super) spent_markers: SortedSet<i64>,
     /// When the next tombstone or spent marker may go.
     pub(super) next_horizon: Option<Millis>,
 }
@@ -249,7 +249,7 @@ impl Partition {
         let offsets = offsets.start.max(self.start_offset)..offsets.end;
         let mut upcoming = self.aborted.overlapping(offsets.clone());
         upcoming.sort_by_key(|txn| std::cmp::Reverse(txn.first_offset));
-        let mut aborting = BTreeSet::new();
+        let mut aborting = SortedSet::new();
         self.batches.range(offsets).filter(move |batch| {
             let header = batch.header();
             while let Some(txn) = upcoming.pop_if(|txn| txn.first_offset <= header.last_offset()) {

@@ -2,8 +2,9 @@
 
 mod snapshot;
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 
+use ktrial_wire::sorted::SortedMap;
 use ktrial_wire::{Attributes, BatchHeader, ErrorCode, Marker, next_sequence};
 
 use crate::core::refusal::Refusal;
@@ -14,10 +15,10 @@ const REMEMBERED_BATCHES: usize = 5;
 
 #[derive(Debug, Default)]
 pub(crate) struct Producers {
-    states: BTreeMap<i64, ProducerState>,
+    states: SortedMap<i64, ProducerState>,
     /// The producer id of each open transaction, by its first offset.
-    open: BTreeMap<i64, i64>,
-    first_writes: BTreeMap<i64, FirstWrite>,
+    open: SortedMap<i64, i64>,
+    first_writes: SortedMap<i64, FirstWrite>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -78,7 +79,7 @@ impl Producers {
 
     /// The first offset and the producer id of the oldest open transaction.
     pub(crate) fn oldest_open(&self) -> Option<(i64, i64)> {
-        self.open.first_key_value().map(|(&offset, &id)| (offset, id))
+        self.open.iter().next().map(|(&offset, &id)| (offset, id))
     }
 
     /// Whether a replay of the log needs this batch to learn its producer's sequence or epoch.

@@ -6,8 +6,9 @@ mod describe;
 mod group;
 mod topic;
 
-use std::collections::BTreeMap;
 use std::ops::Deref;
+
+use ktrial_wire::sorted::SortedMap;
 
 pub(crate) use broker::BrokerSettings;
 use definition::{Definition, list_items};
@@ -18,7 +19,7 @@ use crate::Error;
 
 /// Checked values by the name of their definition.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Overrides(BTreeMap<&'static str, String>);
+pub(crate) struct Overrides(SortedMap<&'static str, String>);
 
 impl Overrides {
     /// Sets one of a topic's own settings.

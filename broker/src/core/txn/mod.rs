@@ -5,9 +5,9 @@ mod markers;
 mod record;
 mod state;
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use ktrial_wire::sorted::{SortedMap, SortedSet};
 use ktrial_wire::{DecodeError, ErrorCode, Outcome, Record};
 
 use state::{PendingMarkers, TxnMetadata, Unlogged};
@@ -21,12 +21,12 @@ use crate::core::types::{Millis, Producer, TopicPartition};
 /// The coordinator of every transactional id. Callers check that the right broker was asked.
 #[derive(Debug, Default)]
 pub(crate) struct TxnCoordinator {
-    metadata: BTreeMap<Arc<str>, TxnMetadata>,
+    metadata: SortedMap<Arc<str>, TxnMetadata>,
     /// For each id, a time no later than its [`Txn::deadline`].
     deadlines: Timers<Arc<str>>,
-    pending_markers: BTreeMap<Arc<str>, PendingMarkers>,
+    pending_markers: SortedMap<Arc<str>, PendingMarkers>,
     /// Those of `pending_markers` that may be able to move on.
-    unblocked: BTreeSet<Arc<str>>,
+    unblocked: SortedSet<Arc<str>>,
 }
 
 impl TxnCoordinator {
@@ -39,7 +39,7 @@ impl TxnCoordinator {
     }
 
     /// The partitions of an id's transaction that have no marker yet.
-    pub(crate) fn unmarked_partitions(&self, id: &str) -> Option<&BTreeSet<TopicPartition>> {
+    pub(crate) fn unmarked_partitions(&self, id: &str) -> Option<&SortedSet<TopicPartition>> {
         let unwritten = self.pending_markers.get(id).map(|pending| &pending.unwritten);
         unwritten.or_else(|| Some(&self.get(id)?.partitions))
     }
@@ -221,7 +221,7 @@ impl TxnCoordinator {
             self.deadlines.set_no_later_than(&id, deadline);
         }
         if let Phase::Prepare(_) = metadata.txn.phase {
-            let unwritten = BTreeSet::clone(&metadata.txn.partitions);
+            let unwritten = SortedSet::clone(&metadata.txn.partitions);
             self.pending_markers.insert(id.clone(), PendingMarkers { unwritten, allowance: None });
             self.unblocked.insert(id.clone());
         }

@@ -1,8 +1,7 @@
 //! The records of `__transaction_state`, in Kafka's format.
 
-use std::collections::BTreeSet;
-
 use bytes::{Bytes, BytesMut};
+use ktrial_wire::sorted::SortedSet;
 use ktrial_wire::{DecodeError, FieldReader, FieldWriter};
 
 use super::state::{Phase, Txn, TxnVersion};
@@ -61,7 +60,7 @@ pub(super) fn decode_value(value: Bytes) -> Result<Txn, DecodeError> {
     let (timeout_ms, status) = (input.i32()?, input.i8()?);
     let phase = usize::try_from(status).ok().and_then(|status| Phase::ALL.get(status).copied());
     let phase = phase.ok_or_else(|| DecodeError::Malformed(format!("{status} is not a status")))?;
-    let mut partitions = BTreeSet::new();
+    let mut partitions = SortedSet::new();
     input.nullable_array(|input| {
         let first = TopicPartition::new(&input.string()?, 0);
         let indexes = input.array(FieldReader::i32)?;

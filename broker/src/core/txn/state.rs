@@ -1,9 +1,9 @@
 //! The state of one transactional id.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use ktrial_wire::Outcome;
+use ktrial_wire::sorted::SortedSet;
 
 use crate::core::settings::Settings;
 use crate::core::types::{Millis, Producer, TopicPartition};
@@ -61,7 +61,7 @@ pub(crate) struct Txn {
     pub(crate) timeout_ms: i32,
     pub(crate) phase: Phase,
     /// Shared, since each change of phase makes a new `Txn`.
-    pub(crate) partitions: Arc<BTreeSet<TopicPartition>>,
+    pub(crate) partitions: Arc<SortedSet<TopicPartition>>,
     /// When the latest transaction began, or -1.
     pub(crate) started_at: Millis,
     pub(crate) updated_at: Millis,
@@ -119,7 +119,7 @@ pub(super) struct TxnMetadata {
 /// coordinator writes them all again.
 #[derive(Debug)]
 pub(super) struct PendingMarkers {
-    pub(super) unwritten: BTreeSet<TopicPartition>,
+    pub(super) unwritten: SortedSet<TopicPartition>,
     /// Set while a fault holds the markers: how many may still be written.
     pub(super) allowance: Option<usize>,
 }

@@ -5,10 +5,11 @@
 mod join;
 mod rebalance;
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::VecDeque;
 
 use bytes::Bytes;
 use ktrial_wire::ErrorCode;
+use ktrial_wire::sorted::{SortedMap, SortedSet};
 
 use super::effects::{Effects, Timer};
 use super::embedded::{CONSUMER, Subscription};
@@ -28,13 +29,13 @@ pub(crate) struct ClassicGroup {
     protocol_type: String,
     protocol: Option<String>,
     leader: Option<String>,
-    members: BTreeMap<String, Member>,
+    members: SortedMap<String, Member>,
     /// Newcomers that have been given a member id and have yet to join with it, with their client ids.
-    pending_members: BTreeMap<String, String>,
+    pending_members: SortedMap<String, String>,
     /// Members that have not yet asked for their assignment in this generation.
-    unsynced: BTreeSet<String>,
+    unsynced: SortedSet<String>,
     /// What this generation subscribes to, if it is of consumers.
-    topics: Option<BTreeSet<String>>,
+    topics: Option<SortedSet<String>>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -166,7 +167,7 @@ impl ClassicGroup {
         self.protocol.as_deref()
     }
 
-    pub(super) fn topics(&self) -> Option<&BTreeSet<String>> {
+    pub(super) fn topics(&self) -> Option<&SortedSet<String>> {
         self.topics.as_ref()
     }
 
@@ -178,7 +179,7 @@ impl ClassicGroup {
         self.pending_members.iter().map(|(id, client_id)| (&**id, &**client_id))
     }
 
-    pub(super) fn awaited(&self) -> BTreeSet<&str> {
+    pub(super) fn awaited(&self) -> SortedSet<&str> {
         match self.phase {
             Phase::Joining => {
                 let absent = self.members.iter().filter(|(_, member)| member.join.is_none());
@@ -189,7 +190,7 @@ impl ClassicGroup {
                     .collect()
             }
             Phase::Syncing => self.leader.as_deref().into_iter().collect(),
-            Phase::Empty | Phase::Gathering { .. } | Phase::Stable => BTreeSet::new(),
+            Phase::Empty | Phase::Gathering { .. } | Phase::Stable => SortedSet::new(),
         }
     }
 
@@ -280,7 +281,7 @@ impl ClassicGroup {
     }
 
     pub(super) fn release_parked(&mut self, error: ErrorCode, replies: &mut VecDeque<Reply>) {
-        for (id, member) in &mut self.members {
+        for (id, member) in self.members.iter_mut() {
             member.release_parked(id, error, replies);
         }
     }
@@ -358,11 +359,11 @@ impl ClassicGroup {
         }
     }
 
-    fn read_topics(&self) -> Option<BTreeSet<String>> {
+    fn read_topics(&self) -> Option<SortedSet<String>> {
         if self.protocol_type != CONSUMER {
             return None;
         }
-        self.members.values().try_fold(BTreeSet::new(), |mut topics, member| {
+        self.members.values().try_fold(SortedSet::new(), |mut topics, member| {
             topics.extend(Subscription::decode_topics(&member.metadata(self.protocol())).ok()?);
             Some(topics)
         })

@@ -1,10 +1,10 @@
 //! The phases of a classic rebalance: all members join, the leader assigns, all members sync.
 
-use std::collections::BTreeMap;
 use std::mem;
 
 use bytes::Bytes;
 use ktrial_wire::ErrorCode;
+use ktrial_wire::sorted::SortedMap;
 
 use super::{ClassicGroup, Member, Phase, choose_protocol};
 use crate::core::group::effects::{Effects, Timer};
@@ -108,9 +108,9 @@ impl ClassicGroup {
     pub(super) fn distribute(
         &mut self,
         effects: &mut Effects<'_>,
-        assignments: &BTreeMap<&str, &[u8]>,
+        assignments: &SortedMap<&str, &[u8]>,
     ) {
-        for (id, member) in &mut self.members {
+        for (id, member) in self.members.iter_mut() {
             let assignment = assignments.get(id.as_str()).copied().unwrap_or_default();
             member.logged.assignment = Bytes::copy_from_slice(assignment);
         }

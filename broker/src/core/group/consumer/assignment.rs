@@ -51,7 +51,9 @@ impl Owned {
 
     /// To Kafka, even an empty list for a topic that is not among `partitions` is too much.
     fn is_within(&self, partitions: &Partitions) -> bool {
-        let has_topic = |id| partitions.range((id, i32::MIN)..=(id, i32::MAX)).next().is_some();
+        let has_topic = |id| {
+            partitions.iter_from(&(id, i32::MIN)).next().is_some_and(|(topic, _)| *topic == id)
+        };
         self.0.iter().all(|(topic, _)| has_topic(*topic))
             && self.iter().all(|one| partitions.contains(&one))
     }
@@ -116,6 +118,6 @@ impl ConsumerGroup {
     fn held_by_others(&self, id: &str, wanted: &Partitions) -> Partitions {
         let others = self.assignments.iter().filter(|(other, _)| *other != id);
         let held = others.flat_map(|(_, other)| [&other.assigned, &other.revoking]);
-        held.flat_map(|held| wanted.intersection(held)).copied().collect()
+        held.flat_map(|held| wanted & held).collect()
     }
 }

@@ -1,8 +1,8 @@
 //! The two ways in which the coordinator shares out partitions.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
 
+use ktrial_wire::sorted::{SortedMap, SortedSet};
 use uuid::Uuid;
 
 use super::{ConsumerGroup, Partitions};
@@ -21,12 +21,12 @@ pub(crate) enum Assignor {
 struct Share<'a> {
     id: &'a str,
     instance_id: Option<&'a str>,
-    topics: BTreeSet<Uuid>,
+    topics: SortedSet<Uuid>,
     partitions: Partitions,
 }
 
 /// The number of partitions of each subscribed topic.
-type Sizes = BTreeMap<Uuid, i32>;
+type Sizes = SortedMap<Uuid, i32>;
 
 impl Assignor {
     pub(crate) fn named(name: &str) -> Option<Self> {
@@ -108,7 +108,7 @@ fn keep_targets(
     for share in shares {
         let usable =
             group.target(share.id).iter().filter(|(topic, _)| share.topics.contains(topic));
-        share.partitions = usable.filter_map(|partition| unowned.take(partition)).collect();
+        share.partitions = usable.filter(|partition| unowned.remove(partition)).copied().collect();
     }
     unowned.into_iter().collect()
 }
@@ -125,9 +125,8 @@ fn fill_quotas(shares: &mut [Share<'_>], mut unowned: Vec<(Uuid, i32)>) {
         let takes_odd = odd > 0 && (share.partitions.len() > base || count - rank <= odd);
         odd -= usize::from(takes_odd);
         let quota = base + usize::from(takes_odd);
-        if let Some(first_surplus) = share.partitions.iter().nth(quota).copied() {
-            unowned.extend(share.partitions.split_off(&first_surplus));
-        }
+        unowned.extend(share.partitions.iter().skip(quota));
+        share.partitions = share.partitions.iter().take(quota).copied().collect();
         quotas.push(quota);
     }
     let mut unowned = unowned.into_iter();
@@ -141,7 +140,7 @@ fn fill_quotas(shares: &mut [Share<'_>], mut unowned: Vec<(Uuid, i32)>) {
 fn level(shares: &mut [Share<'_>], sizes: &Sizes, mut unowned: Vec<(Uuid, i32)>) {
     let readers_of =
         |topic| (0..shares.len()).filter(|&rank| shares[rank].topics.contains(topic)).collect();
-    let readers: BTreeMap<Uuid, Vec<usize>> =
+    let readers: SortedMap<Uuid, Vec<usize>> =
         sizes.keys().map(|topic| (*topic, readers_of(topic))).collect();
     let lightest = |shares: &[Share<'_>], topic| {
         readers.get(&topic)?.iter().copied().min_by_key(|&rank| shares[rank].partitions.len())
@@ -156,8 +155,10 @@ fn level(shares: &mut [Share<'_>], sizes: &Sizes, mut unowned: Vec<(Uuid, i32)>)
     // Each move lowers the sum of the squares of the loads, so this ends.
     let next_move = |shares: &[Share<'_>], topic| {
         let to = lightest(shares, topic)?;
-        let last_of_topic =
-            |rank: usize| shares[rank].partitions.range((topic, 0)..=(topic, i32::MAX)).next_back();
+        let last_of_topic = |rank: usize| {
+            let last = shares[rank].partitions.last_before(&(topic, i32::MAX));
+            last.filter(|(id, _)| *id == topic)
+        };
         let owners =
             readers.get(&topic)?.iter().filter_map(|&rank| Some((rank, *last_of_topic(rank)?)));
         let (from, partition) =

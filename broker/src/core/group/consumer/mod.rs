@@ -7,9 +7,8 @@
 mod assignment;
 mod assignor;
 
-use std::collections::{BTreeMap, BTreeSet};
-
 use ktrial_wire::ErrorCode;
+use ktrial_wire::sorted::{SortedMap, SortedSet};
 use uuid::Uuid;
 
 pub(crate) use assignment::Owned;
@@ -23,7 +22,7 @@ use crate::core::log::Logs;
 use crate::core::types::Millis;
 
 /// Topic ids with partition numbers.
-pub(crate) type Partitions = BTreeSet<(Uuid, i32)>;
+pub(crate) type Partitions = SortedSet<(Uuid, i32)>;
 
 static NO_PARTITIONS: Partitions = Partitions::new();
 
@@ -32,13 +31,13 @@ static NO_PARTITIONS: Partitions = Partitions::new();
 pub(crate) struct ConsumerGroup {
     /// `None` if the group is not of this kind.
     pub(super) epoch: Option<Epoch>,
-    pub(crate) members: BTreeMap<String, MemberMetadata>,
+    pub(crate) members: SortedMap<String, MemberMetadata>,
     /// The group epoch for which the targets were computed.
     pub(crate) target_epoch: i32,
-    pub(super) targets: BTreeMap<String, Partitions>,
-    pub(super) assignments: BTreeMap<String, CurrentAssignment>,
+    pub(super) targets: SortedMap<String, Partitions>,
+    pub(super) assignments: SortedMap<String, CurrentAssignment>,
     /// The topics that each pattern was last found to match.
-    pub(super) resolved_regexes: BTreeMap<String, ResolvedRegex>,
+    pub(super) resolved_regexes: SortedMap<String, ResolvedRegex>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -54,7 +53,7 @@ pub(crate) struct MemberMetadata {
     pub(crate) instance_id: Option<String>,
     pub(crate) rack: Option<String>,
     pub(crate) client: Client,
-    pub(crate) topics: BTreeSet<String>,
+    pub(crate) topics: SortedSet<String>,
     /// A regular expression for more topics, or empty.
     pub(crate) pattern: String,
     pub(super) rebalance_timeout_ms: i32,
@@ -72,7 +71,7 @@ pub(crate) struct ClassicMetadata {
 /// The topics that a pattern matched.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct ResolvedRegex {
-    pub(super) topics: BTreeSet<String>,
+    pub(super) topics: SortedSet<String>,
     /// How many topics had been created by then. Kafka has the version of its metadata here.
     pub(super) topic_creations: i64,
     pub(super) found_at: Millis,
@@ -120,7 +119,7 @@ impl ConsumerGroup {
     }
 
     /// The topics that any member subscribes to, whether or not they exist.
-    pub(super) fn topics(&self) -> BTreeSet<&str> {
+    pub(super) fn topics(&self) -> SortedSet<&str> {
         self.members.values().flat_map(|member| self.topics_of(member)).collect()
     }
 
@@ -206,8 +205,8 @@ impl ConsumerGroup {
     }
 }
 
-pub(crate) fn by_topic(partitions: &Partitions) -> BTreeMap<Uuid, Vec<i32>> {
-    let mut topics = BTreeMap::<_, Vec<_>>::new();
+pub(crate) fn by_topic(partitions: &Partitions) -> SortedMap<Uuid, Vec<i32>> {
+    let mut topics = SortedMap::<_, Vec<_>>::new();
     for &(topic, index) in partitions {
         topics.entry(topic).or_default().push(index);
     }

@@ -3,10 +3,9 @@
 //! Such a member's generation is its epoch. It moves towards its target each time that it joins,
 //! and is told to rebalance when it should.
 
-use std::collections::BTreeSet;
-
 use bytes::Bytes;
 use ktrial_wire::ErrorCode;
+use ktrial_wire::sorted::SortedSet;
 
 use crate::core::group::consumer::{
     ClassicMetadata, ConsumerGroup, MemberMetadata, MemberState, Owned, named,
@@ -26,7 +25,7 @@ impl ClassicMetadata {
 impl MemberMetadata {
     pub(super) fn of_classic_member(
         details: JoinDetails,
-        topics: BTreeSet<String>,
+        topics: SortedSet<String>,
         rack: Option<String>,
     ) -> Self {
         let JoinDetails {
@@ -125,7 +124,7 @@ impl Turn<'_> {
         let resubscribed = self.update_member(id, member);
         let owned = Owned::from_names(subscription.owned, &self.effects.env.logs);
         self.effects.cancel_timers_of(id);
-        if used_consumer_protocol && self.can_downgrade_without(&BTreeSet::new()) {
+        if used_consumer_protocol && self.can_downgrade_without(&SortedSet::new()) {
             return self.downgrade_for(id, (!resubscribed).then_some(&owned), old_epoch);
         }
         self.update_targets(predecessor.filter(|old| old != id).map(|_| id));
@@ -147,7 +146,7 @@ impl Turn<'_> {
             self.reconcile(id, owned);
         }
         let epoch = self.consumer().assignment(id).epoch;
-        self.downgrade(&BTreeSet::new(), generation);
+        self.downgrade(&SortedSet::new(), generation);
         if owned.is_none() {
             self.unlogged.classic.rebalance(&mut self.effects);
         }

@@ -1,8 +1,7 @@
 //! ConsumerGroupHeartbeat, by which members join, follow their targets and leave.
 
-use std::collections::BTreeSet;
-
 use ktrial_wire::ErrorCode;
+use ktrial_wire::sorted::SortedSet;
 
 use super::pattern;
 use crate::core::group::consumer::{
@@ -21,7 +20,7 @@ pub(crate) struct Heartbeat<'a> {
     pub(crate) client: Client,
     pub(crate) rack: Option<&'a str>,
     pub(crate) rebalance_timeout_ms: Option<i32>,
-    pub(crate) topics: Option<BTreeSet<String>>,
+    pub(crate) topics: Option<SortedSet<String>>,
     pub(crate) pattern: Option<&'a str>,
     pub(crate) assignor: Option<&'a str>,
     pub(crate) owned: Option<Owned>,
@@ -152,7 +151,7 @@ impl Turn<'_> {
     }
 
     /// Removes members, and says whether any of them was in the group.
-    pub(super) fn remove_members(&mut self, ids: &BTreeSet<&str>) -> bool {
+    pub(super) fn remove_members(&mut self, ids: &SortedSet<&str>) -> bool {
         if !ids.iter().any(|id| self.consumer().members.contains_key(*id)) {
             return false;
         }
@@ -162,7 +161,7 @@ impl Turn<'_> {
             return true;
         }
         let patterns = ids.iter().filter_map(|id| self.remove_member(id)).map(|old| old.pattern);
-        for pattern in patterns.collect::<BTreeSet<_>>() {
+        for pattern in patterns.collect::<SortedSet<_>>() {
             self.release_pattern(pattern);
         }
         self.refresh_epoch(true);

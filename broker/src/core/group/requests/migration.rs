@@ -1,8 +1,7 @@
 //! Turning a classic group into a consumer group and back, while its members go on working.
 
-use std::collections::BTreeSet;
-
 use ktrial_wire::ErrorCode;
+use ktrial_wire::sorted::SortedSet;
 
 use crate::core::group::classic::{ClassicGroup, choose_protocol};
 use crate::core::group::consumer::{
@@ -77,7 +76,7 @@ impl Turn<'_> {
     }
 
     /// Whether the members other than `leavers` could form a classic group.
-    pub(super) fn can_downgrade_without(&self, leavers: &BTreeSet<&str>) -> bool {
+    pub(super) fn can_downgrade_without(&self, leavers: &SortedSet<&str>) -> bool {
         let settings = &self.effects.env.settings;
         let others =
             || self.consumer().members.iter().filter(|(id, _)| !leavers.contains(id.as_str()));
@@ -87,7 +86,7 @@ impl Turn<'_> {
     }
 
     /// Makes a stable classic group in which the members other than `leavers` have their targets.
-    pub(super) fn downgrade(&mut self, leavers: &BTreeSet<&str>, generation: i32) {
+    pub(super) fn downgrade(&mut self, leavers: &SortedSet<&str>, generation: i32) {
         let group = self.consumer();
         let others = group.members.iter().filter(|(id, _)| !leavers.contains(id.as_str()));
         let staying: Vec<_> =

@@ -1,9 +1,9 @@
 //! Who may commit, fetch and delete offsets, and when they expire.
 
 use std::borrow::Borrow;
-use std::collections::BTreeSet;
 
 use ktrial_wire::ErrorCode;
+use ktrial_wire::sorted::SortedSet;
 
 use crate::core::group::member::Claim;
 use crate::core::group::offsets::{Offset, Offsets};
@@ -95,7 +95,7 @@ impl Turn<'_> {
         if !self.membership().is_empty() {
             return Err(ErrorCode::NonEmptyGroup);
         }
-        self.effects.record_all(tombstones(self.offsets().partitions().collect::<BTreeSet<_>>()));
+        self.effects.record_all(tombstones(self.offsets().partitions().collect::<SortedSet<_>>()));
         self.erase_membership();
         Ok(())
     }

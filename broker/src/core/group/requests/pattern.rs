@@ -1,8 +1,7 @@
 //! Subscriptions by regular expression.
 
-use std::collections::BTreeSet;
-
 use ktrial_wire::ErrorCode;
+use ktrial_wire::sorted::SortedSet;
 use regex_lite::Regex;
 
 use crate::core::group::consumer::ResolvedRegex;
@@ -46,10 +45,10 @@ impl Turn<'_> {
     pub(super) fn rematch(&mut self) {
         let patterns = self.consumer().members.values().map(|member| member.pattern.clone());
         let mut changed = false;
-        for pattern in patterns.filter(|pattern| !pattern.is_empty()).collect::<BTreeSet<_>>() {
+        for pattern in patterns.filter(|pattern| !pattern.is_empty()).collect::<SortedSet<_>>() {
             let Ok(regex) = compile(&pattern) else { continue };
             let names = self.effects.env.logs.topics().map(|topic| &*topic.name);
-            let topics: BTreeSet<_> =
+            let topics: SortedSet<_> =
                 names.filter(|name| regex.is_match(name)).map(str::to_owned).collect();
             let old = self.consumer().resolved_regexes.get(&pattern);
             changed |= old.map_or(!topics.is_empty(), |old| old.topics != topics);

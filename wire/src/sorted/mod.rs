@@ -1,0 +1,16 @@
+//! A map and a set that iterate in the order of their keys, and are quick to compile.
+//!
+//! The broker is deterministic because its tables are ordered, and it has some eighty types of
+//! table. `BTreeMap` generates its whole tree again for each of them, which would be half of the
+//! code that a user's first `cargo test` compiles. These keep their entries in sorted vectors of
+//! bounded length, for about a sixth of that code.
+//!
+//! Methods have the names and meanings of those of `BTreeMap` and `BTreeSet`.
+
+mod chunks;
+mod map;
+mod set;
+
+pub use chunks::Iter;
+pub use map::{Entry, SortedMap};
+pub use set::SortedSet;
