@@ -26,11 +26,11 @@ class Fault:
         self._server.call("POST", "wait", **until)
 
     def release(self) -> int:
-        """Applies what it holds, and says how many things that was."""
+        """Lets go of what it holds, and says how many things that was."""
         return int(self._server.call("POST", "faults", self.id, "release")["released"])
 
     def remove(self) -> None:
-        """Takes it out of force. The requests that it holds are lost."""
+        """Takes it out of force. The requests and responses that it holds are lost."""
         self._server.call("DELETE", "faults", self.id)
 
 

@@ -22,8 +22,9 @@ def test_records_keep_their_bytes_and_only_committed_ones_are_read(kafka_cluster
     assert kafka_cluster.group_offsets("a group/with odd letters") == {}
 
 
-def test_a_held_request_is_waited_for_and_released(kafka_cluster):
-    fault = kafka_cluster.add_fault(api="ApiVersions", action="hold")
+@pytest.mark.parametrize("action", ["hold", "hold_response"])
+def test_what_a_rule_holds_is_waited_for_and_released(kafka_cluster, action):
+    fault = kafka_cluster.add_fault(api="ApiVersions", action=action, times="forever")
     host, port = kafka_cluster.bootstrap_servers.split(":")
     with socket.create_connection((host, int(port))) as client:
         client.sendall(API_VERSIONS)

@@ -28,6 +28,23 @@ pub(crate) enum Mishap {
         nth: u64,
         ms: u64,
     },
+    LateReply {
+        api: Api,
+        nth: u64,
+        ms: u64,
+    },
+    Throttle {
+        api: Api,
+        nth: u64,
+        ms: u64,
+    },
+    /// For a while, one partition of a request fails, and the others do not.
+    UnknownPartition {
+        api: Api,
+        topic: usize,
+        partition: i32,
+        ms: u64,
+    },
     RetriableError {
         api: Api,
         nth: u64,
@@ -88,6 +105,16 @@ const APIS: &[Api] = &[
     Api::ConsumerGroupHeartbeat,
 ];
 
+const APIS_WITH_PARTITIONS: &[Api] = &[
+    Api::Metadata,
+    Api::Produce,
+    Api::Fetch,
+    Api::ListOffsets,
+    Api::AddPartitionsToTxn,
+    Api::TxnOffsetCommit,
+    Api::OffsetCommit,
+];
+
 pub(crate) fn mishaps() -> impl Strategy<Value = Mishap> {
     let request = || (select(APIS), 1..4u64);
     // Longer than a request's timeout, a session's, or a transaction's.
@@ -96,6 +123,10 @@ pub(crate) fn mishaps() -> impl Strategy<Value = Mishap> {
         2 => request().prop_map(|(api, nth)| Mishap::LostRequest { api, nth }),
         4 => request().prop_map(|(api, nth)| Mishap::LostReply { api, nth }),
         4 => (request(), span()).prop_map(|((api, nth), ms)| Mishap::LateRequest { api, nth, ms }),
+        3 => (request(), span()).prop_map(|((api, nth), ms)| Mishap::LateReply { api, nth, ms }),
+        1 => (request(), span()).prop_map(|((api, nth), ms)| Mishap::Throttle { api, nth, ms }),
+        2 => (select(APIS_WITH_PARTITIONS), 0..TOPICS.len(), 0..3, span())
+            .prop_map(|(api, topic, partition, ms)| Mishap::UnknownPartition { api, topic, partition, ms }),
         2 => request().prop_map(|(api, nth)| Mishap::RetriableError { api, nth }),
         2 => (select(&APIS[..5]), 1..4u64).prop_map(|(api, nth)| Mishap::ErrorAfterApply { api, nth }),
         1 => (1..3u64).prop_map(|nth| Mishap::AbortableError { nth }),
@@ -123,12 +154,24 @@ impl Mishap {
         let cluster = &world.cluster;
         let broker = |number: i32| number % i32::from(world.schedule.brokers) + 1;
         let pause = |ms| tokio::time::sleep(Duration::from_millis(ms));
+        let stall = async |rule: fn(Duration) -> Rule, api, nth, ms| {
+            let hit = strike(world, rule(Duration::from_millis(ms)), api, nth).await;
+            pause(if hit { ms } else { 0 }).await;
+            hit
+        };
         match self {
             Self::LostRequest { api, nth } => strike(world, Rule::drop_request(), api, nth).await,
             Self::LostReply { api, nth } => strike(world, Rule::drop_response(), api, nth).await,
-            Self::LateRequest { api, nth, ms } => {
-                let hit = strike(world, Rule::delay(Duration::from_millis(ms)), api, nth).await;
-                pause(if hit { ms } else { 0 }).await;
+            Self::LateRequest { api, nth, ms } => stall(Rule::delay, api, nth, ms).await,
+            Self::LateReply { api, nth, ms } => stall(Rule::delay_response, api, nth, ms).await,
+            Self::Throttle { api, nth, ms } => stall(Rule::throttle, api, nth, ms).await,
+            Self::UnknownPartition { api, topic, partition, ms } => {
+                let rule = Rule::error("UNKNOWN_TOPIC_OR_PARTITION").api(api).topic(TOPICS[topic]);
+                let rule = rule.partition(partition % world.schedule.partitions);
+                let fault = cluster.add_fault(rule.until_removed()).unwrap();
+                pause(ms).await;
+                let hit = fault.hits() > 0;
+                fault.remove().unwrap();
                 hit
             }
             Self::RetriableError { api, nth } => {

@@ -1,6 +1,6 @@
 //! Putting an event into words.
 
-use ktrial_wire::{Batch, Marker, Outcome, error_name};
+use ktrial_wire::{Batch, Marker, Outcome, error_by_name, error_name};
 
 use super::event::{Ask, Commit, Exchange, What, Write, Written};
 use crate::core::log::InternalTopic;
@@ -53,7 +53,7 @@ fn request(Exchange { api, nth, ask, .. }: &Exchange) -> String {
 fn ending(exchange: &Exchange) -> String {
     let error = exchange.error().map(|error| format!(": {}", error_name(error)));
     let fate = match (exchange.fault.as_ref().map(|rule| &rule.action), exchange.answer) {
-        (Some(Action::Error(name)), None) => format!("answered {name}, and not applied"),
+        (Some(Action::Error(name)), None) => refusal(exchange, name),
         (Some(Action::ErrorAfterApply(name)), _) => format!("applied, but answered {name}"),
         (Some(Action::DropRequest), _) => "the request was lost".to_owned(),
         (Some(Action::DropResponse), _) => "applied, but the response was lost".to_owned(),
@@ -72,6 +72,19 @@ fn ending(exchange: &Exchange) -> String {
         (Some(Action::Error(_)) | None, _) => return error.unwrap_or_default(),
     };
     format!("{} ({fate})", error.unwrap_or_default())
+}
+
+/// What the rule spares is applied, and has an event of its own.
+fn refusal(exchange: &Exchange, name: &str) -> String {
+    let is_partial = error_by_name(name).is_some_and(|error| !exchange.api.fails_whole_with(error));
+    let scope = exchange.fault.as_ref().filter(|_| is_partial).map(|rule| &rule.scope);
+    let part = match scope.map(|scope| (&scope.topic, scope.partition)) {
+        Some((Some(topic), Some(index))) => format!("{topic}-{index}"),
+        Some((Some(topic), None)) => topic.clone(),
+        Some((None, Some(index))) => format!("partition {index}"),
+        Some((None, None)) | None => return format!("answered {name}, and not applied"),
+    };
+    format!("answered {name} for {part}, and not applied there")
 }
 
 fn write(Write { partition, last_offset_delta, result }: &Write) -> String {

@@ -130,12 +130,17 @@ fn the_other_topic_has_its_offsets_listed() {
 
 #[test]
 fn the_other_offset_is_committed() {
-    let (_cluster, mut connection) = denying(Api::OffsetCommit);
+    let (cluster, mut connection) = denying(Api::OffsetCommit);
 
     let topics = connection.call(&commit_of_both(), 8).topics;
 
     assert_eq!(outcomes(topics.iter().map(|it| it.partitions[0].error_code)), DENIED_AND_SPARED);
     assert_eq!(offsets(&mut connection), [(Ok(()), -1), (Ok(()), 1)]);
+    let told = cluster.history().steps().find(|step| step.injected).unwrap().text;
+    assert!(
+        told.contains("TOPIC_AUTHORIZATION_FAILED for denied, and not applied there"),
+        "{told}"
+    );
 }
 
 #[test]

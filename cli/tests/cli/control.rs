@@ -45,11 +45,26 @@ fn a_rule_holds_a_request_until_it_is_released() {
 }
 
 #[test]
+fn a_lasting_rule_holds_every_response_until_it_is_removed() {
+    let server = Server::start(&[]);
+    let added = server.post("/faults", json!({"action": "hold_response", "times": "forever"}));
+    assert_eq!(added["times"], "forever");
+
+    let connections = [ask(&server.bootstrap), ask(&server.bootstrap)];
+    server.post("/wait", json!({"until": "fault_hit", "id": added["id"], "hits": 2}));
+    server.send(&format!("DELETE /faults/{}", added["id"]), &[], "");
+
+    assert_eq!(connections.map(is_answered), [false, false]);
+    assert!(is_answered(ask(&server.bootstrap)));
+}
+
+#[test]
 fn a_bad_body_gets_a_400_that_names_the_field() {
     let server = Server::start(&["--topic", "orders:1"]);
     for (path, body, field, hint) in [
         ("/faults", r#"{"api": "EndTx", "action": "hold"}"#, "api", r#""EndTxn""#),
         ("/faults", r#"{"acton": "hold"}"#, "acton", r#""action""#),
+        ("/faults", r#"{"action": "throttle", "ms": 0}"#, "ms", "from 1 up"),
         ("/faults", r#"{"action": "delay"}"#, "ms", "missing"),
         ("/faults", r#"{"action": "hold", "nth": -1}"#, "nth", "-1"),
         ("/faults", r#"{"action": "error", "error": "NOT_COORD"}"#, "error", "NOT_COORDINATOR"),
