@@ -4,7 +4,7 @@ use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
 
-use ktrial::verdict::Outcome;
+use ktrial::verdict::{Kind, Outcome};
 use ktrial::{Cluster, Rule};
 use serde_json::json;
 
@@ -85,7 +85,9 @@ impl Run {
 
     fn report(&self, judgement: &Judgement, failure: Option<&str>) -> Result<()> {
         let Judgement { verdict, faults, had_clients, .. } = judgement;
-        if !had_clients {
+        let tried_tls =
+            verdict.findings.iter().any(|finding| finding.kind == Kind::SecurityMismatch);
+        if !had_clients && !tried_tls {
             remark("note: the command never connected; the address is in KAFKA_BOOTSTRAP_SERVERS");
         }
         let caption = format!("the command {}", failure.unwrap_or("succeeded"));

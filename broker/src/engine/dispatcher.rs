@@ -158,7 +158,7 @@ impl Dispatcher {
         while let Some(output) = self.core.next_output() {
             match output {
                 Output::Reply(ticket, response) => self.answer(ticket, response),
-                Output::Log(event) => self.recorder.follow_log(self.core.env.now, event),
+                Output::Log(event) => self.recorder.follow_log(&self.core.env, event),
             }
         }
     }

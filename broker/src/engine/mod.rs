@@ -37,7 +37,7 @@ use crate::core::brokers::Broker;
 use crate::core::types::{BrokerId, ConnectionId, ListenerId, Millis};
 use crate::error::Result;
 use crate::fault::{Operation, Rule};
-use crate::history::What;
+use crate::history::EventKind;
 
 /// Looks at the cluster after every step, until it returns true.
 type Watcher = Box<dyn FnMut(View<'_>) -> bool + Send>;
@@ -129,8 +129,16 @@ impl Engine {
     }
 
     pub(crate) fn note_restart(&self, text: String) {
+        self.record(EventKind::Restart(text));
+    }
+
+    pub(crate) fn note_tls_handshake(&self) {
+        self.record(EventKind::TlsHandshake);
+    }
+
+    fn record(&self, kind: EventKind) {
         _ = self.step(|State { dispatcher, .. }| {
-            dispatcher.recorder.record(dispatcher.core.env.now, What::Restart(text));
+            dispatcher.recorder.record(dispatcher.core.env.now, kind);
             Ok(())
         });
     }

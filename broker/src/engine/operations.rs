@@ -11,13 +11,13 @@ use crate::core::log::InternalTopic;
 use crate::core::types::{BrokerId, TopicPartition};
 use crate::error::{Error, Result};
 use crate::fault::Operation;
-use crate::history::What;
+use crate::history::EventKind;
 
 impl Dispatcher {
     pub(super) fn perform(&mut self, operation: &Operation) -> Result<()> {
         tracing::info!(?operation, "performing an operation");
         // It is recorded ahead of its effects. One that is refused has none.
-        self.recorder.record(self.core.env.now, What::Operation(operation.clone()));
+        self.recorder.record(self.core.env.now, EventKind::Operation(operation.clone()));
         self.carry_out(operation).inspect_err(|_| self.recorder.retract())?;
         self.settle();
         Ok(())

@@ -73,7 +73,7 @@ impl Dispatcher {
             && self.core.env.brokers.is_running(arrival.call.broker)
         {
             let arrival = Arrival { fault: Some(rule.clone()), ..arrival };
-            self.recorder.intercepted(&self.core.env, &arrival);
+            self.recorder.intercepted(&self.core.env, &arrival, Action::Error(error));
             self.fail(arrival, rule, error);
         }
     }

@@ -31,7 +31,7 @@ impl Dispatcher {
         let rule = Arc::new(fired.rule.clone());
         arrival.fault = Some(rule.clone());
         if fired.action.intercepts() {
-            self.recorder.intercepted(env, &arrival);
+            self.recorder.intercepted(env, &arrival, fired.action);
         }
         match (fired.action, &arrival.request) {
             (Action::Error(error), _) => self.fail(arrival, &rule, error),

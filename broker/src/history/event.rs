@@ -1,10 +1,12 @@
 //! What the history keeps: requests and their answers, stored batches, and acts from outside.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use ktrial_wire::{Batch, ErrorCode, Outcome};
 
 use crate::core::api::Api;
+use crate::core::log::InternalTopic;
 use crate::core::types::{ConnectionId, Millis, Producer, Ticket, TopicPartition};
 use crate::fault::{Operation, Rule};
 
@@ -13,18 +15,31 @@ pub(crate) struct Event {
     /// Events count from 1, in the order in which they took effect.
     pub(crate) number: u64,
     pub(crate) at: Millis,
-    pub(crate) what: What,
+    pub(crate) kind: EventKind,
 }
 
 #[derive(Clone, Debug)]
-pub(crate) enum What {
-    /// It follows the batches that the request stored, and precedes the markers that it caused.
+pub(crate) enum EventKind {
+    /// A request and its answer. It follows the batches that the request stored, and precedes
+    /// the markers that it caused.
     Exchange(Exchange),
     Stored(TopicPartition, Batch),
+    RecordsRemoved(Removal),
     TopicDeleted(Arc<str>),
+    /// A client began a TLS handshake, and its connection was closed.
+    TlsHandshake,
     Operation(Operation),
     /// A note that says that a process has ended, and that another will take its place.
     Restart(String),
+}
+
+/// What a partition lacks after retention, compaction or DeleteRecords.
+#[derive(Clone, Debug)]
+pub(crate) struct Removal {
+    pub(crate) partition: TopicPartition,
+    pub(crate) start_offset: i64,
+    /// The later offsets that compaction has emptied, now or before, in rising order.
+    pub(crate) compacted: Box<[Range<i64>]>,
 }
 
 #[derive(Clone, Debug)]
@@ -36,7 +51,7 @@ pub(crate) struct Exchange {
     pub(crate) api: Api,
     /// Its place among all requests of its kind.
     pub(crate) nth: u64,
-    pub(crate) ask: Ask,
+    pub(crate) request: RequestSummary,
     pub(crate) fault: Option<Arc<Rule>>,
     /// `None` where a fault kept the request from the broker. If it is applied later, that is
     /// another event.
@@ -51,24 +66,35 @@ pub(crate) struct Answer {
     pub(crate) heard: bool,
 }
 
+/// The facts about a request and its response that the checks need.
 #[derive(Clone, Debug)]
-pub(crate) enum Ask {
-    Init {
+pub(crate) enum RequestSummary {
+    InitProducerId {
         id: Option<Arc<str>>,
         claimed: Option<Producer>,
         granted: Option<Producer>,
     },
-    /// AddPartitionsToTxn, or AddOffsetsToTxn with [`offsets_log`](super::offsets_log).
-    Add {
+    /// AddPartitionsToTxn, or AddOffsetsToTxn with [`offsets_log`].
+    AddToTransaction {
         producer: Producer,
         partitions: Vec<TopicPartition>,
     },
     Produce {
         writes: Box<[Write]>,
+        acks: i16,
+        /// Whether it adds its partitions to the transaction itself, as under version 2.
         adds_partitions: bool,
     },
-    Commit(Commit),
-    End {
+    CommitOffsets(Commit),
+    /// The committed offsets that the client was given. Each is -1 where the group has none.
+    OffsetFetch(Vec<GroupOffset>),
+    /// DeleteGroups or OffsetDelete.
+    DeleteOffsets {
+        groups: Vec<Arc<str>>,
+    },
+    /// The partitions whose ends the client asked for, each with the offset that it was given.
+    ListEndOffsets(Vec<(TopicPartition, i64)>),
+    EndTxn {
         id: Arc<str>,
         producer: Producer,
         outcome: Outcome,
@@ -79,6 +105,7 @@ pub(crate) enum Ask {
     },
     Join {
         group: Arc<str>,
+        is_new_member: bool,
     },
     Other,
 }
@@ -87,22 +114,17 @@ pub(crate) enum Ask {
 pub(crate) struct Write {
     pub(crate) partition: TopicPartition,
     pub(crate) last_offset_delta: i32,
-    pub(crate) result: Written,
+    pub(crate) outcome: WriteOutcome,
 }
 
 #[derive(Clone, Debug)]
-pub(crate) enum Written {
-    No,
-    /// By the event with this number.
-    Stored {
-        offset: i64,
-        event: u64,
-    },
-    /// Acknowledged at an offset that was taken before.
-    Repeat {
-        offset: i64,
-        sent: Box<Batch>,
-    },
+pub(crate) enum WriteOutcome {
+    /// There is no error where the request was lost, held or delayed.
+    NotStored { error: Option<ErrorCode>, sent: Box<Batch> },
+    /// `event` is the number of the event that stored it.
+    Stored { offset: i64, event: u64 },
+    /// The broker took it for a retry, and answered with the offset of the earlier batch.
+    Repeat { offset: i64, sent: Box<Batch> },
 }
 
 #[derive(Clone, Debug)]
@@ -121,10 +143,19 @@ pub(crate) struct SentOffset {
     pub(crate) accepted: bool,
 }
 
+#[derive(Clone, Debug)]
+pub(crate) struct GroupOffset {
+    pub(crate) group: Arc<str>,
+    pub(crate) partition: TopicPartition,
+    pub(crate) offset: i64,
+}
+
 /// The batches that a fetch got from one partition.
 #[derive(Clone, Debug)]
 pub(crate) struct Read {
     pub(crate) partition: TopicPartition,
+    /// The offset that the client asked for, which may lie inside the first batch.
+    pub(crate) position: i64,
     pub(crate) first: i64,
     pub(crate) last: i64,
     pub(crate) only_markers: bool,
@@ -132,19 +163,36 @@ pub(crate) struct Read {
 
 impl Event {
     pub(crate) fn exchange(&self) -> Option<&Exchange> {
-        match &self.what {
-            What::Exchange(exchange) => Some(exchange),
+        match &self.kind {
+            EventKind::Exchange(exchange) => Some(exchange),
             _ => None,
         }
     }
 
+    /// Whether both are requests, and this one reached the cluster first.
+    pub(crate) fn arrived_before(&self, other: &Self) -> bool {
+        self.exchange().zip(other.exchange()).is_some_and(|(one, other)| one.ticket < other.ticket)
+    }
+
     /// Whether a fault or an operation is behind it.
     pub(crate) fn is_injected(&self) -> bool {
-        match &self.what {
-            What::Exchange(exchange) => exchange.fault.is_some(),
-            What::Operation(_) | What::Restart(_) => true,
-            What::Stored(..) | What::TopicDeleted(_) => false,
+        match &self.kind {
+            EventKind::Exchange(exchange) => exchange.fault.is_some(),
+            EventKind::Operation(_) | EventKind::Restart(_) => true,
+            EventKind::Stored(..)
+            | EventKind::RecordsRemoved(_)
+            | EventKind::TopicDeleted(_)
+            | EventKind::TlsHandshake => false,
         }
+    }
+}
+
+impl Removal {
+    /// Whether the partition no longer has a record at `offset`.
+    pub(crate) fn covers(&self, offset: i64) -> bool {
+        let next = self.compacted.partition_point(|gap| gap.end <= offset);
+        offset < self.start_offset
+            || self.compacted.get(next).is_some_and(|gap| gap.start <= offset)
     }
 }
 
@@ -160,4 +208,10 @@ impl Exchange {
     pub(crate) fn was_heard(&self) -> bool {
         self.answer.is_some_and(|answer| answer.heard)
     }
+}
+
+/// Stands for every partition of `__consumer_offsets`, so that the checks need not know which of
+/// them holds a group.
+pub(crate) fn offsets_log() -> TopicPartition {
+    TopicPartition::new(InternalTopic::Offsets.name(), -1)
 }

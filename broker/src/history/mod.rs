@@ -1,22 +1,24 @@
 //! What has happened on the wire and in the logs. The verdict is drawn from this alone.
 
-mod ask;
 mod event;
 mod narrate;
 mod recorder;
+mod summarise;
 
 use std::fmt;
 use std::sync::Arc;
 
 use serde::Serialize;
 
-pub(crate) use event::{Ask, Commit, Event, Exchange, Read, What, Write, Written};
+pub(crate) use event::{
+    Commit, Event, EventKind, Exchange, GroupOffset, Read, Removal, RequestSummary, Write,
+    WriteOutcome, offsets_log,
+};
 pub(crate) use narrate::verb;
 pub(crate) use recorder::{Arrival, Recorder};
 
 use crate::core::api::Api;
-use crate::core::log::InternalTopic;
-use crate::core::types::{Millis, TopicPartition};
+use crate::core::types::Millis;
 use crate::text::printable;
 
 /// The latest requests, stored batches, faults and operations. Print it to read them.
@@ -67,7 +69,7 @@ impl History {
             client: event.exchange().map(|exchange| exchange.client.to_string()),
             api: event.exchange().map(|exchange| exchange.api),
             injected: event.is_injected(),
-            text: printable(&narrate::narrate(&event.what)),
+            text: printable(&narrate::narrate(&event.kind)),
         }
     }
 
@@ -81,12 +83,6 @@ impl History {
         let end = self.events.partition_point(|event| event.number <= last);
         self.events.get(start..end).unwrap_or_default()
     }
-}
-
-/// Stands for every partition of `__consumer_offsets`, so that the checks need not know which of
-/// them holds a group.
-pub(crate) fn offsets_log() -> TopicPartition {
-    TopicPartition::new(InternalTopic::Offsets.name(), -1)
 }
 
 impl fmt::Display for History {

@@ -2,19 +2,21 @@
 
 use ktrial_wire::{Batch, Marker, Outcome, error_by_name, error_name};
 
-use super::event::{Ask, Commit, Exchange, What, Write, Written};
+use super::event::{Commit, EventKind, Exchange, Removal, RequestSummary, Write, WriteOutcome};
 use crate::core::log::InternalTopic;
 use crate::core::types::{Producer, TopicPartition};
 use crate::fault::Action;
 use crate::text::{counted, listed};
 
-pub(super) fn narrate(what: &What) -> String {
-    match what {
-        What::Exchange(exchange) => request(exchange) + &ending(exchange),
-        What::Stored(partition, batch) => stored(partition, batch),
-        What::TopicDeleted(name) => format!("topic {name} was deleted"),
-        What::Operation(operation) => operation.to_string(),
-        What::Restart(text) => text.clone(),
+pub(super) fn narrate(kind: &EventKind) -> String {
+    match kind {
+        EventKind::Exchange(exchange) => request(exchange) + &ending(exchange),
+        EventKind::Stored(partition, batch) => stored(partition, batch),
+        EventKind::RecordsRemoved(removal) => removed(removal),
+        EventKind::TlsHandshake => "a client began a TLS handshake".to_owned(),
+        EventKind::TopicDeleted(name) => format!("topic {name} was deleted"),
+        EventKind::Operation(operation) => operation.to_string(),
+        EventKind::Restart(text) => text.clone(),
     }
 }
 
@@ -25,34 +27,46 @@ pub(crate) fn verb(outcome: Outcome) -> &'static str {
     }
 }
 
-fn request(Exchange { api, nth, ask, .. }: &Exchange) -> String {
-    let detail = match ask {
-        Ask::Fetch { reads, .. } => {
+fn request(Exchange { api, nth, request, .. }: &Exchange) -> String {
+    let detail = match request {
+        RequestSummary::Fetch { reads, .. } => {
             let ranges = reads.iter().map(|read| offsets(&read.partition, read.first, read.last));
             // The number of a fetch depends on how many came back empty, so it tells nothing.
             return format!("Fetch {}", listed(ranges)).trim_end().to_owned();
         }
-        Ask::Init { id, granted, .. } => {
+        RequestSummary::InitProducerId { id, granted, .. } => {
             let granted = granted.map(|granted| format!("as {}", producer(granted)));
             let parts = id.iter().map(|id| format!("{id:?}")).chain(granted);
             parts.collect::<Vec<_>>().join(" ")
         }
-        Ask::Add { partitions, .. } => {
+        RequestSummary::AddToTransaction { partitions, .. } => {
             let named = partitions.iter().filter(|id| InternalTopic::named(&id.topic).is_none());
             listed(named.map(TopicPartition::to_string))
         }
-        Ask::Produce { writes, .. } => listed(writes.iter().map(write)),
-        Ask::Commit(sent) => commit(sent),
-        Ask::End { outcome, .. } => verb(*outcome).to_owned(),
-        Ask::Join { group } => format!("{group:?}"),
-        Ask::Other => String::new(),
+        RequestSummary::Produce { writes, .. } => listed(writes.iter().map(write)),
+        RequestSummary::CommitOffsets(sent) => commit(sent),
+        RequestSummary::EndTxn { outcome, .. } => verb(*outcome).to_owned(),
+        RequestSummary::Join { group, .. } => format!("{group:?}"),
+        RequestSummary::OffsetFetch(found) => {
+            listed(found.iter().map(|found| match found.offset {
+                ..0 => format!("{} has none", found.partition),
+                offset => format!("{} is at {offset}", found.partition),
+            }))
+        }
+        RequestSummary::DeleteOffsets { groups } => {
+            listed(groups.iter().map(|group| format!("{group:?}")))
+        }
+        RequestSummary::ListEndOffsets(ends) => {
+            listed(ends.iter().map(|(partition, end)| format!("{partition} ends at {end}")))
+        }
+        RequestSummary::Other => String::new(),
     };
     format!("{api} #{nth} {detail}").trim_end().to_owned()
 }
 
 fn ending(exchange: &Exchange) -> String {
     let error = exchange.error().map(|error| format!(": {}", error_name(error)));
-    let fate = match (exchange.fault.as_ref().map(|rule| &rule.action), exchange.answer) {
+    let remark = match (exchange.fault.as_ref().map(|rule| &rule.action), exchange.answer) {
         (Some(Action::Error(name)), None) => refusal(exchange, name),
         (Some(Action::ErrorAfterApply(name)), _) => format!("applied, but answered {name}"),
         (Some(Action::DropRequest), _) => "the request was lost".to_owned(),
@@ -71,7 +85,7 @@ fn ending(exchange: &Exchange) -> String {
         (None, Some(answer)) if !answer.heard => "the client had gone".to_owned(),
         (Some(Action::Error(_)) | None, _) => return error.unwrap_or_default(),
     };
-    format!("{} ({fate})", error.unwrap_or_default())
+    format!("{} ({remark})", error.unwrap_or_default())
 }
 
 /// What the rule spares is applied, and has an event of its own.
@@ -87,12 +101,12 @@ fn refusal(exchange: &Exchange, name: &str) -> String {
     format!("answered {name} for {part}, and not applied there")
 }
 
-fn write(Write { partition, last_offset_delta, result }: &Write) -> String {
+fn write(Write { partition, last_offset_delta, outcome }: &Write) -> String {
     let from = |first: i64| offsets(partition, first, first + i64::from(*last_offset_delta));
-    match result {
-        Written::No => partition.to_string(),
-        Written::Stored { offset, .. } => from(*offset),
-        Written::Repeat { offset, .. } => format!("{} again", from(*offset)),
+    match outcome {
+        WriteOutcome::NotStored { .. } => partition.to_string(),
+        WriteOutcome::Stored { offset, .. } => from(*offset),
+        WriteOutcome::Repeat { offset, .. } => format!("{} again", from(*offset)),
     }
 }
 
@@ -111,6 +125,15 @@ fn stored(partition: &TopicPartition, batch: &Batch) -> String {
             let transactional = header.is_in_transaction();
             format!("{records} at {place}{}", if transactional { ", in a transaction" } else { "" })
         }
+    }
+}
+
+fn removed(Removal { partition, start_offset, compacted }: &Removal) -> String {
+    match compacted.last() {
+        Some(gap) => {
+            format!("{partition} starts at {start_offset}, and is compacted below {}", gap.end)
+        }
+        None => format!("the records of {partition} below {start_offset} were deleted"),
     }
 }
 

@@ -1,17 +1,18 @@
 //! Keeping the latest events, within bounds.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use ktrial_wire::Attributes;
 
 use super::History;
-use super::event::{Answer, Ask, Event, Exchange, What, Written};
+use super::event::{Answer, Event, EventKind, Exchange, RequestSummary, WriteOutcome};
+use super::summarise::{self, Handling, JustStored};
 use crate::core::api::{Api, Call, Request, Response};
 use crate::core::env::Env;
 use crate::core::log::{InternalTopic, LogEvent};
 use crate::core::types::{ConnectionId, Millis, TopicPartition};
-use crate::fault::{Operation, Rule};
+use crate::fault::{Action, Operation, Rule};
 
 #[derive(Debug)]
 pub(crate) struct Recorder {
@@ -56,46 +57,53 @@ impl Recorder {
         }
     }
 
-    pub(crate) fn record(&mut self, at: Millis, what: What) {
+    pub(crate) fn record(&mut self, at: Millis, kind: EventKind) {
         self.recorded += 1;
-        self.bytes += weight(&what);
-        self.events.push_back(Arc::new(Event { number: self.recorded, at, what }));
+        self.bytes += weight(&kind);
+        self.events.push_back(Arc::new(Event { number: self.recorded, at, kind }));
         while self.bytes > self.max_bytes
             && let Some(oldest) = self.events.pop_front()
         {
-            self.bytes -= weight(&oldest.what);
+            self.bytes -= weight(&oldest.kind);
         }
     }
 
     /// Takes back the latest event, which was an operation that then turned out to be refused.
     pub(crate) fn retract(&mut self) {
         self.recorded -= 1;
-        self.bytes -= self.events.pop_back().map_or(0, |latest| weight(&latest.what));
+        self.bytes -= self.events.pop_back().map_or(0, |latest| weight(&latest.kind));
     }
 
-    pub(crate) fn follow_log(&mut self, at: Millis, event: LogEvent) {
+    pub(crate) fn follow_log(&mut self, env: &Env, event: LogEvent) {
+        let at = env.now;
         match event {
             // The coordinators' own records are their word, which the checks do not take.
             LogEvent::Appended(partition, batch)
                 if InternalTopic::named(&partition.topic).is_none()
                     || batch.header().attributes.has(Attributes::CONTROL) =>
             {
-                self.record(at, What::Stored(partition, batch));
+                self.record(at, EventKind::Stored(partition, batch));
             }
-            LogEvent::TopicDeleted { name, .. } => self.record(at, What::TopicDeleted(name)),
+            LogEvent::Cleaned(partition) if InternalTopic::named(&partition.topic).is_none() => {
+                if let Ok(log) = env.logs.partition(&partition) {
+                    self.record(at, EventKind::RecordsRemoved(summarise::removal(log)));
+                }
+            }
+            LogEvent::TopicDeleted { name, .. } => self.record(at, EventKind::TopicDeleted(name)),
             _ => {}
         }
     }
 
     /// Records a request that a fault keeps from the broker, for now or for good.
-    pub(crate) fn intercepted(&mut self, env: &Env, arrival: &Arrival) {
-        self.exchange(env, arrival, None, None);
+    pub(crate) fn intercepted(&mut self, env: &Env, arrival: &Arrival, action: Action) {
+        let error = if let Action::Error(error) = action { Some(error) } else { None };
+        self.exchange(env, arrival, Handling::Intercepted(error), None);
     }
 
     pub(crate) fn answered(&mut self, env: &Env, arrival: &Arrival, reply: &Response, heard: bool) {
         let answer = Answer { error: reply.error(), heard };
         if arrival.fault.is_some() || !is_routine(&arrival.request, reply, answer) {
-            self.exchange(env, arrival, Some(reply), Some(answer));
+            self.exchange(env, arrival, Handling::Applied(reply), Some(answer));
         }
     }
 
@@ -121,17 +129,19 @@ impl Recorder {
     /// Snapshots keep the event as it was.
     fn exchange_mut(&mut self, number: u64) -> Option<&mut Exchange> {
         let index = self.events.binary_search_by_key(&number, |event| event.number).ok()?;
-        match &mut Arc::make_mut(&mut self.events[index]).what {
-            What::Exchange(exchange) => Some(exchange),
+        match &mut Arc::make_mut(&mut self.events[index]).kind {
+            EventKind::Exchange(exchange) => Some(exchange),
             _ => None,
         }
     }
 
     /// The number of each of the latest `limit` events that stored a batch, by its place in the log.
-    pub(super) fn just_stored(&self, limit: usize) -> BTreeMap<(&str, i32, i64), u64> {
-        let mut places = BTreeMap::new();
+    fn just_stored(&self, limit: usize) -> JustStored<'_> {
+        let mut places = JustStored::new();
         for event in self.events.iter().rev().take(limit) {
-            let What::Stored(TopicPartition { topic, index }, batch) = &event.what else { break };
+            let EventKind::Stored(TopicPartition { topic, index }, batch) = &event.kind else {
+                break;
+            };
             places.insert((&**topic, *index, batch.header().base_offset), event.number);
         }
         places
@@ -141,21 +151,23 @@ impl Recorder {
         &mut self,
         env: &Env,
         arrival: &Arrival,
-        response: Option<&Response>,
+        handling: Handling<'_>,
         answer: Option<Answer>,
     ) {
         let Arrival { connection, call, request, nth, fault } = arrival;
+        let writes = if let Request::Produce(produce) = request { produce.writes.len() } else { 0 };
+        let just_stored = self.just_stored(writes);
         let exchange = Exchange {
             ticket: call.ticket,
             connection: *connection,
             client: call.client_id.clone(),
             api: request.api(),
             nth: *nth,
-            ask: self.ask((request, call.version), response, &env.logs),
+            request: summarise::request(request, call.version, handling, just_stored, &env.logs),
             fault: fault.clone(),
             answer,
         };
-        self.record(env.now, What::Exchange(exchange));
+        self.record(env.now, EventKind::Exchange(exchange));
     }
 }
 
@@ -172,32 +184,48 @@ fn is_routine(request: &Request, response: &Response, answer: Answer) -> bool {
 }
 
 /// About how much memory an event keeps alive.
-fn weight(what: &What) -> usize {
+fn weight(kind: &EventKind) -> usize {
     const NAMED_PART: usize = 192;
 
     let parts = |count: usize| count * NAMED_PART;
-    let owned = match what {
-        What::Stored(_, batch) => batch.size(),
-        What::Operation(Operation::Note { text }) | What::Restart(text) => text.len(),
-        What::TopicDeleted(_) | What::Operation(_) => parts(1),
-        What::Exchange(Exchange { ask, client, .. }) => {
-            let asked = match ask {
-                Ask::Produce { writes, .. } => {
-                    let repeats = writes.iter().map(|write| match &write.result {
-                        Written::Repeat { sent, .. } => sent.size(),
-                        _ => write.partition.topic.len(),
+    let owned = match kind {
+        EventKind::Stored(_, batch) => batch.size(),
+        EventKind::Operation(Operation::Note { text }) | EventKind::Restart(text) => text.len(),
+        EventKind::RecordsRemoved(removal) => parts(1) + size_of_val(&*removal.compacted),
+        EventKind::TlsHandshake => 0,
+        EventKind::TopicDeleted(_) | EventKind::Operation(_) => parts(1),
+        EventKind::Exchange(Exchange { request, client, .. }) => {
+            let asked = match request {
+                RequestSummary::Produce { writes, .. } => {
+                    let sizes = writes.iter().map(|write| {
+                        write.partition.topic.len()
+                            + match &write.outcome {
+                                WriteOutcome::NotStored { sent, .. }
+                                | WriteOutcome::Repeat { sent, .. } => sent.size(),
+                                WriteOutcome::Stored { .. } => 0,
+                            }
                     });
-                    parts(writes.len()) + repeats.sum::<usize>()
+                    parts(writes.len()) + sizes.sum::<usize>()
                 }
-                Ask::Add { partitions, .. } => {
+                RequestSummary::AddToTransaction { partitions, .. } => {
                     partitions.iter().map(|partition| parts(1) + partition.topic.len()).sum()
                 }
-                Ask::Commit(commit) => commit.group.len() + parts(commit.offsets.len()),
-                Ask::Fetch { reads, .. } => parts(reads.len()),
-                Ask::Init { id: Some(name), .. }
-                | Ask::End { id: name, .. }
-                | Ask::Join { group: name } => name.len(),
-                Ask::Init { .. } | Ask::Other => 0,
+                RequestSummary::CommitOffsets(commit) => {
+                    commit.group.len() + parts(commit.offsets.len())
+                }
+                RequestSummary::OffsetFetch(found) => {
+                    let groups = found.chunk_by(|one, next| Arc::ptr_eq(&one.group, &next.group));
+                    groups.map(|same| same[0].group.len() + parts(same.len())).sum()
+                }
+                RequestSummary::DeleteOffsets { groups } => {
+                    groups.iter().map(|group| parts(1) + group.len()).sum()
+                }
+                RequestSummary::ListEndOffsets(ends) => parts(ends.len()),
+                RequestSummary::Fetch { reads, .. } => parts(reads.len()),
+                RequestSummary::InitProducerId { id: Some(name), .. }
+                | RequestSummary::EndTxn { id: name, .. }
+                | RequestSummary::Join { group: name, .. } => name.len(),
+                RequestSummary::InitProducerId { .. } | RequestSummary::Other => 0,
             };
             client.len() + asked
         }

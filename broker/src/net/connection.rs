@@ -13,6 +13,9 @@ use crate::core::api::{Api, Response, unsupported_version};
 use crate::core::types::{BrokerId, ConnectionId, ListenerId};
 use crate::engine::{Delivery, Engine, Mailbox};
 
+/// How a TLS handshake begins. A Kafka frame has its size there.
+const TLS_HANDSHAKE: [u8; 2] = [0x16, 0x03];
+
 /// Why the broker gave up on a connection.
 #[derive(Debug, thiserror::Error)]
 enum Hangup {
@@ -66,6 +69,12 @@ impl Connection {
                 Ok(()) => {}
                 Err(Hangup::Frame(FrameError::Io(cause))) => {
                     tracing::debug!(%cause, "a connection was lost")
+                }
+                Err(Hangup::Frame(FrameError::BadSize { claimed, .. }))
+                    if claimed.to_be_bytes().starts_with(&TLS_HANDSHAKE) =>
+                {
+                    tracing::warn!("closing a connection that speaks TLS, as the brokers do not");
+                    engine.note_tls_handshake();
                 }
                 Err(cause) => tracing::warn!(%cause, "closing a connection"),
             }

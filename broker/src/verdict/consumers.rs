@@ -2,28 +2,28 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::ledger::{Entry, Fate, Ledger, Offset, Request};
-use super::report::{Case, Report, records_of};
-use super::{Blame, Kind, advice};
-use crate::history::{Ask, Event, Read};
-
-/// A consumer may fetch the same offsets again after a seek, but not this often in a row.
-const FETCHES_IN_A_STALL: usize = 10;
+use super::advice;
+use super::finding::Blame;
+use super::kind::Kind;
+use super::ledger::{AppliedRequest, Ledger, OffsetCommit, StoredBatch, Visibility};
+use super::report::{Draft, Report, records_of};
+use crate::history::{Event, Read, RequestSummary};
 
 pub(super) fn check<'a>(ledger: &Ledger<'a>, report: &mut Report<'a>) {
-    fetches(ledger, report);
+    isolation(ledger, report);
     commits_without_member(ledger, report);
     backward_moves(ledger, report);
 }
 
-fn fetches<'a>(ledger: &Ledger<'a>, report: &mut Report<'a>) {
-    let mut streaks: BTreeMap<_, (i64, &Event, usize)> = BTreeMap::new();
-    for &Request { event, exchange, .. } in &ledger.requests {
-        let Ask::Fetch { committed_only, reads } = &exchange.ask else { continue };
-        for read @ Read { partition, first, last, .. } in reads {
-            let served = || ledger.range(partition, (*first, *last), event);
-            if *committed_only && let Some(open) = served().find(|entry| is_open_at(entry, event)) {
-                report.add(Kind::BrokerFault, "isolation", || Case {
+fn isolation<'a>(ledger: &Ledger<'a>, report: &mut Report<'a>) {
+    for &AppliedRequest { event, exchange, .. } in &ledger.requests {
+        let RequestSummary::Fetch { committed_only: true, reads } = &exchange.request else {
+            continue;
+        };
+        for Read { partition, first, last, .. } in reads {
+            let mut served = ledger.batches_at(partition, *first..=*last, event);
+            if let Some(open) = served.find(|batch| is_open_at(batch, event)) {
+                report.add(Kind::BrokerFault, "isolation", || Draft {
                     blame: Blame::Broker,
                     summary: format!("a read-committed fetch got open records of {partition}"),
                     records: records_of([open]),
@@ -31,50 +31,27 @@ fn fetches<'a>(ledger: &Ledger<'a>, report: &mut Report<'a>) {
                     advice: advice::BROKER,
                 });
             }
-            let streak = streaks.entry((exchange.connection, partition)).or_insert((-1, event, 0));
-            let all_aborted = || {
-                *committed_only
-                    && served().next().is_some()
-                    && served().all(|entry| entry.fate() == Fate::Aborted)
-            };
-            if streak.0 != *first || !(read.only_markers || all_aborted()) {
-                *streak = (*first, event, 0);
-            }
-            streak.2 += 1;
-            if streak.2 == FETCHES_IN_A_STALL {
-                report.add(Kind::StalledConsumer, &partition.to_string(), || Case {
-                    blame: Blame::Application,
-                    summary: format!(
-                        "{:?} keeps fetching {partition} at offset {first}, where there is \
-                         nothing to deliver",
-                        exchange.client,
-                    ),
-                    records: Vec::new(),
-                    events: vec![streak.1, event],
-                    advice: advice::STALLED,
-                });
-            }
         }
     }
 }
 
-fn is_open_at(entry: &Entry<'_>, event: &Event) -> bool {
-    entry.is_transactional() && entry.marker.is_none_or(|(_, marker)| marker.number > event.number)
+fn is_open_at(batch: &StoredBatch<'_>, event: &Event) -> bool {
+    batch.is_transactional() && batch.marker.is_none_or(|(_, marker)| marker.number > event.number)
 }
 
 fn commits_without_member<'a>(ledger: &Ledger<'a>, report: &mut Report<'a>) {
     // A consumer that assigns its own partitions has no member to name.
     let mut joined = BTreeSet::new();
-    for &Request { event, exchange, .. } in &ledger.requests {
-        match &exchange.ask {
-            Ask::Join { group } => _ = joined.insert(group),
-            Ask::Commit(commit)
+    for &AppliedRequest { event, exchange, .. } in &ledger.requests {
+        match &exchange.request {
+            RequestSummary::Join { group, .. } => _ = joined.insert(group),
+            RequestSummary::CommitOffsets(commit)
                 if commit.producer.is_some()
                     && !commit.names_member
                     && exchange.succeeded()
                     && joined.contains(&commit.group) =>
             {
-                report.add(Kind::CommitWithoutMember, &commit.group, || Case {
+                report.add(Kind::CommitWithoutMember, &commit.group, || Draft {
                     blame: Blame::Application,
                     summary: format!(
                         "a transaction carried offsets of {:?} without the member's id and \
@@ -92,26 +69,45 @@ fn commits_without_member<'a>(ledger: &Ledger<'a>, report: &mut Report<'a>) {
 }
 
 fn backward_moves<'a>(ledger: &Ledger<'a>, report: &mut Report<'a>) {
-    let mut latest: BTreeMap<_, &Offset<'a>> = BTreeMap::new();
+    let forgotten: BTreeMap<_, _> = ledger
+        .forgotten_offsets
+        .iter()
+        .map(|forgotten| {
+            let commit = &ledger.offsets[forgotten.commit];
+            ((commit.log, commit.sent.number), forgotten)
+        })
+        .collect();
+    let mut latest: BTreeMap<_, &OffsetCommit<'a>> = BTreeMap::new();
     for next in ledger.committed_offsets() {
-        let (group, partition) = (&next.commit.group, next.partition);
-        let Some(last) = latest.insert((group, partition), next) else { continue };
-        if next.offset < last.offset {
-            let late = next.sent.is_injected();
-            report.add(Kind::OffsetsMovedBackwards, &format!("{group} {partition}"), || Case {
-                blame: if late { Blame::Fault } else { Blame::Application },
+        let (group, partition) = (&next.commit.group, ledger.logs[next.log].partition);
+        let Some(last) =
+            latest.insert((group, next.log), next).filter(|last| next.offset < last.offset)
+        else {
+            continue;
+        };
+        let forgotten = forgotten.get(&(last.log, last.sent.number));
+        let (blame, advice) = match forgotten {
+            Some(forgotten) => advice::for_forgotten(forgotten),
+            None if next.sent.arrived_before(last.sent) => (Blame::Fault, advice::LATE_COMMIT),
+            None => (Blame::Application, advice::NONE),
+        };
+        report.add(Kind::OffsetsMovedBackwards, &format!("{group} {partition}"), || {
+            let between = ledger.batches_at(partition, next.offset..=last.offset - 1, next.sent);
+            Draft {
+                blame,
                 summary: format!(
                     "the offset of {group:?} for {partition} went back from {} to {}",
                     last.offset, next.offset,
                 ),
                 records: records_of(
-                    ledger
-                        .range(partition, (next.offset, last.offset - 1), next.sent)
-                        .filter(|entry| entry.fate() == Fate::Delivered),
+                    between.filter(|batch| batch.visibility() == Visibility::Committed),
                 ),
-                events: vec![last.sent, next.sent],
-                advice: advice::BACKWARDS,
-            });
-        }
+                events: [last.sent, next.sent]
+                    .into_iter()
+                    .chain(forgotten.map(|forgotten| forgotten.told))
+                    .collect(),
+                advice,
+            }
+        });
     }
 }

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{Kind, Severity};
+use super::kind::{Kind, Severity};
 use crate::history::Step;
 
 /// Something that the history shows, with its evidence.

@@ -54,7 +54,8 @@ kinds! {
     Lost("lost", Violation),
     /// An input has more than one committed output.
     Duplicated("duplicated", Violation),
-    /// A committed output stems from an input that was not committed.
+    /// A committed output stems from an input that was not committed. That is a violation of
+    /// exactly-once, and a warning under at-least-once.
     AbortedInput("aborted_input", Violation),
     /// A committed output matches no input. That is a violation if the promise lists its records,
     /// and otherwise a warning.
@@ -88,6 +89,16 @@ kinds! {
     OffsetsMovedBackwards("offsets_moved_backwards", Warning),
     /// The application made no progress, or only crashed, after its faults had ended.
     Stuck("stuck", Violation),
+    /// Several inputs share an identity, and only the number of their outputs could be checked.
+    AmbiguousIdentity("ambiguous_identity", Warning),
+    /// A producer writes with `acks` other than `all`.
+    WeakAcks("weak_acks", Warning),
+    /// A retry put records behind others that were sent after them.
+    ReorderedRecords("reordered_records", Warning),
+    /// A partition stored a producer's later batch before its first, and then refuses the first.
+    FirstBatchOvertaken("first_batch_overtaken", Warning),
+    /// A client speaks TLS or SASL, and the cluster does not.
+    SecurityMismatch("security_mismatch", Warning),
 }
 
 impl fmt::Display for Kind {

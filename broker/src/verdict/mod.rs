@@ -19,7 +19,6 @@
 
 mod advice;
 mod broker_fault;
-mod cause;
 mod consumers;
 mod delivery;
 mod display;
@@ -30,7 +29,11 @@ mod page;
 pub(crate) mod promise;
 pub(crate) mod record;
 mod report;
+mod resend;
 mod resets;
+mod retries;
+mod security;
+mod stalls;
 mod stuck;
 mod transactions;
 mod writes;
@@ -39,13 +42,14 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
+pub(crate) use delivery::Application;
+pub use delivery::Tally;
 pub use finding::{Blame, Finding, RecordRef};
 pub use kind::{Kind, Severity};
 
 use crate::fault::FaultStatus;
 pub use crate::history::{History, Step};
 use delivery::Delivery;
-use ledger::Ledger;
 use promise::Promise;
 use report::Report;
 
@@ -78,28 +82,6 @@ pub enum Outcome {
     Broken,
     /// There is no violation, and there is a doubt.
     Inconclusive,
-}
-
-/// A promise, and how many records it was checked on.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
-pub struct Tally {
-    /// The promise, in words.
-    pub promise: String,
-    /// The committed records of the input, or those that the promise lists.
-    pub inputs: usize,
-    /// The committed records of the output.
-    pub outputs: usize,
-    /// The expected records that have no committed output yet, whether or not committed offsets
-    /// have passed them. Input that Kafka removed before it was read is not counted.
-    pub missing: usize,
-}
-
-/// Whether the application may still do more.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Application {
-    MayContinue,
-    Finished,
 }
 
 impl Verdict {
@@ -164,19 +146,21 @@ impl Verdict {
         faults: &[FaultStatus],
         application: Application,
     ) -> Self {
-        let ledger = Ledger::of(history);
+        let ledger = ledger::build(history);
         let mut report = Report::new(history);
         transactions::check(history, &ledger, &mut report);
         writes::check(&ledger, &mut report);
         consumers::check(&ledger, &mut report);
+        stalls::check(&ledger, &mut report);
+        security::check(history, &mut report);
 
         let (mut tallies, mut doubts) = (Vec::new(), Vec::new());
         if promises.is_empty() {
             doubts.push(NO_PROMISE.to_owned());
         } else if ledger.complete {
             for promise in promises {
-                let delivery = Delivery::of(history, &ledger, promise);
-                doubts.extend(delivery.check(&mut report, application));
+                let delivery = Delivery::of(history, &ledger, promise, application);
+                doubts.extend(delivery.check(&mut report));
                 tallies.push(delivery.tally());
             }
         } else if history.resumed {

@@ -88,17 +88,22 @@ impl Promise {
         Self { allows_repeats: false, expected, output, identity: Identity::key(), group: None }
     }
 
+    /// The input topic, unless the promise lists its records.
+    pub(super) fn input(&self) -> Option<&str> {
+        match &self.expected {
+            Expected::Topic(input) => Some(input),
+            Expected::Records(_) => None,
+        }
+    }
+
     /// Refuses a promise that nothing could break.
     pub(crate) fn check(&self) -> Result<()> {
         let field = if self.allows_repeats { "at_least_once" } else { "exactly_once" };
-        let input = match &self.expected {
-            Expected::Topic(input) => Some(input),
-            Expected::Records(_) => None,
-        };
+        let input = self.input();
         if input == Some(&self.output) {
             return Err(Error::field(field, "the input and the output must be different topics"));
         }
-        for topic in input.into_iter().chain([&self.output]) {
+        for topic in input.into_iter().chain([&*self.output]) {
             check_topic_name(topic)
                 .map_err(|refusal| Error::field(field, refusal.message.unwrap_or_default()))?;
         }

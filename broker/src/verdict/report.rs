@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use super::ledger::Entry;
-use super::{Blame, Finding, Kind, RecordRef, Severity};
+use super::finding::{Blame, Finding, RecordRef};
+use super::kind::{Kind, Severity};
+use super::ledger::StoredBatch;
 use crate::history::{Event, History};
 use crate::text::{preview, printable};
 
 const MAX_FINDINGS_OF_A_KIND: usize = 10;
-const MAX_RECORDS: usize = 20;
+pub(super) const MAX_RECORDS: usize = 20;
 const MAX_FAULTS_SHOWN: usize = 5;
 
 pub(super) struct Report<'a> {
@@ -17,7 +18,7 @@ pub(super) struct Report<'a> {
 }
 
 /// A finding as a check states it.
-pub(super) struct Case<'a> {
+pub(super) struct Draft<'a> {
     pub(super) blame: Blame,
     pub(super) summary: String,
     pub(super) records: Vec<RecordRef>,
@@ -32,7 +33,7 @@ impl<'a> Report<'a> {
     }
 
     /// Adds a finding, or counts it with an earlier one of its kind about the same `subject`.
-    pub(super) fn add(&mut self, kind: Kind, subject: &str, case: impl FnOnce() -> Case<'a>) {
+    pub(super) fn add(&mut self, kind: Kind, subject: &str, draft: impl FnOnce() -> Draft<'a>) {
         let found = self.findings.entry(kind).or_default();
         let overflow = found.len().checked_sub(1).filter(|_| found.len() >= MAX_FINDINGS_OF_A_KIND);
         let earlier = found.iter().position(|(known, _)| known == subject).or(overflow);
@@ -40,7 +41,7 @@ impl<'a> Report<'a> {
             finding.times += 1;
             return;
         }
-        let Case { blame, summary, mut records, events, advice } = case();
+        let Draft { blame, summary, mut records, events, advice } = draft();
         records.truncate(MAX_RECORDS);
         let steps = with_faults(self.history, events).map(|event| self.history.step(event));
         let finding = Finding {
@@ -82,11 +83,13 @@ fn with_faults<'a>(
 }
 
 /// The first records of some batches, labelled with their keys.
-pub(super) fn records_of<'a>(entries: impl IntoIterator<Item = &'a Entry<'a>>) -> Vec<RecordRef> {
-    let records = entries.into_iter().flat_map(|entry| {
-        entry.records().into_iter().map(|record| RecordRef {
-            topic: entry.partition.topic.to_string(),
-            partition: entry.partition.index,
+pub(super) fn records_of<'a>(
+    batches: impl IntoIterator<Item = &'a StoredBatch<'a>>,
+) -> Vec<RecordRef> {
+    let records = batches.into_iter().flat_map(|batch| {
+        batch.records().into_iter().map(|record| RecordRef {
+            topic: batch.partition.topic.to_string(),
+            partition: batch.partition.index,
             offset: record.offset,
             label: preview(record.key.as_deref().unwrap_or_default()),
         })

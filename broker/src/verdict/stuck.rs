@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::{Blame, Finding, Kind};
+use super::finding::{Blame, Finding};
+use super::kind::Kind;
 use crate::history::History;
 use crate::text::printable;
 

@@ -1,14 +1,17 @@
 //! Findings about how transactions end, and who ends them.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use ktrial_wire::{ErrorCode, Outcome};
 
-use super::ledger::{Ledger, Request, Transaction};
-use super::report::{Case, Report, records_of};
-use super::{Blame, Kind, RecordRef, advice};
+use super::advice;
+use super::finding::{Blame, RecordRef};
+use super::kind::Kind;
+use super::ledger::{AppliedRequest, Ledger, Transaction, is_final};
+use super::report::{Draft, Report, records_of};
 use crate::core::types::Producer;
-use crate::history::{Ask, Event, History, verb};
+use crate::fault::Operation;
+use crate::history::{Event, EventKind, History, RequestSummary, verb};
 
 pub(super) fn check<'a>(history: &'a History, ledger: &Ledger<'a>, report: &mut Report<'a>) {
     for transaction in &ledger.transactions {
@@ -22,8 +25,8 @@ pub(super) fn check<'a>(history: &'a History, ledger: &Ledger<'a>, report: &mut 
 fn torn<'a>(ledger: &Ledger<'a>, transaction: &Transaction<'a>, report: &mut Report<'a>) {
     let Some((outcome, late)) = transaction.ended.filter(|_| transaction.is_torn()) else { return };
     let previous = transaction.previous.map(|index| &ledger.transactions[index]);
-    let first_write = transaction.entries.first().map(|&index| ledger.entries[index].origin());
-    report.add(Kind::TornTransaction, &transaction.name(), || Case {
+    let first_write = transaction.batches.first().map(|&index| ledger.batches[index].origin());
+    report.add(Kind::TornTransaction, &transaction.name(), || Draft {
         blame: Blame::Protocol,
         summary: format!(
             "a late {} from {} ended the transaction after the one that it was sent for",
@@ -42,7 +45,7 @@ fn torn<'a>(ledger: &Ledger<'a>, transaction: &Transaction<'a>, report: &mut Rep
 
 fn contradicted<'a>(ledger: &Ledger<'a>, transaction: &Transaction<'a>, report: &mut Report<'a>) {
     let Some(marker) = transaction.contradiction else { return };
-    report.add(Kind::BrokerFault, "markers", || Case {
+    report.add(Kind::BrokerFault, "markers", || Draft {
         blame: Blame::Broker,
         summary: format!("a transaction of {} ended both ways", transaction.name()),
         records: contents(ledger, transaction),
@@ -53,13 +56,9 @@ fn contradicted<'a>(ledger: &Ledger<'a>, transaction: &Transaction<'a>, report: 
 
 /// Looks at each EndTxn that found no transaction open.
 fn refused_ends<'a>(history: &'a History, ledger: &Ledger<'a>, report: &mut Report<'a>) {
-    let mut known_to_client = BTreeSet::new();
-    for &Request { event, exchange, latest: index } in &ledger.requests {
-        let Ask::End { id, outcome, .. } = &exchange.ask else { continue };
+    for &AppliedRequest { event, exchange, latest: index } in &ledger.requests {
+        let RequestSummary::EndTxn { id, outcome, .. } = &exchange.request else { continue };
         let latest = index.map(|index| &ledger.transactions[index]);
-        if exchange.succeeded() && exchange.was_heard() {
-            known_to_client.extend(index);
-        }
         let Some(error) = exchange.error() else { continue };
         // A request that a fault made late says nothing of what its client now believes.
         let overtaken = exchange.fault.is_some() && !exchange.was_heard();
@@ -67,7 +66,8 @@ fn refused_ends<'a>(history: &'a History, ledger: &Ledger<'a>, report: &mut Repo
         if overtaken || latest.is_some_and(|txn| ended.is_none() || txn.is_torn()) {
             continue;
         }
-        let known = index.is_some_and(|index| known_to_client.contains(&index));
+        let known =
+            latest.and_then(|txn| txn.confirmed).is_some_and(|heard| heard.number < event.number);
         let by_client = |end: &Event| end.exchange().is_some();
         let (kind, blame, summary, advice) = match (outcome, ended) {
             (Outcome::Abort, Some((Outcome::Commit, _))) if !known => (
@@ -80,12 +80,16 @@ fn refused_ends<'a>(history: &'a History, ledger: &Ledger<'a>, report: &mut Repo
                 if !by_client(end) && is_final(error) =>
             {
                 let opened = latest.map_or(0, |txn| txn.opened.number);
-                let hurried = history.between(opened, end.number).iter().any(|e| e.is_injected());
+                let lifetime = history.between(opened, end.number);
+                let was_disturbed = lifetime.iter().any(|event| event.is_injected());
+                let was_forced = lifetime.iter().any(|event| {
+                    matches!(&event.kind, EventKind::Operation(Operation::ExpireTransaction { transactional_id }) if **transactional_id == **id)
+                });
                 (
                     Kind::CommitAfterTimeout,
-                    if hurried { Blame::Fault } else { Blame::Application },
+                    if was_disturbed { Blame::Fault } else { Blame::Application },
                     "tried to commit a transaction that had timed out, so its records are gone",
-                    advice::TIMEOUT,
+                    if was_forced { advice::NONE } else { advice::TIMEOUT },
                 )
             }
             (Outcome::Commit, _)
@@ -98,7 +102,7 @@ fn refused_ends<'a>(history: &'a History, ledger: &Ledger<'a>, report: &mut Repo
             _ => continue,
         };
         let concerned = latest.filter(|_| kind != Kind::EmptyCommit);
-        report.add(kind, id, || Case {
+        report.add(kind, id, || Draft {
             blame,
             summary: format!("{id:?} {summary}"),
             records: concerned.map(|txn| contents(ledger, txn)).unwrap_or_default(),
@@ -117,8 +121,10 @@ fn returning_zombies<'a>(ledger: &Ledger<'a>, report: &mut Report<'a>) {
     // Ids and epochs only rise, so a producer below the latest newcomer's has been replaced.
     let mut newcomers: BTreeMap<&str, (Producer, &Event)> = BTreeMap::new();
     let mut first_seen = BTreeMap::new();
-    for &Request { event, exchange, .. } in &ledger.requests {
-        let Ask::Init { id: Some(id), claimed, granted: Some(granted) } = &exchange.ask else {
+    for &AppliedRequest { event, exchange, .. } in &ledger.requests {
+        let RequestSummary::InitProducerId { id: Some(id), claimed, granted: Some(granted) } =
+            &exchange.request
+        else {
             continue;
         };
         let on_this_connection = first_seen.insert((&**id, exchange.connection), (*granted, event));
@@ -127,12 +133,17 @@ fn returning_zombies<'a>(ledger: &Ledger<'a>, report: &mut Report<'a>) {
             && before < successor
         {
             let start = on_this_connection.map(|(_, event)| event);
-            report.add(Kind::ZombieReturned, id, || Case {
-                blame: if claimed.is_some() { Blame::Protocol } else { Blame::Application },
+            // A coordinator that still knew the id would have fenced a client that named its epoch.
+            let (blame, advice) = match claimed {
+                Some(_) => (Blame::Protocol, advice::ID_EXPIRED),
+                None => (Blame::Application, advice::INITIALISED_AGAIN),
+            };
+            report.add(Kind::ZombieReturned, id, || Draft {
+                blame,
                 summary: format!("an instance of {id:?} that had been replaced took the id back"),
                 records: Vec::new(),
                 events: start.into_iter().chain([takeover, event]).collect(),
-                advice: advice::ZOMBIE_RETURNED,
+                advice,
             });
         }
         if claimed.is_none() {
@@ -141,11 +152,6 @@ fn returning_zombies<'a>(ledger: &Ledger<'a>, report: &mut Report<'a>) {
     }
 }
 
-/// Whether the error is the coordinator's judgement, and not a reason to ask again.
-fn is_final(error: ErrorCode) -> bool {
-    !error.is_retriable() && error != ErrorCode::ConcurrentTransactions
-}
-
 fn contents(ledger: &Ledger<'_>, transaction: &Transaction<'_>) -> Vec<RecordRef> {
-    records_of(transaction.entries.iter().map(|&index| &ledger.entries[index]))
+    records_of(transaction.batches.iter().map(|&index| &ledger.batches[index]))
 }

@@ -37,7 +37,7 @@ impl Api {
         use Api::*;
 
         match self {
-            ApiVersions | DescribeCluster | FindCoordinator | Metadata => None,
+            ApiVersions | DescribeCluster | FindCoordinator | Metadata | SaslHandshake => None,
             AddOffsetsToTxn
             | AddPartitionsToTxn
             | ConsumerGroupHeartbeat

@@ -36,6 +36,7 @@ mod offset_delete;
 mod offset_fetch;
 mod offset_for_leader_epoch;
 mod produce;
+mod sasl_handshake;
 mod serve;
 mod sync_group;
 mod throttle;
@@ -208,6 +209,7 @@ served! {
     ConsumerGroupHeartbeat: wire::ConsumerGroupHeartbeatRequest => wire::ConsumerGroupHeartbeatResponse,
     ConsumerGroupDescribe: wire::ConsumerGroupDescribeRequest => wire::ConsumerGroupDescribeResponse,
     DescribeTopicPartitions: wire::DescribeTopicPartitionsRequest => wire::DescribeTopicPartitionsResponse,
+    SaslHandshake: wire::SaslHandshakeRequest => wire::SaslHandshakeResponse,
 }
 
 impl Api {

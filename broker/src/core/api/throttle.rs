@@ -13,7 +13,7 @@ impl Response {
                     Self::Fetch(reply) => {
                         *reply = FetchReply { throttle_ms: ms, ..FetchReply::default() };
                     }
-                    Self::WriteTxnMarkers(_) => {}
+                    Self::SaslHandshake(_) | Self::WriteTxnMarkers(_) => {}
                 }
             };
         }

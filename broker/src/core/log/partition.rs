@@ -25,7 +25,7 @@ pub(crate) struct Partition {
     end_offset: i64,
     pub(super) segments: Segments,
     /// The offset below which it has been compacted.
-    pub(super) compacted_to: i64,
+    pub(crate) compacted_to: i64,
     /// When compaction may next remove a tombstone or marker.
     pub(super) next_horizon: Option<Millis>,
 }

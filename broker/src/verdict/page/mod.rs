@@ -6,11 +6,11 @@ use ktrial_wire::{Marker, Outcome};
 use serde_json::{Value, json};
 
 use super::Verdict;
-use super::ledger::{Entry, Fate, Ledger};
+use super::ledger::{self, Ledger, StoredBatch, Visibility};
 use crate::core::log::InternalTopic;
 use crate::core::types::TopicPartition;
 use crate::engine::catch_panic;
-use crate::history::{History, What, verb};
+use crate::history::{EventKind, History, verb};
 use crate::text::{preview, printable};
 
 impl History {
@@ -18,7 +18,7 @@ impl History {
     /// needs no network. `caption` is shown above the verdict, as plain text.
     pub fn to_html(&self, verdict: &Verdict, caption: &str) -> String {
         let lanes = catch_panic(|| {
-            let ledger = Ledger::of(self);
+            let ledger = ledger::build(self);
             (transactions(&ledger), self.logs(&ledger))
         });
         // A history that cannot be read must not be shown under a verdict that held.
@@ -51,23 +51,25 @@ impl History {
 
     /// Each partition's batches and markers, as `[step, first offset, last offset, kind, label]`.
     fn logs(&self, ledger: &Ledger<'_>) -> Value {
-        let entries: BTreeMap<_, _> =
-            ledger.entries.iter().map(|it| (it.stored.number, it)).collect();
+        let by_event: BTreeMap<_, _> =
+            ledger.batches.iter().map(|batch| (batch.stored.number, batch)).collect();
         let mut logs: BTreeMap<&TopicPartition, (Vec<Value>, Option<i64>, i64)> = BTreeMap::new();
         for event in &self.events {
-            match &event.what {
-                What::TopicDeleted(name) => logs.retain(|partition, _| partition.topic != *name),
-                What::Stored(partition, batch)
+            match &event.kind {
+                EventKind::TopicDeleted(name) => {
+                    logs.retain(|partition, _| partition.topic != *name)
+                }
+                EventKind::Stored(partition, batch)
                     if InternalTopic::named(&partition.topic).is_none() =>
                 {
                     let (cells, first_open, end) = logs.entry(partition).or_default();
                     let (first, last) = (batch.header().base_offset, batch.header().last_offset());
-                    let entry = entries.get(&event.number);
-                    let kind = match (Marker::from_batch(batch), entry) {
+                    let stored = by_event.get(&event.number);
+                    let kind = match (Marker::from_batch(batch), stored) {
                         (Some(marker), _) => verb(marker.outcome),
-                        (None, entry) => entry.map_or("plain", |entry| kind(entry)),
+                        (None, stored) => stored.map_or("plain", |stored| kind(stored)),
                     };
-                    let key = entry.and_then(|entry| entry.records().into_iter().next()?.key);
+                    let key = stored.and_then(|stored| stored.records().into_iter().next()?.key);
                     cells.push(json!([
                         event.number,
                         first,
@@ -87,12 +89,12 @@ impl History {
     }
 }
 
-fn kind(entry: &Entry<'_>) -> &'static str {
-    match entry.fate() {
-        Fate::Delivered if entry.is_transactional() => "committed",
-        Fate::Delivered => "plain",
-        Fate::Aborted => "aborted",
-        Fate::Open => "open",
+fn kind(stored: &StoredBatch<'_>) -> &'static str {
+    match stored.visibility() {
+        Visibility::Committed if stored.is_transactional() => "committed",
+        Visibility::Committed => "plain",
+        Visibility::Aborted => "aborted",
+        Visibility::Open => "open",
     }
 }
 

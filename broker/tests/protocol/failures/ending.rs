@@ -223,6 +223,7 @@ mod committing_nothing_is_fatal {
             assert_eq!(result, Err(ErrorCode::InvalidTxnState));
             let [empty] = findings(&cluster, [Kind::EmptyCommit]);
             assert_eq!(empty.blame, Blame::Application);
+            assert!(empty.advice.contains("Skip the commit"), "{empty}");
         }
     }
 

@@ -53,6 +53,7 @@ mod a_late_produce_hangs_a_transaction_or_joins_the_next {
         let [misplaced] = findings(&cluster, [Kind::MisplacedWrite]);
         assert_eq!(places(&misplaced), ["late invoices@2"]);
         assert_eq!(misplaced.blame, Blame::Protocol);
+        assert!(misplaced.advice.contains("KAFKA-17754"), "{misplaced}");
     }
 
     #[test]

@@ -1,22 +1,12 @@
 //! What the verdict concludes, and what it refuses to.
 
-use ktrial::verdict::{Blame, Kind, Outcome, Verdict};
-use ktrial::{Api, Cluster, Identity, NewRecord, Promise, Rule};
+use ktrial::verdict::{Kind, Outcome, Severity, Verdict};
+use ktrial::{Api, Identity, NewRecord, Promise, Rule};
 use ktrial_wire::Outcome::Commit;
 
+use super::steps::*;
 use crate::support::Protocol::V2;
 use crate::support::*;
-
-#[track_caller]
-fn assert_doubts(cluster: &Cluster, doubt: &str) {
-    let verdict = cluster.verdict();
-    assert_eq!(verdict.outcome, Outcome::Inconclusive, "{verdict}");
-    assert!(verdict.doubts.iter().any(|given| given.contains(doubt)), "{verdict}");
-}
-
-fn invoice(cluster: &Cluster, keys: &[&str]) {
-    cluster.write("invoices", keys.iter().map(|key| (key, "paid"))).unwrap();
-}
 
 #[test]
 fn nothing_holds_without_a_promise_or_an_input() {
@@ -173,57 +163,6 @@ fn an_overflowed_history_never_holds_and_accuses_nobody() {
 }
 
 #[test]
-fn a_late_commit_moves_the_offset_backwards() {
-    let cluster = shop().start().unwrap();
-    cluster.write("orders", [("a", "a"), ("b", "b")]).unwrap();
-    let mut member = Member::join(&cluster);
-    let late = strand(&cluster, &member.commit_request(1), 8);
-    member.commit(2).unwrap();
-    findings(&cluster, []);
-
-    late.release().unwrap();
-
-    assert_eq!(member.stable_offset(), Ok(1));
-    let [backwards] = findings(&cluster, [Kind::OffsetsMovedBackwards]);
-    assert_eq!((places(&backwards), backwards.blame), (vec!["b orders@1".into()], Blame::Fault));
-}
-
-#[test]
-fn the_advice_fits_the_mistake_behind_a_duplicate() {
-    let advice = |offset_in_transaction: Option<i64>| {
-        let cluster = shop_with_orders(&["a"]);
-        let (mut member, mut writer) = (Member::join(&cluster), Writer::start(&cluster, "t", V2));
-        for _ in 0..2 {
-            writer.append(INVOICES, &["a"]).unwrap();
-            match offset_in_transaction {
-                Some(offset) => writer.send_offset(&member, offset).unwrap(),
-                None => member.commit(1).unwrap(),
-            }
-            writer.end(Commit).unwrap();
-        }
-        let [twice] = findings(&cluster, [Kind::Duplicated]);
-        twice.advice
-    };
-
-    assert!(advice(None).starts_with("The offsets are not committed in the transaction"));
-    assert!(advice(Some(0)).contains("which is one more"));
-    assert!(advice(Some(1)).starts_with("The input was processed again"));
-}
-
-#[test]
-fn expired_offsets_are_blamed_on_the_fault() {
-    let cluster = shop_with_orders(&["a"]);
-    invoice(&cluster, &["a"]);
-    Member::outsider(&cluster).commit(1).unwrap();
-
-    cluster.expire_offsets(GROUP).unwrap();
-    invoice(&cluster, &["a"]);
-
-    let [twice] = findings(&cluster, [Kind::Duplicated]);
-    assert_eq!(twice.blame, Blame::Fault);
-}
-
-#[test]
 fn what_clients_send_cannot_steer_the_terminal() {
     let cluster = shop_with_orders(&["\u{1b}[2J"]);
     let mut connection = Connection::open(&cluster).named("\u{1b}]0;title\u{7}");
@@ -325,4 +264,95 @@ fn a_kind_is_parsed_by_its_name() {
     assert_eq!("aborted_input".parse::<Kind>().unwrap(), Kind::AbortedInput);
     let error = "duplicate".parse::<Kind>().unwrap_err().to_string();
     assert!(error.contains(r#"the nearest is "duplicated""#), "{error}");
+}
+
+#[test]
+fn an_output_that_no_input_accounts_for_is_a_warning() {
+    let cluster = shop_with_orders(&["a", "b"]);
+
+    invoice(&cluster, &["a", "b", "a-retry"]);
+
+    let [extra] = findings(&cluster, [Kind::Unexpected]);
+    assert_eq!(
+        (extra.severity, places(&extra)),
+        (Severity::Warning, vec!["a-retry invoices@2".into()])
+    );
+    assert!(cluster.verdict().held());
+}
+
+#[test]
+fn a_group_that_has_yet_to_commit_is_waited_for_whatever_another_has_read() {
+    let cluster = shop_with_orders(&["a"]);
+    let mut worker = Member::join(&cluster);
+    worker.stable_offset().unwrap();
+
+    commit_as(&cluster, "audit", "orders", 1);
+    assert_doubts(&cluster, r#"not all of the groups "audit", "billing" have passed"#);
+    worker.commit(1).unwrap();
+    findings(&cluster, [Kind::Lost]);
+}
+
+#[test]
+fn an_offset_says_nothing_of_input_that_was_written_after_it() {
+    let cluster = shop_with_orders(&["a"]);
+    let mut member = Member::join(&cluster);
+    invoice(&cluster, &["a"]);
+    member.commit(2).unwrap();
+
+    cluster.write("orders", [("b", "b")]).unwrap();
+    assert_doubts(&cluster, "still lacks 1");
+    member.commit(2).unwrap();
+    findings(&cluster, [Kind::Lost]);
+}
+
+#[test]
+fn input_that_waits_between_two_stages_is_not_lost() {
+    let cluster = shop_with_orders(&["a"]);
+    cluster.create_topic("repartition", 1).unwrap();
+    commit_as(&cluster, GROUP, "repartition", 0);
+    let (member, mut writer) = (Member::join(&cluster), Writer::start(&cluster, "t", V2));
+
+    writer.append(("repartition", 0), &["a"]).unwrap();
+    writer.send_offset(&member, 1).unwrap();
+    writer.end(Commit).unwrap();
+    assert_doubts(&cluster, "have not reached the end of repartition");
+    cluster.evict_group(GROUP).unwrap();
+    commit_as(&cluster, GROUP, "repartition", 1);
+    findings(&cluster, [Kind::Lost]);
+}
+
+#[test]
+fn input_behind_an_open_transaction_cannot_be_lost() {
+    let cluster = shop_with_orders(&[]);
+    let open = cluster.write_open("orders", [("a", "a")]).unwrap();
+    cluster.write("orders", [("b", "b")]).unwrap();
+
+    assert_eq!(cluster.final_verdict().outcome, Outcome::Inconclusive);
+    open.abort().unwrap();
+    assert_eq!(cluster.final_verdict().findings[0].kind, Kind::Lost);
+}
+
+#[test]
+fn listed_records_are_not_lost_before_the_consumer_has_fetched_anything() {
+    let cluster = shop_promising(&["a"], Identity::key());
+    cluster.write("orders", [("a", "a")]).unwrap();
+    let mut member = Member::join(&cluster);
+
+    member.stable_offset().unwrap();
+
+    assert_doubts(&cluster, "have not reached the end of orders");
+}
+
+#[test]
+fn a_topic_that_is_read_without_offsets_does_not_hide_the_loss_of_a_listed_record() {
+    let cluster = shop_promising(&["a", "b"], Identity::key());
+    cluster.create_topic("changelog", 1).unwrap();
+    for topic in ["orders", "changelog", "invoices"] {
+        cluster.write(topic, [("a", "a")]).unwrap();
+        Connection::open(&cluster).fetch(topic, 0, 0).unwrap();
+    }
+
+    Member::join(&cluster).commit(1).unwrap();
+
+    findings(&cluster, [Kind::Lost]);
 }

@@ -1,0 +1,408 @@
+//! Drawing up the ledger, in one pass over the history.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use ktrial_wire::{Batch, ErrorCode, Marker, Outcome, next_sequence};
+
+use super::facts::{
+    AppliedRequest, FailedWrite, ForgottenOffset, Ledger, Log, LogIndex, OffsetCommit, StoredBatch,
+    Transaction, TxnIndex,
+};
+use crate::core::log::InternalTopic;
+use crate::core::types::{ConnectionId, Producer, TopicPartition};
+use crate::history::{
+    Commit, Event, EventKind, Exchange, GroupOffset, History, Read, RequestSummary, Write,
+    WriteOutcome, offsets_log,
+};
+
+pub(crate) fn build(history: &History) -> Ledger<'_> {
+    let mut builder = Builder::default();
+    builder.ledger.complete = history.dropped() == 0 && !history.resumed;
+    let senders = senders(history);
+    for event in &history.events {
+        match &event.kind {
+            EventKind::Exchange(exchange) => builder.exchange(event, exchange),
+            EventKind::Stored(partition, batch) => match Marker::from_batch(batch) {
+                Some(marker) => builder.marker(event, partition, &marker),
+                None => builder.batch(event, partition, batch, senders.get(&event.number)),
+            },
+            EventKind::RecordsRemoved(removal) => {
+                builder.log_mut(&removal.partition).removals.push((event, removal));
+            }
+            EventKind::TopicDeleted(name) => builder.delete_topic(event, name),
+            EventKind::Restart(_) => builder.new_process(event),
+            EventKind::Operation(_) | EventKind::TlsHandshake => {}
+        }
+    }
+    builder.ledger
+}
+
+/// The ledger so far, and what is needed only to go on with it.
+#[derive(Default)]
+struct Builder<'a> {
+    ledger: Ledger<'a>,
+    producers: BTreeMap<i64, ProducerState<'a>>,
+    /// The latest producer id of each transactional id.
+    producer_ids: BTreeMap<&'a str, i64>,
+    /// For each idempotent producer that is not transactional.
+    sequences: BTreeMap<(LogIndex, Producer), Sequences>,
+    /// The offset that OffsetFetch should give, as an index into the ledger's offsets.
+    visible_offsets: BTreeMap<(LogIndex, &'a str), usize>,
+    /// The latest request to delete offsets of each group.
+    deletions: BTreeMap<&'a str, &'a Event>,
+    /// The connections over which each group has been joined.
+    joins: BTreeMap<&'a str, BTreeSet<ConnectionId>>,
+}
+
+#[derive(Default)]
+struct ProducerState<'a> {
+    id: Option<&'a str>,
+    latest: Option<TxnIndex>,
+    /// The partitions of the latest transaction that have had no marker yet.
+    unmarked_partitions: BTreeSet<TopicPartition>,
+    /// The batches that wait for a marker.
+    unmarked_batches: BTreeMap<&'a TopicPartition, Vec<usize>>,
+}
+
+#[derive(Default)]
+struct Sequences {
+    /// The number after the last stored batch.
+    next: Option<i32>,
+    /// The failed writes since then, as indexes into the ledger's.
+    failed: Vec<usize>,
+}
+
+impl<'a> Builder<'a> {
+    fn exchange(&mut self, event: &'a Event, exchange: &'a Exchange) {
+        if let RequestSummary::Produce { writes, .. } = &exchange.request {
+            writes.iter().for_each(|write| self.failed_write(event, write));
+        }
+        if exchange.answer.is_none() {
+            return;
+        }
+        let mut latest = None;
+        match &exchange.request {
+            RequestSummary::InitProducerId { id: Some(id), claimed, granted } => {
+                // A takeover aborts the open transaction, and has the newcomer ask again.
+                if matches!(exchange.error(), None | Some(ErrorCode::ConcurrentTransactions))
+                    && let Some(&predecessor) = self.producer_ids.get(&**id)
+                {
+                    self.end(predecessor, Outcome::Abort, event);
+                    self.ledger.restarts.extend(claimed.is_none().then_some(event));
+                }
+                if let Some(granted) = granted {
+                    self.producer_ids.insert(id, granted.id);
+                    self.producers.entry(granted.id).or_default().id = Some(id);
+                }
+            }
+            RequestSummary::AddToTransaction { producer, partitions } if exchange.succeeded() => {
+                self.add_to_transaction(*producer, partitions, event);
+            }
+            RequestSummary::CommitOffsets(commit) => self.commit(event, commit),
+            RequestSummary::EndTxn { producer, outcome, .. } => {
+                latest = self.latest_of(*producer);
+                if exchange.succeeded() {
+                    self.end(producer.id, *outcome, event);
+                    if let Some(index) = latest.filter(|_| exchange.was_heard()) {
+                        self.ledger.transactions[index].confirmed.get_or_insert(event);
+                    }
+                }
+            }
+            RequestSummary::Fetch { committed_only, reads } if exchange.was_heard() => {
+                reads.iter().for_each(|read| self.read(event, read, *committed_only));
+            }
+            RequestSummary::OffsetFetch(found) if exchange.was_heard() => {
+                self.ledger.resumptions.push(event);
+                found.iter().for_each(|found| self.offset_told(event, found));
+            }
+            RequestSummary::ListEndOffsets(ends) if exchange.was_heard() => {
+                for (partition, end) in ends {
+                    self.log_mut(partition).ends_told.push((event, *end));
+                }
+            }
+            RequestSummary::DeleteOffsets { groups } if exchange.succeeded() => {
+                self.deletions.extend(groups.iter().map(|group| (&**group, event)));
+            }
+            RequestSummary::Join { group, is_new_member } => {
+                let connections = self.joins.entry(group).or_default();
+                if connections.insert(exchange.connection)
+                    && connections.len() > 1
+                    && *is_new_member
+                {
+                    self.new_process(event);
+                }
+            }
+            _ => {}
+        }
+        self.ledger.requests.push(AppliedRequest { event, exchange, latest });
+    }
+
+    fn new_process(&mut self, event: &'a Event) {
+        self.ledger.restarts.push(event);
+        self.ledger.resumptions.push(event);
+    }
+
+    /// The log that a partition has now.
+    fn log(&mut self, partition: &'a TopicPartition) -> LogIndex {
+        let Ledger { logs, logs_by_name, .. } = &mut self.ledger;
+        let known =
+            logs_by_name.entry(&partition.topic).or_default().entry(partition.index).or_default();
+        known.last().copied().filter(|&log| logs[log].deleted.is_none()).unwrap_or_else(|| {
+            known.push(logs.len());
+            logs.push(Log::new(partition));
+            logs.len() - 1
+        })
+    }
+
+    fn log_mut(&mut self, partition: &'a TopicPartition) -> &mut Log<'a> {
+        let log = self.log(partition);
+        &mut self.ledger.logs[log]
+    }
+
+    fn read(&mut self, event: &'a Event, read: &'a Read, committed_only: bool) {
+        let log = self.log(&read.partition);
+        self.ledger.logs[log].fetches.push((event, read));
+        for index in self.ledger.indexes_at(log, read.first..=read.last).to_vec() {
+            let batch = &mut self.ledger.batches[index];
+            let first = if committed_only {
+                &mut batch.read_committed
+            } else {
+                &mut batch.read_uncommitted
+            };
+            first.get_or_insert(event);
+        }
+    }
+
+    fn commit(&mut self, event: &'a Event, commit: &'a Commit) {
+        for sent in commit.offsets.iter().filter(|sent| sent.accepted) {
+            let index = self.ledger.offsets.len();
+            let log = self.log(&sent.partition);
+            let transaction = commit
+                .producer
+                .map(|producer| self.add_to_transaction(producer, &[offsets_log()], event));
+            self.ledger.offsets.push(OffsetCommit {
+                commit,
+                log,
+                offset: sent.offset,
+                sent: event,
+                transaction,
+                visible_from: None,
+            });
+            match transaction {
+                Some(transaction) => self.ledger.transactions[transaction].offsets.push(index),
+                None => self.make_visible(index, event),
+            }
+        }
+    }
+
+    fn make_visible(&mut self, index: usize, event: &'a Event) {
+        let offset = &mut self.ledger.offsets[index];
+        offset.visible_from = Some(event);
+        let latest =
+            self.visible_offsets.entry((offset.log, &offset.commit.group)).or_insert(index);
+        *latest = index.max(*latest);
+    }
+
+    fn offset_told(&mut self, event: &'a Event, found: &'a GroupOffset) {
+        let log = self.log(&found.partition);
+        self.ledger.logs[log].offsets_told.push((event, found));
+        if found.offset < 0
+            && let Some(commit) = self.visible_offsets.remove(&(log, &*found.group))
+            && self.ledger.offsets[commit].offset >= 0
+        {
+            let committed = self.ledger.offsets[commit].sent.number;
+            let deletion = self.deletions.get(&*found.group).copied();
+            let deletion = deletion.filter(|deletion| deletion.number > committed);
+            self.ledger.forgotten_offsets.push(ForgottenOffset { commit, told: event, deletion });
+        }
+    }
+
+    fn failed_write(&mut self, sent: &'a Event, write: &'a Write) {
+        let Write { partition, outcome: WriteOutcome::NotStored { error, sent: batch }, .. } =
+            write
+        else {
+            return;
+        };
+        let failed = FailedWrite { partition, batch, sent, error: *error, overtaken_by: None };
+        if let Some(producer) = idempotent_producer(batch).filter(|_| !failed.is_final()) {
+            let log = self.log(partition);
+            let sequences = self.sequences.entry((log, producer)).or_default();
+            sequences.failed.push(self.ledger.failed_writes.len());
+        }
+        self.ledger.failed_writes.push(failed);
+    }
+
+    /// Marks the failed writes whose sequence numbers a stored batch has jumped over.
+    fn follow_sequence(&mut self, batch: &StoredBatch<'a>) {
+        let Some(producer) = idempotent_producer(batch.batch) else { return };
+        let header = batch.batch.header();
+        let sequences = self.sequences.entry((batch.log, producer)).or_default();
+        let due = sequences.next.or(self.ledger.complete.then_some(0));
+        let skipped = due.unwrap_or(header.base_sequence)..header.base_sequence;
+        sequences.next = Some(next_sequence(header.last_sequence(), 1));
+        for index in sequences.failed.drain(..) {
+            let failed = &mut self.ledger.failed_writes[index];
+            if skipped.contains(&failed.batch.header().base_sequence) {
+                failed.overtaken_by = Some(batch.origin());
+            }
+        }
+    }
+
+    fn batch(
+        &mut self,
+        stored: &'a Event,
+        partition: &'a TopicPartition,
+        batch: &'a Batch,
+        sender: Option<&Sender<'a>>,
+    ) {
+        let index = self.ledger.batches.len();
+        let mut new = StoredBatch {
+            partition,
+            log: self.log(partition),
+            batch,
+            stored,
+            sent: sender.map(|sender| sender.event),
+            transaction: None,
+            stray: false,
+            marker: None,
+            abandoned: false,
+            read_committed: None,
+            read_uncommitted: None,
+        };
+        self.follow_sequence(&new);
+        if let Some(producer) = Producer::of(batch.header()).filter(|_| new.is_transactional()) {
+            let state = self.producers.entry(producer.id).or_default();
+            state.unmarked_batches.entry(partition).or_default().push(index);
+            // An overflow may have taken the request that added the partition.
+            let followed = self.ledger.complete || (state.id.is_some() && state.latest.is_some());
+            new.transaction =
+                state.latest.filter(|_| state.unmarked_partitions.contains(partition));
+            if new.transaction.is_none() {
+                new.stray = followed && sender.is_some_and(|sender| !sender.adds_partitions);
+                new.transaction = (!new.stray).then(|| {
+                    self.add_to_transaction(producer, std::slice::from_ref(partition), new.origin())
+                });
+            }
+        }
+        if let Some(transaction) = new.transaction {
+            self.ledger.transactions[transaction].batches.push(index);
+        }
+        self.ledger.logs[new.log].batches.push(index);
+        self.ledger.batches.push(new);
+    }
+
+    fn marker(&mut self, event: &'a Event, partition: &TopicPartition, marker: &Marker) {
+        let Some(state) = self.producers.get_mut(&marker.producer_id) else { return };
+        for index in state.unmarked_batches.remove(partition).unwrap_or_default() {
+            self.ledger.batches[index].marker = Some((marker.outcome, event));
+        }
+        let holds_offsets = InternalTopic::named(&partition.topic).is_some();
+        let marked = if holds_offsets { offsets_log() } else { partition.clone() };
+        let Some(latest) = state.latest.filter(|_| state.unmarked_partitions.remove(&marked))
+        else {
+            return;
+        };
+        let transaction = &mut self.ledger.transactions[latest];
+        let (outcome, _) = *transaction.ended.get_or_insert((marker.outcome, event));
+        if outcome != marker.outcome {
+            transaction.contradiction = Some(event);
+        } else if holds_offsets && outcome == Outcome::Commit {
+            for index in transaction.offsets.clone() {
+                self.make_visible(index, event);
+            }
+        }
+    }
+
+    /// Adds partitions to a producer's open transaction, which this may open.
+    fn add_to_transaction(
+        &mut self,
+        producer: Producer,
+        partitions: &[TopicPartition],
+        event: &'a Event,
+    ) -> TxnIndex {
+        let transactions = &mut self.ledger.transactions;
+        let state = self.producers.entry(producer.id).or_default();
+        let open = state.latest.filter(|&index| transactions[index].ended.is_none());
+        let index = open.unwrap_or_else(|| {
+            state.unmarked_partitions.clear();
+            if let Some(previous) = state.latest {
+                transactions[previous].next = Some(transactions.len());
+            }
+            transactions.push(Transaction {
+                producer,
+                id: state.id,
+                opened: event,
+                previous: state.latest,
+                next: None,
+                ended: None,
+                confirmed: None,
+                batches: Vec::new(),
+                offsets: Vec::new(),
+                contradiction: None,
+            });
+            transactions.len() - 1
+        });
+        state.latest = Some(index);
+        state.unmarked_partitions.extend(partitions.iter().cloned());
+        index
+    }
+
+    /// A zombie's request is about its own transaction, not its successor's.
+    fn latest_of(&self, producer: Producer) -> Option<TxnIndex> {
+        let transactions = &self.ledger.transactions;
+        let latest = self.producers.get(&producer.id)?.latest;
+        std::iter::successors(latest, |&index| transactions[index].previous)
+            .find(|&index| transactions[index].producer <= producer)
+            .filter(|&index| transactions[index].producer == producer)
+    }
+
+    fn end(&mut self, producer_id: i64, outcome: Outcome, event: &'a Event) {
+        if let Some(latest) = self.producers.get(&producer_id).and_then(|state| state.latest) {
+            self.ledger.transactions[latest].ended.get_or_insert((outcome, event));
+        }
+    }
+
+    fn delete_topic(&mut self, event: &'a Event, name: &str) {
+        let Ledger { logs, logs_by_name, batches, .. } = &mut self.ledger;
+        let latest = logs_by_name.get(name).into_iter().flat_map(BTreeMap::values);
+        for &log in latest.filter_map(|logs| logs.last()) {
+            logs[log].deleted.get_or_insert(event);
+        }
+        for state in self.producers.values_mut() {
+            state.unmarked_batches.retain(|partition, unmarked| {
+                let is_deleted = *partition.topic == *name;
+                unmarked
+                    .iter()
+                    .filter(|_| is_deleted)
+                    .for_each(|&index| batches[index].abandoned = true);
+                !is_deleted
+            });
+        }
+    }
+}
+
+fn idempotent_producer(batch: &Batch) -> Option<Producer> {
+    Producer::of(batch.header()).filter(|_| !batch.header().is_in_transaction())
+}
+
+struct Sender<'a> {
+    event: &'a Event,
+    adds_partitions: bool,
+}
+
+/// The Produce request behind each stored batch, by the number of the event that stored it.
+fn senders(history: &History) -> BTreeMap<u64, Sender<'_>> {
+    let mut senders = BTreeMap::new();
+    for event in &history.events {
+        let request = event.exchange().map(|exchange| &exchange.request);
+        let Some(RequestSummary::Produce { writes, adds_partitions, .. }) = request else {
+            continue;
+        };
+        for write in writes {
+            if let WriteOutcome::Stored { event: stored, .. } = write.outcome {
+                senders.insert(stored, Sender { event, adds_partitions: *adds_partitions });
+            }
+        }
+    }
+    senders
+}

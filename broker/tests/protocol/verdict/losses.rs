@@ -1,0 +1,261 @@
+//! The blame and the advice for a loss.
+
+use std::time::Duration;
+
+use ktrial::verdict::{Blame, Finding, Kind, Severity};
+use ktrial::{Cluster, Identity, Promise};
+use ktrial_wire::ErrorCode;
+use ktrial_wire::Outcome::Abort;
+
+use super::steps::*;
+use crate::support::Protocol::{V1, V2};
+use crate::support::*;
+
+#[track_caller]
+fn loss(cluster: &Cluster) -> Finding {
+    finding(cluster, Kind::Lost)
+}
+
+#[track_caller]
+fn assert_mistake(cluster: &Cluster, advice: &str) {
+    assert_advises(&loss(cluster), Blame::Application, advice);
+}
+
+/// A worker that has fetched the orders `a` and `b`.
+fn worker() -> (Cluster, Member, Writer) {
+    let cluster = shop_with_orders(&["a", "b"]);
+    let (member, writer) = (Member::join(&cluster), Writer::start(&cluster, "t", V2));
+    fetch(&cluster, 0);
+    (cluster, member, writer)
+}
+
+#[test]
+fn after_an_abort_the_advice_depends_on_whether_the_consumer_went_back() {
+    let skipped_after_abort = |fetches, sends_first: bool| {
+        let (cluster, member, mut writer) = worker();
+        if sends_first {
+            writer.append(INVOICES, &["a"]).unwrap();
+        }
+        writer.end(Abort).unwrap();
+        (0..fetches).for_each(|_| fetch(&cluster, 0));
+        bill(&mut writer, &member, &["b"], Some(2));
+        cluster
+    };
+
+    assert_mistake(&skipped_after_abort(0, true), "seek back");
+    assert_mistake(&skipped_after_abort(0, false), "seek back");
+    assert_mistake(&skipped_after_abort(1, true), "state outside Kafka");
+    assert_no_advice(&loss(&skipped_after_abort(1, false)));
+}
+
+#[test]
+fn a_record_that_is_simply_passed_over_gets_steps_and_no_advice() {
+    let (in_transaction, member, mut writer) = worker();
+    bill(&mut writer, &member, &["b"], Some(2));
+    let (outside, mut member, _) = worker();
+    send(&outside, &["b"]);
+    member.commit(2).unwrap();
+
+    for cluster in [in_transaction, outside] {
+        assert_no_advice(&loss(&cluster));
+        assert!(loss(&cluster).steps.iter().any(|step| step.text.contains("orders-0 to 2")));
+    }
+}
+
+#[test]
+fn committing_first_is_shown_by_a_record_that_did_get_through() {
+    let (cluster, mut member, _) = worker();
+
+    member.commit(1).unwrap();
+    cluster.note_restart("the worker was killed");
+    member.commit(2).unwrap();
+    send(&cluster, &["b"]);
+
+    assert_mistake(&cluster, "committed before the output was stored");
+}
+
+#[test]
+fn an_offset_that_outlives_its_aborted_output_was_committed_outside_the_transaction() {
+    let (cluster, mut member, mut writer) = worker();
+
+    writer.append(INVOICES, &["a"]).unwrap();
+    member.commit(1).unwrap();
+    writer.end(Abort).unwrap();
+
+    assert_mistake(&cluster, "The offsets are not committed in the transaction");
+}
+
+#[test]
+fn a_send_is_called_refused_only_if_the_error_was_final() {
+    let committed_after = |error| {
+        let (cluster, mut member, _) = worker();
+        send_refused(&cluster, &mut Connection::open(&cluster), &batch(&["a"]), error);
+        member.commit(1).unwrap();
+        cluster
+    };
+
+    assert_mistake(&committed_after("MESSAGE_TOO_LARGE"), "Check the result of every send");
+    assert_mistake(&committed_after("NOT_ENOUGH_REPLICAS"), "committed before the output");
+}
+
+#[test]
+fn a_relay_gets_no_advice_about_offsets() {
+    let relay = || {
+        let cluster = shop_promising(&["a", "b"], Identity::key());
+        send(&cluster, &["b"]);
+        cluster
+    };
+    let (killed, aborted, refused) = (relay(), relay(), relay());
+
+    strand(&killed, &produce_request("invoices", 0, batch(&["a"]).to_bytes()), 11)
+        .remove()
+        .unwrap();
+    let mut writer = Writer::start(&aborted, "t", V2);
+    writer.append(INVOICES, &["a"]).unwrap();
+    writer.end(Abort).unwrap();
+    send_refused(&refused, &mut Connection::open(&refused), &batch(&["a"]), "MESSAGE_TOO_LARGE");
+
+    assert_no_advice(&loss(&killed));
+    assert_eq!(loss(&killed).steps.len(), 1, "the write that never arrived");
+    assert_no_advice(&loss(&aborted));
+    assert_mistake(&refused, "Check the result of every send");
+    assert!(!loss(&refused).advice.contains("offset"));
+}
+
+#[test]
+fn a_record_that_was_never_fetched_is_told_from_one_that_a_reset_skipped() {
+    let started_at_b = |asks_for_end: bool| {
+        let cluster = shop_with_orders(&["a"]);
+        let mut member = Member::join(&cluster);
+        member.stable_offset().unwrap();
+        if asks_for_end {
+            seek_to_end(&cluster);
+        }
+        cluster.write("orders", [("b", "b")]).unwrap();
+        fetch(&cluster, 1);
+        send(&cluster, &["b"]);
+        member.commit(2).unwrap();
+        cluster
+    };
+
+    assert_mistake(&started_at_b(true), "auto.offset.reset=earliest");
+    assert_mistake(&started_at_b(false), "No consumer ever fetched the record");
+}
+
+#[test]
+fn an_expiry_excuses_a_loss_only_if_the_consumer_then_went_to_the_end() {
+    let restarted_at = |position| {
+        let cluster = shop().set("offsets.retention.minutes", 60).start().unwrap();
+        cluster.promise(Promise::exactly_once("orders", "invoices")).unwrap();
+        cluster.write("orders", [("a", "a"), ("b", "b")]).unwrap();
+        send(&cluster, &["a"]);
+        Member::outsider(&cluster).commit(1).unwrap();
+
+        cluster.advance_clock(Duration::from_secs(7200));
+        let mut member = Member::outsider(&cluster);
+        assert_eq!(member.stable_offset(), Ok(-1));
+        seek_to_end(&cluster);
+        cluster.write("orders", [("c", "c")]).unwrap();
+        fetch(&cluster, position);
+        send(&cluster, &["c"]);
+        member.commit(3).unwrap();
+        loss(&cluster)
+    };
+
+    assert_advises(
+        &restarted_at(2),
+        Blame::Fault,
+        "had expired, so the consumer started where auto.offset.reset",
+    );
+    assert_no_advice(&restarted_at(1));
+}
+
+/// Three batches of an idempotent producer are in flight to a new partition.
+fn refuse_the_first_batch(error: &str) -> (Cluster, Connection) {
+    let cluster = shop_with_orders(&["a", "b", "c"]);
+    let mut producer = Connection::open(&cluster);
+    fetch(&cluster, 0);
+    send_refused(&cluster, &mut producer, &idempotent_batch((7, 0), 0, &["a"]), error);
+    for (sequence, key) in [(1, "b"), (2, "c")] {
+        producer.produce("invoices", 0, &idempotent_batch((7, 0), sequence, &[key])).unwrap();
+    }
+    (cluster, producer)
+}
+
+/// KAFKA-14359.
+#[test]
+fn a_first_batch_that_later_ones_overtake_is_lost_by_the_protocol() {
+    let (cluster, mut producer) = refuse_the_first_batch("NOT_LEADER_OR_FOLLOWER");
+
+    let retry = producer.produce("invoices", 0, &idempotent_batch((7, 0), 0, &["a"]));
+    Member::join(&cluster).commit(3).unwrap();
+
+    assert_eq!(retry, Err(ErrorCode::OutOfOrderSequenceNumber));
+    let [lost, overtaken] = findings(&cluster, [Kind::Lost, Kind::FirstBatchOvertaken]);
+    assert_advises(&lost, Blame::Protocol, "KAFKA-14359");
+    assert_advises(&overtaken, Blame::Protocol, "KAFKA-14359");
+    assert_eq!(overtaken.severity, Severity::Warning);
+}
+
+#[test]
+fn a_first_batch_that_was_refused_for_good_is_not_the_protocols_loss() {
+    let (cluster, _) = refuse_the_first_batch("MESSAGE_TOO_LARGE");
+
+    Member::join(&cluster).commit(3).unwrap();
+
+    let [lost] = findings(&cluster, [Kind::Lost]);
+    assert_advises(&lost, Blame::Application, "Check the result of every send");
+}
+
+#[test]
+fn the_protocols_loss_does_not_excuse_another() {
+    let (cluster, _) = refuse_the_first_batch("NOT_LEADER_OR_FOLLOWER");
+    cluster.write("orders", [("d", "d")]).unwrap();
+
+    Member::join(&cluster).commit(4).unwrap();
+
+    assert_eq!(loss(&cluster).blame, Blame::Application);
+}
+
+#[test]
+fn a_late_abort_does_not_excuse_a_worker_that_aborts_as_well_and_does_not_rewind() {
+    let cluster = shop_with_orders(&["a", "b"]);
+    let (member, mut writer) = (Member::join(&cluster), Writer::start(&cluster, "t", V1));
+    writer.add_partitions("invoices", &[0]).unwrap();
+    let late = strand(&cluster, &writer.end_request(Abort), V1.end_txn_version());
+    writer.end(Abort).unwrap();
+
+    writer.append(INVOICES, &["a"]).unwrap();
+    late.release().unwrap();
+    writer.send_offset(&member, 1).unwrap();
+    writer.end(Abort).unwrap();
+    bill(&mut writer, &member, &["b"], Some(2));
+
+    assert_mistake(&cluster, "seek back");
+}
+
+/// Writes running totals that should be 1, 3, 6 and 10, with a restart between the two lists.
+fn totals(before: &[&str], after: &[&str]) -> Cluster {
+    let cluster = shop_promising(&["1", "3", "6", "10"], Identity::value());
+    cluster.write("orders", ["1", "2", "3", "4"].map(|amount| ("alice", amount))).unwrap();
+    let member = Member::join(&cluster);
+    bill(&mut Writer::start(&cluster, "t", V2), &member, before, Some(2));
+    bill(&mut Writer::start(&cluster, "t", V2), &member, after, Some(4));
+    cluster
+}
+
+#[test]
+fn output_that_goes_wrong_at_a_restart_points_to_state() {
+    let cluster = totals(&["1", "3"], &["3", "7"]);
+
+    for finding in findings(&cluster, [Kind::Lost, Kind::Duplicated, Kind::Unexpected]) {
+        assert_advises(&finding, Blame::Application, "state was not restored");
+    }
+}
+
+#[test]
+fn output_that_was_wrong_before_the_restart_or_is_only_extra_does_not_point_to_state() {
+    for cluster in [totals(&["1", "4"], &["7", "11"]), totals(&["1", "3"], &["hello", "6", "10"])] {
+        assert_no_advice(&finding(&cluster, Kind::Unexpected));
+    }
+}
