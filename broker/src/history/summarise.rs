@@ -2,13 +2,13 @@
 //!
 //! Only batches share bytes with a request, and the history's limit counts those.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use ktrial_wire::messages::{
     FetchRequest, ListOffsetsRequest, ListOffsetsResponse, OffsetCommitRequest, OffsetFetchRequest,
     OffsetFetchResponse, TopicName, TxnOffsetCommitRequest,
 };
+use ktrial_wire::sorted::{SortedMap, SortedSet};
 use ktrial_wire::{Attributes, ErrorCode, Outcome};
 
 use super::event::{
@@ -33,7 +33,7 @@ pub(super) enum Handling<'a> {
 }
 
 /// The number of each event that has just stored a batch, by topic, partition and offset.
-pub(super) type JustStored<'a> = BTreeMap<(&'a str, i32, i64), u64>;
+pub(super) type JustStored<'a> = SortedMap<(&'a str, i32, i64), u64>;
 
 pub(super) fn request<'a>(
     request: &'a Request,
@@ -230,7 +230,7 @@ fn end_offsets(
     request: &ListOffsetsRequest,
     response: &ListOffsetsResponse,
 ) -> Vec<(TopicPartition, i64)> {
-    let mut asked = BTreeSet::new();
+    let mut asked = SortedSet::new();
     for topic in &request.topics {
         let latest = topic.partitions.iter().filter(|wanted| wanted.timestamp == LATEST);
         asked.extend(latest.map(|wanted| (&topic.name, wanted.partition_index)));
@@ -249,7 +249,7 @@ fn end_offsets(
 /// The two requests that commit offsets, and their responses, have one shape and no common type.
 macro_rules! sent_offsets {
     ($request:ident, $response:ident as $variant:path) => {{
-        let mut accepted: BTreeSet<(&TopicName, i32)> = BTreeSet::new();
+        let mut accepted: SortedSet<(&TopicName, i32)> = SortedSet::new();
         if let Some($variant(response)) = $response {
             for topic in &response.topics {
                 let results = topic.partitions.iter().filter(|result| result.error_code == 0);

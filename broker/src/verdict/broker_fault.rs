@@ -1,6 +1,6 @@
 //! The verdict on a cluster in which ktrial itself has failed.
 
-use std::collections::BTreeMap;
+use ktrial_wire::sorted::SortedMap;
 
 use super::{Blame, Finding, Kind, Outcome, Verdict, advice};
 use crate::engine::Panic;
@@ -24,7 +24,7 @@ impl Verdict {
             findings: vec![finding],
             promises: Vec::new(),
             doubts: vec!["no promise can be checked once ktrial has failed".to_owned()],
-            severities: BTreeMap::new(),
+            severities: SortedMap::new(),
         }
     }
 }

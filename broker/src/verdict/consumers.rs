@@ -1,6 +1,6 @@
 //! Findings about fetches and committed offsets.
 
-use std::collections::{BTreeMap, BTreeSet};
+use ktrial_wire::sorted::{SortedMap, SortedSet};
 
 use super::advice;
 use super::finding::Blame;
@@ -41,7 +41,7 @@ fn is_open_at(batch: &StoredBatch<'_>, event: &Event) -> bool {
 
 fn commits_without_member<'a>(ledger: &Ledger<'a>, report: &mut Report<'a>) {
     // A consumer that assigns its own partitions has no member to name.
-    let mut joined = BTreeSet::new();
+    let mut joined = SortedSet::new();
     for &AppliedRequest { event, exchange, .. } in &ledger.requests {
         match &exchange.request {
             RequestSummary::Join { group, .. } => _ = joined.insert(group),
@@ -69,7 +69,7 @@ fn commits_without_member<'a>(ledger: &Ledger<'a>, report: &mut Report<'a>) {
 }
 
 fn backward_moves<'a>(ledger: &Ledger<'a>, report: &mut Report<'a>) {
-    let forgotten: BTreeMap<_, _> = ledger
+    let forgotten: SortedMap<_, _> = ledger
         .forgotten_offsets
         .iter()
         .map(|forgotten| {
@@ -77,7 +77,7 @@ fn backward_moves<'a>(ledger: &Ledger<'a>, report: &mut Report<'a>) {
             ((commit.log, commit.sent.number), forgotten)
         })
         .collect();
-    let mut latest: BTreeMap<_, &OffsetCommit<'a>> = BTreeMap::new();
+    let mut latest: SortedMap<_, &OffsetCommit<'a>> = SortedMap::new();
     for next in ledger.committed_offsets() {
         let (group, partition) = (&next.commit.group, ledger.logs[next.log].partition);
         let Some(last) =

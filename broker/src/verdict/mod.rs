@@ -38,8 +38,7 @@ mod stuck;
 mod transactions;
 mod writes;
 
-use std::collections::BTreeMap;
-
+use ktrial_wire::sorted::SortedMap;
 use serde::Serialize;
 
 pub(crate) use delivery::Application;
@@ -69,7 +68,7 @@ pub struct Verdict {
     pub doubts: Vec<String>,
     /// The kinds that have been allowed or denied.
     #[serde(skip)]
-    severities: BTreeMap<Kind, Severity>,
+    severities: SortedMap<Kind, Severity>,
 }
 
 /// The conclusion of a verdict.
@@ -122,7 +121,7 @@ impl Verdict {
             findings: Vec::new(),
             promises: Vec::new(),
             doubts: Vec::new(),
-            severities: BTreeMap::new(),
+            severities: SortedMap::new(),
         }
     }
 

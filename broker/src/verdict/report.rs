@@ -1,6 +1,6 @@
 //! Collecting findings, and choosing the steps that explain each.
 
-use std::collections::BTreeMap;
+use ktrial_wire::sorted::SortedMap;
 
 use super::finding::{Blame, Finding, RecordRef};
 use super::kind::{Kind, Severity};
@@ -14,7 +14,7 @@ const MAX_FAULTS_SHOWN: usize = 5;
 
 pub(super) struct Report<'a> {
     history: &'a History,
-    findings: BTreeMap<Kind, Vec<(String, Finding)>>,
+    findings: SortedMap<Kind, Vec<(String, Finding)>>,
 }
 
 /// A finding as a check states it.
@@ -29,7 +29,7 @@ pub(super) struct Draft<'a> {
 
 impl<'a> Report<'a> {
     pub(super) fn new(history: &'a History) -> Self {
-        Self { history, findings: BTreeMap::new() }
+        Self { history, findings: SortedMap::new() }
     }
 
     /// Adds a finding, or counts it with an earlier one of its kind about the same `subject`.
@@ -74,7 +74,8 @@ fn with_faults<'a>(
     history: &'a History,
     events: Vec<&'a Event>,
 ) -> impl Iterator<Item = &'a Event> {
-    let mut steps: BTreeMap<_, _> = events.into_iter().map(|event| (event.number, event)).collect();
+    let mut steps: SortedMap<_, _> =
+        events.into_iter().map(|event| (event.number, event)).collect();
     if let (Some(&first), Some(&last)) = (steps.keys().next(), steps.keys().next_back()) {
         let faults = history.between(first, last).iter().filter(|event| event.is_injected());
         steps.extend(faults.take(MAX_FAULTS_SHOWN).map(|event| (event.number, &**event)));

@@ -1,6 +1,6 @@
 //! One verdict on a run whose cluster was reset along the way.
 
-use std::collections::BTreeMap;
+use ktrial_wire::sorted::SortedMap;
 
 use super::promise::Promise;
 use super::{Finding, NO_PROMISE, Outcome, Tally, Verdict, delivery};
@@ -21,8 +21,8 @@ impl Verdict {
         let was_promised = verdicts.iter().any(|verdict| !verdict.lacks_promise());
         let resets = verdicts.len().saturating_sub(1);
         let mut joined = Self::empty();
-        let mut findings: BTreeMap<_, usize> = BTreeMap::new();
-        let mut tallies = BTreeMap::new();
+        let mut findings: SortedMap<_, usize> = SortedMap::new();
+        let mut tallies = SortedMap::new();
         for (index, verdict) in verdicts.into_iter().enumerate() {
             let when = match index == resets {
                 true => "after the last reset, ".to_owned(),

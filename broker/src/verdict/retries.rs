@@ -1,9 +1,8 @@
 //! Findings about what a producer's settings and retries do to its records.
 
-use std::collections::{BTreeMap, BTreeSet};
-
 use bytes::Bytes;
 use ktrial_wire::Record;
+use ktrial_wire::sorted::{SortedMap, SortedSet};
 
 use super::advice;
 use super::finding::Blame;
@@ -18,7 +17,7 @@ use crate::history::{Event, RequestSummary};
 const ALL_REPLICAS: i16 = -1;
 
 /// `confirmed` has the numbers of the events that stored a batch whose retry was acknowledged.
-pub(super) fn check<'a>(ledger: &Ledger<'a>, confirmed: &BTreeSet<u64>, report: &mut Report<'a>) {
+pub(super) fn check<'a>(ledger: &Ledger<'a>, confirmed: &SortedSet<u64>, report: &mut Report<'a>) {
     weak_acks(ledger, report);
     overtaken_first_batches(ledger, report);
     resent(ledger, confirmed, report);
@@ -60,8 +59,9 @@ fn overtaken_first_batches<'a>(ledger: &Ledger<'a>, report: &mut Report<'a>) {
 }
 
 /// Looks for records that were stored without the producer hearing so, and then stored again.
-fn resent<'a>(ledger: &Ledger<'a>, confirmed: &BTreeSet<u64>, report: &mut Report<'a>) {
-    let mut unheard: BTreeMap<&str, BTreeMap<Content, (&StoredBatch<'a>, i64)>> = BTreeMap::new();
+fn resent<'a>(ledger: &Ledger<'a>, confirmed: &SortedSet<u64>, report: &mut Report<'a>) {
+    let mut unheard: SortedMap<&str, SortedMap<Content, (&StoredBatch<'a>, i64)>> =
+        SortedMap::new();
     for batch in committed(ledger) {
         let topic = &*batch.partition.topic;
         if let Some(pending) = unheard.get_mut(topic).filter(|pending| !pending.is_empty()) {
@@ -94,10 +94,11 @@ fn resent<'a>(ledger: &Ledger<'a>, confirmed: &BTreeSet<u64>, report: &mut Repor
 /// Looks for a failed write whose retry was stored behind a batch that was first sent after it.
 fn reordered<'a>(ledger: &Ledger<'a>, report: &mut Report<'a>) {
     // The first failed attempt at each record that has not been stored since.
-    let mut attempts: BTreeMap<&TopicPartition, BTreeMap<(Content, i64), &Event>> = BTreeMap::new();
+    let mut attempts: SortedMap<&TopicPartition, SortedMap<(Content, i64), &Event>> =
+        SortedMap::new();
     // Of the stored batches of each connection, the one whose first attempt came last.
-    let mut newest: BTreeMap<(&TopicPartition, ConnectionId), (&Event, &StoredBatch<'a>)> =
-        BTreeMap::new();
+    let mut newest: SortedMap<(&TopicPartition, ConnectionId), (&Event, &StoredBatch<'a>)> =
+        SortedMap::new();
     let mut failed_writes = ledger.failed_writes.iter().peekable();
     for batch in committed(ledger) {
         while let Some(failed) =

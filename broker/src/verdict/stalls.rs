@@ -1,6 +1,6 @@
 //! Finding consumers that fetch the same offset over and over.
 
-use std::collections::BTreeMap;
+use ktrial_wire::sorted::SortedMap;
 
 use super::advice;
 use super::finding::Blame;
@@ -30,7 +30,7 @@ struct Streak<'a> {
 }
 
 pub(super) fn check<'a>(ledger: &Ledger<'a>, report: &mut Report<'a>) {
-    let mut commits = BTreeMap::<LogIndex, i64>::new();
+    let mut commits = SortedMap::<LogIndex, i64>::new();
     for sent in ledger.committed_offsets() {
         commits.insert(sent.log, sent.offset);
     }
@@ -53,7 +53,7 @@ pub(super) fn check<'a>(ledger: &Ledger<'a>, report: &mut Report<'a>) {
 }
 
 fn streaks<'a>(ledger: &Ledger<'a>, log: &Log<'a>) -> Vec<Streak<'a>> {
-    let mut current = BTreeMap::<_, Streak<'a>>::new();
+    let mut current = SortedMap::<_, Streak<'a>>::new();
     let mut streaks = Vec::new();
     for &(event, read) in &log.fetches {
         let Some(exchange) = event.exchange() else { continue };

@@ -1,6 +1,6 @@
 //! The evidence for an application that stands still.
 
-use std::collections::BTreeMap;
+use ktrial_wire::sorted::SortedMap;
 
 use super::finding::{Blame, Finding};
 use super::kind::Kind;
@@ -15,7 +15,7 @@ pub(super) fn finding(history: &History, summary: &str, advice: String) -> Findi
     let faults = latest_first().filter(|event| event.is_injected()).take(LAST_FAULTS_SHOWN);
     let requests = latest_first().filter(|event| event.exchange().is_some());
     let events = faults.chain(requests.take(LAST_REQUESTS_SHOWN));
-    let steps: BTreeMap<_, _> = events.map(|event| (event.number, history.step(event))).collect();
+    let steps: SortedMap<_, _> = events.map(|event| (event.number, history.step(event))).collect();
     Finding {
         kind: Kind::Stuck,
         severity: Kind::Stuck.usual_severity(),

@@ -1,7 +1,6 @@
 //! Findings about how transactions end, and who ends them.
 
-use std::collections::BTreeMap;
-
+use ktrial_wire::sorted::SortedMap;
 use ktrial_wire::{ErrorCode, Outcome};
 
 use super::advice;
@@ -119,8 +118,8 @@ fn refused_ends<'a>(history: &'a History, ledger: &Ledger<'a>, report: &mut Repo
 
 fn returning_zombies<'a>(ledger: &Ledger<'a>, report: &mut Report<'a>) {
     // Ids and epochs only rise, so a producer below the latest newcomer's has been replaced.
-    let mut newcomers: BTreeMap<&str, (Producer, &Event)> = BTreeMap::new();
-    let mut first_seen = BTreeMap::new();
+    let mut newcomers: SortedMap<&str, (Producer, &Event)> = SortedMap::new();
+    let mut first_seen = SortedMap::new();
     for &AppliedRequest { event, exchange, .. } in &ledger.requests {
         let RequestSummary::InitProducerId { id: Some(id), claimed, granted: Some(granted) } =
             &exchange.request

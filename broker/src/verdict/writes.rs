@@ -1,8 +1,7 @@
 //! Findings about single batches that came late, or were taken for a retry.
 
-use std::collections::BTreeSet;
-
 use ktrial_wire::Batch;
+use ktrial_wire::sorted::SortedSet;
 
 use super::finding::{Blame, RecordRef};
 use super::kind::Kind;
@@ -18,7 +17,7 @@ pub(super) fn check<'a>(ledger: &Ledger<'a>, report: &mut Report<'a>) {
     for batch in &ledger.batches {
         misplaced(ledger, batch, report);
     }
-    let mut confirmed = BTreeSet::new();
+    let mut confirmed = SortedSet::new();
     for &AppliedRequest { event, exchange, .. } in &ledger.requests {
         let RequestSummary::Produce { writes, .. } = &exchange.request else { continue };
         for write in writes {

@@ -2,7 +2,7 @@
 //!
 //! Counting alone would let a loss and a duplicate cancel out.
 
-use std::collections::BTreeMap;
+use ktrial_wire::sorted::SortedMap;
 
 use super::matching::{Input, LogRecord, SameIdentity};
 
@@ -17,7 +17,7 @@ pub(super) enum Pairing {
 }
 
 /// How often each hash occurs.
-type Counts = BTreeMap<u64, usize>;
+type Counts = SortedMap<u64, usize>;
 
 fn counts(hashes: impl Iterator<Item = u64>) -> Counts {
     let mut counts = Counts::new();

@@ -1,10 +1,10 @@
 //! Sorting a promise's inputs and outputs by their identities.
 
-use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use bytes::Bytes;
 use ktrial_wire::Record;
+use ktrial_wire::sorted::SortedMap;
 
 use super::offsets::GroupOffsets;
 use crate::core::log::stored_records;
@@ -13,7 +13,7 @@ use crate::verdict::promise::{Expected, Promise};
 
 #[derive(Default)]
 pub(super) struct Matching<'l, 'a> {
-    pub(super) by_identity: BTreeMap<Bytes, SameIdentity<'l, 'a>>,
+    pub(super) by_identity: SortedMap<Bytes, SameIdentity<'l, 'a>>,
     /// The records that lack the identity. They count as one, but are never paired.
     pub(super) unidentified: SameIdentity<'l, 'a>,
 }

@@ -1,6 +1,6 @@
 //! How far the groups that serve a promise have committed.
 
-use std::collections::{BTreeMap, BTreeSet};
+use ktrial_wire::sorted::{SortedMap, SortedSet};
 
 use crate::history::Event;
 use crate::verdict::ledger::{Ledger, LogIndex, OffsetCommit, StoredBatch, Visibility};
@@ -9,11 +9,11 @@ use crate::verdict::promise::Promise;
 pub(super) struct GroupOffsets<'l, 'a> {
     ledger: &'l Ledger<'a>,
     /// The groups that have committed or asked for offsets of each topic.
-    readers: BTreeMap<&'a str, BTreeSet<&'a str>>,
+    readers: SortedMap<&'a str, SortedSet<&'a str>>,
     /// The offsets that took effect, oldest first.
-    by_group: BTreeMap<(LogIndex, &'a str), Vec<&'l OffsetCommit<'a>>>,
+    by_group: SortedMap<(LogIndex, &'a str), Vec<&'l OffsetCommit<'a>>>,
     /// The same for all of a log's groups together, each with the highest offset so far.
-    by_log: BTreeMap<LogIndex, Vec<(&'l OffsetCommit<'a>, i64)>>,
+    by_log: SortedMap<LogIndex, Vec<(&'l OffsetCommit<'a>, i64)>>,
 }
 
 impl<'l, 'a> GroupOffsets<'l, 'a> {
@@ -22,9 +22,9 @@ impl<'l, 'a> GroupOffsets<'l, 'a> {
         let serves = |group: &str| chosen.is_empty() || chosen.contains(group);
         let mut offsets = Self {
             ledger,
-            readers: BTreeMap::new(),
-            by_group: BTreeMap::new(),
-            by_log: BTreeMap::new(),
+            readers: SortedMap::new(),
+            by_group: SortedMap::new(),
+            by_log: SortedMap::new(),
         };
         for sent in ledger.committed_offsets().filter(|sent| serves(&sent.commit.group)) {
             let (group, partition) = (&*sent.commit.group, ledger.logs[sent.log].partition);
@@ -110,12 +110,12 @@ impl<'l, 'a> GroupOffsets<'l, 'a> {
 }
 
 /// The promise's group, or else those that commit in a transaction with its output.
-fn chosen_groups<'g>(ledger: &'g Ledger<'_>, promise: &'g Promise) -> BTreeSet<&'g str> {
+fn chosen_groups<'g>(ledger: &'g Ledger<'_>, promise: &'g Promise) -> SortedSet<&'g str> {
     if let Some(group) = &promise.group {
-        return BTreeSet::from([&**group]);
+        return SortedSet::from([&**group]);
     }
     let outputs = ledger.logs_of(&promise.output).flat_map(|log| ledger.batches_in(log));
-    let transactions: BTreeSet<_> = outputs.filter_map(|batch| batch.transaction).collect();
+    let transactions: SortedSet<_> = outputs.filter_map(|batch| batch.transaction).collect();
     let offsets =
         transactions.into_iter().flat_map(|index| ledger.offsets_of(&ledger.transactions[index]));
     offsets.map(|sent| &*sent.commit.group).collect()

@@ -1,7 +1,6 @@
 //! Drawing up the ledger, in one pass over the history.
 
-use std::collections::{BTreeMap, BTreeSet};
-
+use ktrial_wire::sorted::{SortedMap, SortedSet};
 use ktrial_wire::{Batch, ErrorCode, Marker, Outcome, next_sequence};
 
 use super::facts::{
@@ -41,17 +40,17 @@ pub(crate) fn build(history: &History) -> Ledger<'_> {
 #[derive(Default)]
 struct Builder<'a> {
     ledger: Ledger<'a>,
-    producers: BTreeMap<i64, ProducerState<'a>>,
+    producers: SortedMap<i64, ProducerState<'a>>,
     /// The latest producer id of each transactional id.
-    producer_ids: BTreeMap<&'a str, i64>,
+    producer_ids: SortedMap<&'a str, i64>,
     /// For each idempotent producer that is not transactional.
-    sequences: BTreeMap<(LogIndex, Producer), Sequences>,
+    sequences: SortedMap<(LogIndex, Producer), Sequences>,
     /// The offset that OffsetFetch should give, as an index into the ledger's offsets.
-    visible_offsets: BTreeMap<(LogIndex, &'a str), usize>,
+    visible_offsets: SortedMap<(LogIndex, &'a str), usize>,
     /// The latest request to delete offsets of each group.
-    deletions: BTreeMap<&'a str, &'a Event>,
+    deletions: SortedMap<&'a str, &'a Event>,
     /// The connections over which each group has been joined.
-    joins: BTreeMap<&'a str, BTreeSet<ConnectionId>>,
+    joins: SortedMap<&'a str, SortedSet<ConnectionId>>,
 }
 
 #[derive(Default)]
@@ -59,9 +58,9 @@ struct ProducerState<'a> {
     id: Option<&'a str>,
     latest: Option<TxnIndex>,
     /// The partitions of the latest transaction that have had no marker yet.
-    unmarked_partitions: BTreeSet<TopicPartition>,
+    unmarked_partitions: SortedSet<TopicPartition>,
     /// The batches that wait for a marker.
-    unmarked_batches: BTreeMap<&'a TopicPartition, Vec<usize>>,
+    unmarked_batches: SortedMap<&'a TopicPartition, Vec<usize>>,
 }
 
 #[derive(Default)]
@@ -364,7 +363,7 @@ impl<'a> Builder<'a> {
 
     fn delete_topic(&mut self, event: &'a Event, name: &str) {
         let Ledger { logs, logs_by_name, batches, .. } = &mut self.ledger;
-        let latest = logs_by_name.get(name).into_iter().flat_map(BTreeMap::values);
+        let latest = logs_by_name.get(name).into_iter().flat_map(SortedMap::values);
         for &log in latest.filter_map(|logs| logs.last()) {
             logs[log].deleted.get_or_insert(event);
         }
@@ -391,8 +390,8 @@ struct Sender<'a> {
 }
 
 /// The Produce request behind each stored batch, by the number of the event that stored it.
-fn senders(history: &History) -> BTreeMap<u64, Sender<'_>> {
-    let mut senders = BTreeMap::new();
+fn senders(history: &History) -> SortedMap<u64, Sender<'_>> {
+    let mut senders = SortedMap::new();
     for event in &history.events {
         let request = event.exchange().map(|exchange| &exchange.request);
         let Some(RequestSummary::Produce { writes, adds_partitions, .. }) = request else {

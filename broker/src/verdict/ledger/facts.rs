@@ -1,8 +1,8 @@
 //! What the ledger holds, and the questions that it answers.
 
-use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
+use ktrial_wire::sorted::SortedMap;
 use ktrial_wire::{Batch, ErrorCode, Outcome, Record};
 
 use crate::core::log::stored_records;
@@ -22,7 +22,7 @@ pub(crate) struct Ledger<'a> {
     pub(crate) failed_writes: Vec<FailedWrite<'a>>,
     pub(crate) logs: Vec<Log<'a>>,
     /// The logs of each topic and partition, oldest first.
-    pub(super) logs_by_name: BTreeMap<&'a str, BTreeMap<i32, Vec<LogIndex>>>,
+    pub(super) logs_by_name: SortedMap<&'a str, SortedMap<i32, Vec<LogIndex>>>,
     pub(crate) transactions: Vec<Transaction<'a>>,
     /// Every offset that a group's coordinator accepted.
     pub(crate) offsets: Vec<OffsetCommit<'a>>,
@@ -142,7 +142,7 @@ pub(crate) struct AppliedRequest<'a> {
 impl<'a> Ledger<'a> {
     /// A topic's logs, those of deleted topics with its name included.
     pub(crate) fn logs_of(&self, topic: &str) -> impl Iterator<Item = LogIndex> {
-        self.logs_by_name.get(topic).into_iter().flat_map(BTreeMap::values).flatten().copied()
+        self.logs_by_name.get(topic).into_iter().flat_map(SortedMap::values).flatten().copied()
     }
 
     /// The log that a partition had at the time of an event.

@@ -1,7 +1,6 @@
 //! The history as one self-contained web page.
 
-use std::collections::BTreeMap;
-
+use ktrial_wire::sorted::SortedMap;
 use ktrial_wire::{Marker, Outcome};
 use serde_json::{Value, json};
 
@@ -51,9 +50,9 @@ impl History {
 
     /// Each partition's batches and markers, as `[step, first offset, last offset, kind, label]`.
     fn logs(&self, ledger: &Ledger<'_>) -> Value {
-        let by_event: BTreeMap<_, _> =
+        let by_event: SortedMap<_, _> =
             ledger.batches.iter().map(|batch| (batch.stored.number, batch)).collect();
-        let mut logs: BTreeMap<&TopicPartition, (Vec<Value>, Option<i64>, i64)> = BTreeMap::new();
+        let mut logs: SortedMap<&TopicPartition, (Vec<Value>, Option<i64>, i64)> = SortedMap::new();
         for event in &self.events {
             match &event.kind {
                 EventKind::TopicDeleted(name) => {
