@@ -119,8 +119,8 @@ pub(crate) struct Write {
 
 #[derive(Clone, Debug)]
 pub(crate) enum WriteOutcome {
-    /// There is no error where the request was lost, held or delayed.
-    NotStored { error: Option<ErrorCode>, sent: Box<Batch> },
+    /// There is no error if the request was lost, held or delayed, and no batch if it is unreadable.
+    NotStored { error: Option<ErrorCode>, sent: Option<Box<Batch>> },
     /// `event` is the number of the event that stored it.
     Stored { offset: i64, event: u64 },
     /// The broker took it for a retry, and answered with the offset of the earlier batch.

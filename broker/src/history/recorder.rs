@@ -200,9 +200,9 @@ fn weight(kind: &EventKind) -> usize {
                     let sizes = writes.iter().map(|write| {
                         write.partition.topic.len()
                             + match &write.outcome {
-                                WriteOutcome::NotStored { sent, .. }
+                                WriteOutcome::NotStored { sent: Some(sent), .. }
                                 | WriteOutcome::Repeat { sent, .. } => sent.size(),
-                                WriteOutcome::Stored { .. } => 0,
+                                WriteOutcome::NotStored { .. } | WriteOutcome::Stored { .. } => 0,
                             }
                     });
                     parts(writes.len()) + sizes.sum::<usize>()

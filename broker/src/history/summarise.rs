@@ -150,7 +150,7 @@ fn writes<'a>(
     let mut writes = Vec::with_capacity(produce.writes.len());
     for write in &produce.writes {
         let result = results.next();
-        let Ok(Inspected { batch, .. }) = &write.batch else { continue };
+        let Ok(inspected @ Inspected { batch, .. }) = &write.batch else { continue };
         let name = write.topic(logs);
         let sent = || Box::new(batch.clone());
         let outcome = match result {
@@ -163,9 +163,12 @@ fn writes<'a>(
             }
             Some(result) => WriteOutcome::NotStored {
                 error: ErrorCode::try_from_code(result.error_code),
-                sent: sent(),
+                sent: inspected.is_readable().then(sent),
             },
-            None => WriteOutcome::NotStored { error: injected, sent: sent() },
+            None => WriteOutcome::NotStored {
+                error: injected,
+                sent: inspected.is_readable().then(sent),
+            },
         };
         let topic = logs.topic(name).map_or_else(|_| name.into(), |known| known.name.clone());
         writes.push(Write {

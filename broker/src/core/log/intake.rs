@@ -91,6 +91,11 @@ impl Inspected {
         Self { contents: inspect(&batch, budget), batch }
     }
 
+    /// Whether its records can be decoded, within the limits.
+    pub(crate) fn is_readable(&self) -> bool {
+        self.contents.is_ok()
+    }
+
     /// The batch as a topic with `settings` stores it.
     pub(super) fn admit(self, settings: &TopicSettings, now: Millis) -> Result<Batch, Rejection> {
         let Self { mut batch, contents } = self;

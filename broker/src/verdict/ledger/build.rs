@@ -217,8 +217,9 @@ impl<'a> Builder<'a> {
     }
 
     fn failed_write(&mut self, sent: &'a Event, write: &'a Write) {
-        let Write { partition, outcome: WriteOutcome::NotStored { error, sent: batch }, .. } =
-            write
+        let Write {
+            partition, outcome: WriteOutcome::NotStored { error, sent: Some(batch) }, ..
+        } = write
         else {
             return;
         };

@@ -356,3 +356,16 @@ fn a_topic_that_is_read_without_offsets_does_not_hide_the_loss_of_a_listed_recor
 
     findings(&cluster, [Kind::Lost]);
 }
+
+#[test]
+fn a_refused_batch_that_cannot_be_decoded_does_not_upset_the_verdict() {
+    let cluster = shop_with_orders(&["a"]);
+    let short = batch(&["a"]).with_header(|header| {
+        (header.record_count, header.last_offset_delta) = (2, 1);
+    });
+
+    Connection::open(&cluster).produce("invoices", 0, &short).unwrap_err();
+    send(&cluster, &["a"]);
+
+    assert_held_without_findings(&cluster);
+}
