@@ -21,10 +21,9 @@ pub(crate) enum Error {
     NoCluster { url: String, cause: String },
     #[error("{0}")]
     Usage(String),
-    #[error("cannot start {program}: {source}; check its name, and that it is executable")]
-    CannotStart { program: String, source: io::Error },
-    #[error("the --setup command {ending}\n{output}")]
-    Setup { ending: String, output: String },
+    #[cfg(unix)]
+    #[error(transparent)]
+    Trial(#[from] ktrial_explore::Error),
     #[error("interrupted")]
     Interrupted,
     #[error("cannot {action}: {source}")]
@@ -43,6 +42,14 @@ impl Error {
             Self::Interrupted => 130,
             Self::Cluster(ktrial::Error::Spawn(_)) => 3,
             Self::Cluster(_) | Self::ControlPort { .. } | Self::Usage(_) => 2,
+            #[cfg(unix)]
+            Self::Trial(error) => match error {
+                ktrial_explore::Error::Cluster(
+                    ktrial::Error::Spawn(_) | ktrial::Error::BrokerFault { .. },
+                ) => 3,
+                ktrial_explore::Error::Cluster(_) | ktrial_explore::Error::Invalid(_) => 2,
+                _ => 3,
+            },
             _ => 3,
         })
     }

@@ -9,7 +9,7 @@ mod judge;
 mod options;
 mod output;
 #[cfg(unix)]
-mod process;
+mod replay;
 #[cfg(unix)]
 mod run;
 mod serve;
@@ -52,7 +52,7 @@ enum Command {
     /// Runs a command against a new cluster, and gives the verdict
     #[cfg(unix)]
     Run(run::Run),
-    /// Tries each fault at each step of a worker, to find one that breaks its promise
+    /// Searches for the faults that break a worker's promise
     #[cfg(unix)]
     Explore(explore::Explore),
     /// Shows why a consumer of a running cluster is stuck

@@ -1,6 +1,8 @@
 //! The flags that describe a cluster, for every command that starts one.
 
-use ktrial::Builder;
+use ktrial::{Builder, Cluster};
+#[cfg(unix)]
+use ktrial_explore::internal::Staging;
 
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Cluster")]
@@ -9,9 +11,9 @@ pub(crate) struct ClusterOptions {
     #[arg(long = "topic", value_name = "NAME:PARTITIONS", value_parser = parse_topic)]
     topics: Vec<(String, i32)>,
 
-    /// How many brokers to run, on consecutive ports
-    #[arg(long, value_name = "N", default_value_t = 1)]
-    brokers: u16,
+    /// How many brokers to run, on consecutive ports [default: 1]
+    #[arg(long, value_name = "N")]
+    brokers: Option<u16>,
 
     /// Changes a broker setting, by Kafka's name for it; may be repeated
     #[arg(long = "set", value_name = "NAME=VALUE", value_parser = parse_setting)]
@@ -35,16 +37,33 @@ pub(crate) struct ClusterOptions {
 }
 
 impl ClusterOptions {
-    /// The flags override what `builder` has.
-    pub(crate) fn apply(&self, builder: Builder) -> Builder {
-        let mut builder =
-            builder.brokers(self.brokers).host(&self.host).port(self.port.unwrap_or(0));
+    pub(crate) fn builder(&self) -> Builder {
+        let mut builder = self.addresses().brokers(self.brokers.unwrap_or(1));
         for (name, partitions) in &self.topics {
             builder = builder.topic(name, *partitions);
         }
         for (name, value) in &self.settings {
             builder = builder.set(name, value);
         }
+        builder
+    }
+
+    /// The same, in the parts that an exploration may vary where they were not given.
+    #[cfg(unix)]
+    pub(crate) fn staging(&self, records: Vec<(String, u32)>) -> Staging {
+        Staging {
+            addresses: self.addresses(),
+            has_fixed_ports: self.port.is_some_and(|port| port != 0)
+                || self.advertised_port.is_some(),
+            brokers: self.brokers,
+            topics: self.topics.clone(),
+            settings: self.settings.clone(),
+            records,
+        }
+    }
+
+    fn addresses(&self) -> Builder {
+        let mut builder = Cluster::builder().host(&self.host).port(self.port.unwrap_or(0));
         if let Some(host) = &self.advertised_host {
             builder = builder.advertised_host(host);
         }

@@ -2,19 +2,20 @@
 
 use std::process::ExitCode;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use ktrial::Rule;
 use ktrial::verdict::{Kind, Outcome};
-use ktrial::{Cluster, Rule};
+use ktrial_explore::internal::{Orphanage, Process, describe_exit, junit_of_verdict};
 use serde_json::json;
 
+use crate::control::Control;
 use crate::error::{Error, Result};
+use crate::explore::{CONTROL_URL, carry_out};
 use crate::judge::{Judge, Judgement};
 use crate::output::{print, remark};
-use crate::process::{Orphanage, Process, describe_exit};
-use crate::severity::SeverityOptions;
 use crate::signals::StopSignals;
-use crate::trial::{TrialOptions, exit_code, parse_seconds};
+use crate::trial::{Format, TrialOptions, exit_code, parse_seconds};
 
 const COMMAND_FAILED: u8 = 4;
 
@@ -29,7 +30,7 @@ Examples:
       --fault api=EndTxn,nth=2,action=drop_response -- python job.py")]
 pub(crate) struct Run {
     /// Injects a fault, given as JSON or as api=EndTxn,nth=2,action=drop_response; may be repeated
-    #[arg(long = "fault", value_name = "RULE")]
+    #[arg(long = "fault", value_name = "RULE", conflicts_with = "replay")]
     faults: Vec<Rule>,
 
     /// Ends the command after this long, which counts as its failure
@@ -38,40 +39,50 @@ pub(crate) struct Run {
 
     #[command(flatten)]
     trial: TrialOptions,
-
-    #[command(flatten)]
-    severity: SeverityOptions,
 }
 
 impl Run {
     pub(crate) async fn execute(self) -> Result<ExitCode> {
+        if self.trial.replay.is_some() {
+            let exploration = self
+                .timeout
+                .into_iter()
+                .fold(self.trial.exploration(), |it, limit| it.timeout(limit));
+            return carry_out(exploration, self.trial, None).await;
+        }
         if let Some((None, output)) = self.trial.promise.topics() {
             return Err(Error::Usage(format!("name the input too, as in orders:{output}")));
         }
         self.trial.clear_reports()?;
-        let stage = self.trial.stage(Cluster::builder())?;
+        let (started, stage) = (Instant::now(), self.trial.staging().stage()?);
         let cluster = &stage.cluster;
-        let promise = self.trial.promise.promise(&[]);
+        let control = Control::start(cluster.clone(), 0)?;
+        let guarantee = self.trial.promise.guarantee();
+        let promise = guarantee.as_ref().map(|guarantee| guarantee.promise(&[]));
         if let Some(promise) = &promise {
             cluster.promise(promise.clone())?;
         }
-        stage.ensure_topics(&self.trial.promise)?;
+        for topic in guarantee.iter().flat_map(|guarantee| guarantee.topics()) {
+            stage.ensure_topic(topic)?;
+        }
         for rule in &self.faults {
             cluster.add_fault(rule.clone())?;
         }
-        let judge = Arc::new(Judge::new(promise, self.severity.clone()));
+        let judge = Arc::new(Judge::new(promise, self.trial.severity.clone()));
         let shared = judge.clone();
-        stage.control.before_reset(move |cluster| shared.judge(cluster));
+        control.before_reset(move |cluster| shared.judge(cluster));
 
-        let failure = match self.supervise(stage.command(&self.trial.command)).await {
+        let mut command = stage.command(&self.trial.command)?;
+        command.env(CONTROL_URL, control.url());
+        let failure = match supervise(command, self.timeout).await {
             Err(Error::Interrupted) => {
-                self.report(&judge.finish(cluster)?, Some("was interrupted"))?;
+                self.report(&judge.finish(cluster)?, Some("was interrupted"), started)?;
                 return Err(Error::Interrupted);
             }
             ending => ending?,
         };
         let judgement = judge.finish(cluster)?;
-        self.report(&judgement, failure.as_deref())?;
+        self.report(&judgement, failure.as_deref(), started)?;
         if let Some(failure) = &failure {
             remark(format_args!("error: the command {failure}"));
         }
@@ -83,7 +94,7 @@ impl Run {
         })
     }
 
-    fn report(&self, judgement: &Judgement, failure: Option<&str>) -> Result<()> {
+    fn report(&self, judgement: &Judgement, failure: Option<&str>, started: Instant) -> Result<()> {
         let Judgement { verdict, faults, had_clients, .. } = judgement;
         let tried_tls =
             verdict.findings.iter().any(|finding| finding.kind == Kind::SecurityMismatch);
@@ -92,27 +103,41 @@ impl Run {
         }
         let caption = format!("the command {}", failure.unwrap_or("succeeded"));
         let report = json!({"outcome": verdict.outcome, "failure": failure, "faults": faults, "verdict": verdict});
-        self.trial.write_reports(&report, || judgement.to_html(&caption))?;
+        let outcome = match verdict.outcome {
+            _ if failure.is_some() => Outcome::Broken,
+            _ if verdict.only_lacks_promise() => Outcome::Held,
+            outcome => outcome,
+        };
+        self.trial.write_reports(|format| match format {
+            Format::Json => format!("{report:#}\n"),
+            Format::Html => judgement.to_html(&caption),
+            Format::Junit => junit_of_verdict(outcome, &caption, verdict, started.elapsed()),
+        })?;
         print(verdict)
     }
+}
 
-    /// Runs the command, and says how it failed if it did.
-    async fn supervise(&self, command: std::process::Command) -> Result<Option<String>> {
-        let (mut signals, _orphanage) = (StopSignals::catch()?, Orphanage::open());
+/// Runs the command, and says how it failed if it did.
+async fn supervise(
+    command: std::process::Command,
+    limit: Option<Duration>,
+) -> Result<Option<String>> {
+    let (signals, _orphanage) = (StopSignals::catch()?, Orphanage::open());
+    let (started, limit) = (Instant::now(), limit.unwrap_or(Duration::MAX));
+    let work = move |is_interrupted: &(dyn Fn() -> bool + Sync)| {
         let mut process = match Process::attached(command) {
-            Err(Error::CannotStart { program, source }) => {
+            Err(ktrial_explore::Error::CannotStart { program, source, .. }) => {
                 return Ok(Some(format!("cannot start: {program}: {source}")));
             }
             started => started?,
         };
-        let limit = self.timeout.unwrap_or(Duration::MAX);
-        let ending = tokio::select! {
-            biased;
-            () = signals.next() => Err(Error::Interrupted),
-            status = process.wait() => status.map(|it| (!it.success()).then(|| describe_exit(it))),
-            () = tokio::time::sleep(limit) => Ok(Some(format!("was still running after {limit:?}"))),
-        };
-        process.terminate().await;
-        ending
-    }
+        let status = process.wait(|| is_interrupted() || started.elapsed() >= limit)?;
+        process.terminate();
+        match status {
+            _ if is_interrupted() => Err(Error::Interrupted),
+            Some(status) => Ok((!status.success()).then(|| describe_exit(status))),
+            None => Ok(Some(format!("was still running after {limit:?}"))),
+        }
+    };
+    signals.interrupt_blocking(work).await?
 }

@@ -44,8 +44,7 @@ pub(crate) struct Serve {
 impl Serve {
     pub(crate) async fn execute(self) -> Result<ExitCode> {
         let mut signals = StopSignals::catch()?;
-        let builder =
-            self.cluster.apply(Cluster::builder()).port(self.cluster.port.unwrap_or(KAFKA_PORT));
+        let builder = self.cluster.builder().port(self.cluster.port.unwrap_or(KAFKA_PORT));
         let cluster = Arc::new(self.data_dir.iter().fold(builder, Builder::data_dir).start()?);
         let control = self.start_control(&cluster)?;
         announce(&cluster.bootstrap_servers(), control.url())?;

@@ -32,6 +32,27 @@ impl StopSignals {
             _ = self.terminate.recv() => {}
         }
     }
+
+    /// Runs `work` on a thread of its own, so that the runtime goes on serving the control API. It is
+    /// given a way to ask whether a signal has come.
+    pub(crate) async fn interrupt_blocking<T: Send + 'static>(
+        mut self,
+        work: impl FnOnce(&(dyn Fn() -> bool + Sync)) -> T + Send + 'static,
+    ) -> Result<T> {
+        use std::sync::Arc;
+        use std::sync::atomic::{AtomicBool, Ordering};
+
+        let has_come = Arc::new(AtomicBool::new(false));
+        let seen = has_come.clone();
+        let mut task = tokio::task::spawn_blocking(move || work(&|| seen.load(Ordering::Relaxed)));
+        loop {
+            tokio::select! {
+                biased;
+                () = self.next() => has_come.store(true, Ordering::Relaxed),
+                done = &mut task => return done.map_err(|panic| Error::io("go on")(panic.into())),
+            }
+        }
+    }
 }
 
 #[cfg(windows)]

@@ -1,26 +1,24 @@
-//! What `run` and `explore` share: their flags, and the cluster that a program is tried on.
+//! The flags that `run` and `explore` share.
 
 use std::ffi::OsString;
 use std::path::PathBuf;
-use std::process::{Command, ExitCode};
-use std::sync::Arc;
+use std::process::ExitCode;
 use std::time::Duration;
 
+use ktrial::Identity;
 use ktrial::verdict::Outcome;
-use ktrial::{Builder, Cluster, Identity, NewRecord, Promise, Record};
-use serde_json::Value;
-use tempfile::TempDir;
+use ktrial_explore::internal::Staging;
+use ktrial_explore::{Exploration, Guarantee};
 
-use crate::control::Control;
 use crate::error::{Error, Result};
 use crate::options::ClusterOptions;
-use crate::process;
+use crate::severity::SeverityOptions;
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct TrialOptions {
     /// First writes N records to a topic, with keys TOPIC-1… and values {"id":1}…; may be repeated
     #[arg(long, value_name = "TOPIC:N", value_parser = parse_records)]
-    pub(crate) records: Vec<(String, u32)>,
+    records: Vec<(String, u32)>,
 
     /// Writes the result as JSON
     #[arg(long, value_name = "FILE")]
@@ -30,8 +28,16 @@ pub(crate) struct TrialOptions {
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
 
-    /// The program and its arguments. It gets KAFKA_BOOTSTRAP_SERVERS, KTRIAL_CONTROL_URL and an
-    /// empty folder in KTRIAL_RUN_DIR
+    /// Writes the result as JUnit XML, for CI
+    #[arg(long, value_name = "FILE")]
+    junit: Option<PathBuf>,
+
+    /// Runs a schedule of faults that explore saved, and no other
+    #[arg(long, value_name = "FILE")]
+    pub(crate) replay: Option<PathBuf>,
+
+    /// The program and its arguments. It gets KAFKA_BOOTSTRAP_SERVERS, KTRIAL_CONTROL_URL, and empty
+    /// folders in KTRIAL_RUN_DIR and KTRIAL_STATE_DIR
     #[arg(last = true, required = true, value_name = "COMMAND")]
     pub(crate) command: Vec<OsString>,
 
@@ -39,7 +45,10 @@ pub(crate) struct TrialOptions {
     pub(crate) promise: PromiseOptions,
 
     #[command(flatten)]
-    pub(crate) cluster: ClusterOptions,
+    pub(crate) severity: SeverityOptions,
+
+    #[command(flatten)]
+    cluster: ClusterOptions,
 }
 
 #[derive(Debug, clap::Args)]
@@ -63,11 +72,12 @@ pub(crate) struct PromiseOptions {
     group: Option<String>,
 }
 
-/// A cluster with its input, for one run of a program.
-pub(crate) struct Stage {
-    pub(crate) cluster: Arc<Cluster>,
-    pub(crate) control: Control,
-    folder: TempDir,
+/// The forms that a result is written in.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Format {
+    Json,
+    Html,
+    Junit,
 }
 
 impl PromiseOptions {
@@ -77,75 +87,52 @@ impl PromiseOptions {
         Some(topics.split_once(':').map_or((None, topics), |(input, output)| (Some(input), output)))
     }
 
-    /// `rehearsed` is what the output must hold if no input is named.
-    pub(crate) fn promise(&self, rehearsed: &[Record]) -> Option<Promise> {
-        let promise = match (self.topics()?, self.exactly_once.is_some()) {
-            ((Some(input), output), true) => Promise::exactly_once(input, output),
-            ((Some(input), output), false) => Promise::at_least_once(input, output),
-            ((None, output), true) => Promise::exactly(rehearsed, output),
-            ((None, output), false) => Promise::at_least(rehearsed, output),
+    pub(crate) fn guarantee(&self) -> Option<Guarantee> {
+        let (input, output) = self.topics()?;
+        let mut guarantee = match self.exactly_once {
+            Some(_) => Guarantee::exactly_once(output),
+            None => Guarantee::at_least_once(output),
         };
-        let promise = promise.by(self.by.clone().unwrap_or_default());
-        Some(self.group.iter().fold(promise, Promise::group))
+        if let Some(input) = input {
+            guarantee = guarantee.input(input);
+        }
+        if let Some(group) = &self.group {
+            guarantee = guarantee.group(group);
+        }
+        Some(guarantee.by(self.by.clone().unwrap_or_default()))
     }
 }
 
 impl TrialOptions {
-    pub(crate) fn stage(&self, builder: Builder) -> Result<Stage> {
-        let cluster = Arc::new(self.cluster.apply(builder).start()?);
-        let folder =
-            TempDir::with_prefix("ktrial-").map_err(Error::io("make a temporary folder"))?;
-        let stage = Stage { control: Control::start(cluster.clone(), 0)?, cluster, folder };
-        let mut last_id = 0u64;
-        for (topic, count) in &self.records {
-            stage.ensure_topic(topic)?;
-            let state = stage.cluster.state();
-            let found = state.topics.iter().find(|known| known.name == *topic);
-            let partitions = (0..found.map_or(1, |found| found.partitions.len() as i32)).cycle();
-            let ids = last_id + 1..=last_id + u64::from(*count);
-            last_id = *ids.end();
-            let records = ids.zip(partitions).map(|(id, partition)| {
-                let record = NewRecord::new().key(format!("{topic}-{id}")).partition(partition);
-                record.value(format!(r#"{{"id":{id}}}"#))
-            });
-            stage.cluster.write(topic, records)?;
+    pub(crate) fn staging(&self) -> Staging {
+        self.cluster.staging(self.records.clone())
+    }
+
+    pub(crate) fn exploration(&self) -> Exploration {
+        let mut exploration = Exploration::new(&self.command).staging(self.staging());
+        if let Some(guarantee) = self.promise.guarantee() {
+            exploration = exploration.guarantee(guarantee);
         }
-        Ok(stage)
+        let exploration = self.severity.allow.iter().copied().fold(exploration, Exploration::allow);
+        self.severity.deny.iter().copied().fold(exploration, Exploration::deny)
     }
 
     /// Fails at the start, not after a long trial, if a report cannot be written.
     pub(crate) fn clear_reports(&self) -> Result<()> {
-        self.write_reports(&Value::Null, String::new)
+        self.write_reports(|format| {
+            if matches!(format, Format::Json) { "null\n" } else { "" }.to_owned()
+        })
     }
 
-    pub(crate) fn write_reports(&self, json: &Value, page: impl FnOnce() -> String) -> Result<()> {
-        let write = |path: &PathBuf, text: String| {
-            let problem = |error| Error::Usage(format!("cannot write {}: {error}", path.display()));
-            std::fs::write(path, text).map_err(problem)
-        };
-        self.json.as_ref().map_or(Ok(()), |path| write(path, format!("{json:#}\n")))?;
-        self.html.as_ref().map_or(Ok(()), |path| write(path, page()))
-    }
-}
-
-impl Stage {
-    /// Many clients do not ask for topics to be created, so those of the promise are.
-    pub(crate) fn ensure_topics(&self, promise: &PromiseOptions) -> Result<()> {
-        let Some((input, output)) = promise.topics() else { return Ok(()) };
-        input.into_iter().chain([output]).try_for_each(|topic| self.ensure_topic(topic))
-    }
-
-    pub(crate) fn command(&self, words: &[OsString]) -> Command {
-        let mut command = process::command(words);
-        command.env("KAFKA_BOOTSTRAP_SERVERS", self.cluster.bootstrap_servers());
-        command.env("KTRIAL_CONTROL_URL", self.control.url());
-        command.env("KTRIAL_RUN_DIR", self.folder.path());
-        command
-    }
-
-    fn ensure_topic(&self, name: &str) -> Result<()> {
-        if self.cluster.state().topics.iter().all(|topic| topic.name != name) {
-            self.cluster.create_topic(name, 1)?;
+    pub(crate) fn write_reports(&self, report: impl Fn(Format) -> String) -> Result<()> {
+        let files =
+            [(Format::Json, &self.json), (Format::Html, &self.html), (Format::Junit, &self.junit)];
+        for (format, path) in files {
+            if let Some(path) = path {
+                let problem =
+                    |error| Error::Usage(format!("cannot write {}: {error}", path.display()));
+                std::fs::write(path, report(format)).map_err(problem)?;
+            }
         }
         Ok(())
     }

@@ -3,36 +3,30 @@
 mod family;
 mod tail;
 
-use std::ffi::OsString;
 use std::io::{self, IsTerminal};
 use std::process::{Child, Command, ExitStatus, Stdio};
-use std::time::Duration;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
 
-use tokio::time::{sleep, timeout};
+use nix::sys::signal::Signal;
 
 use self::family::Family;
-pub(crate) use self::family::{Orphanage, children_cpu_time};
-pub(crate) use self::tail::Tail;
+pub use self::family::Orphanage;
+pub(crate) use self::tail::{Tail, excerpt};
 use crate::error::{Error, Result};
 
 const EXIT_POLL: Duration = Duration::from_millis(10);
-/// How long a program has between SIGTERM and SIGKILL.
+/// How long [`Process::terminate`] leaves between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_secs(3);
 
 /// A running program. Dropping it kills the program and its descendants, and waits for them.
 #[derive(Debug)]
-pub(crate) struct Process {
+pub struct Process {
     child: Child,
     family: Family,
-    /// At most one process is, and then there is no other.
-    attached: bool,
-}
-
-/// `words` has the program, then its arguments.
-pub(crate) fn command(words: &[OsString]) -> Command {
-    let mut command = Command::new(words.first().cloned().unwrap_or_default());
-    command.args(words.iter().skip(1));
-    command
+    /// Whether it has ktrial's own input and output. It is then the only program that ktrial runs,
+    /// so every orphan that ktrial has adopted is its descendant.
+    is_attached: bool,
 }
 
 impl Process {
@@ -47,49 +41,51 @@ impl Process {
     }
 
     /// Starts a program on ktrial's own input and output.
-    pub(crate) fn attached(command: Command) -> Result<Self> {
+    pub fn attached(command: Command) -> Result<Self> {
         Self::start(command, true)
     }
 
-    fn start(mut command: Command, attached: bool) -> Result<Self> {
+    fn start(mut command: Command, is_attached: bool) -> Result<Self> {
         // Only a terminal's foreground process group may read from it.
-        let own_group = !(attached && io::stdin().is_terminal());
-        let family = Family::found(&mut command, own_group);
+        let own_group = !(is_attached && io::stdin().is_terminal());
+        let family = Family::new(&mut command, own_group);
         let child = command.spawn().map_err(|source| Error::CannotStart {
             program: command.get_program().to_string_lossy().into_owned(),
             source,
         })?;
-        Ok(Self { child, family, attached })
+        Ok(Self { child, family, is_attached })
     }
 
     pub(crate) fn exit_status(&mut self) -> Result<Option<ExitStatus>> {
         self.child.try_wait().map_err(Error::io("wait for a program"))
     }
 
-    pub(crate) async fn wait(&mut self) -> Result<ExitStatus> {
+    /// Waits for the program to exit. Gives `None` once `gives_up` says so.
+    pub fn wait(&mut self, gives_up: impl Fn() -> bool) -> Result<Option<ExitStatus>> {
         loop {
-            if self.attached {
+            if self.is_attached {
                 // A test suite may be waiting for a daemon of its own to disappear.
                 self.family.reap_orphans(&self.child);
             }
             match self.exit_status()? {
-                Some(status) => return Ok(status),
-                None => sleep(EXIT_POLL).await,
+                None if !gives_up() => sleep(EXIT_POLL),
+                status => return Ok(status),
             }
         }
     }
 
-    /// Sends SIGTERM, and gives the program a moment to exit.
-    pub(crate) async fn terminate(&mut self) {
-        if matches!(self.exit_status(), Ok(None)) {
-            self.family.terminate(&self.child);
-            _ = timeout(GRACE, self.wait()).await;
-        }
+    /// Signals the program and the others in its process group.
+    pub(crate) fn signal(&self, signal: Signal) {
+        self.family.signal(&self.child, signal);
     }
 
-    /// Drops this on another thread, since a large process takes a while to die.
-    pub(crate) async fn kill(self) {
-        _ = tokio::task::spawn_blocking(move || drop(self)).await;
+    /// Sends SIGTERM, gives the program a moment to exit, and kills what is left.
+    pub fn terminate(mut self) {
+        if matches!(self.exit_status(), Ok(None)) {
+            self.signal(Signal::SIGTERM);
+            let asked_at = Instant::now();
+            _ = self.wait(|| asked_at.elapsed() >= GRACE);
+        }
     }
 }
 
@@ -103,7 +99,7 @@ impl Drop for Process {
 }
 
 /// Completes "the worker ...".
-pub(crate) fn describe_exit(status: ExitStatus) -> String {
+pub fn describe_exit(status: ExitStatus) -> String {
     match status.code() {
         Some(code) => format!("exited with status {code}"),
         None => format!("was ended by {status}"),

@@ -3,11 +3,11 @@
 use std::collections::VecDeque;
 use std::io::{self, BufRead, BufReader, PipeWriter, Read};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
-
-use tokio::time::{Instant, sleep};
+use std::thread::sleep;
+use std::time::{Duration, Instant};
 
 const LINES_KEPT: usize = 200;
+const LINES_SHOWN: usize = 8;
 /// A longer line is split.
 const MAX_LINE_BYTES: u64 = 2000;
 /// A descendant that escaped may hold a pipe open for ever.
@@ -40,10 +40,10 @@ impl Tail {
     }
 
     /// Waits until all that ended programs wrote has been read.
-    pub(crate) async fn drain(&self) {
+    pub(crate) fn drain(&self) {
         let deadline = Instant::now() + DRAIN_TIMEOUT;
         while Arc::strong_count(&self.0) > 1 && Instant::now() < deadline {
-            sleep(Duration::from_millis(1)).await;
+            sleep(Duration::from_millis(1));
         }
     }
 
@@ -54,4 +54,20 @@ impl Tail {
     fn lock(&self) -> MutexGuard<'_, VecDeque<String>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+/// The last lines of a program's output, with nothing in them that a terminal would obey.
+pub(crate) fn excerpt(lines: &[String]) -> String {
+    let mut text = String::new();
+    for (index, line) in lines[lines.len().saturating_sub(LINES_SHOWN)..].iter().enumerate() {
+        text.push_str(if index == 0 { "   output | " } else { "          | " });
+        for letter in line.chars() {
+            match letter {
+                '"' | '\'' | '\\' | '\t' => text.push(letter),
+                _ => text.extend(letter.escape_debug()),
+            }
+        }
+        text.push('\n');
+    }
+    text
 }

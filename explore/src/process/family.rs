@@ -9,9 +9,7 @@ use std::process::{Child, Command, Stdio};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
-use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::signal::{Signal, kill, killpg};
-use nix::sys::time::TimeValLike;
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::Pid;
 
@@ -31,7 +29,7 @@ pub(super) struct Family {
 
 impl Family {
     /// Makes `command` the first member.
-    pub(super) fn found(command: &mut Command, own_group: bool) -> Self {
+    pub(super) fn new(command: &mut Command, own_group: bool) -> Self {
         static FOUNDED: AtomicU64 = AtomicU64::new(0);
         let mark = format!("{}-{}", std::process::id(), FOUNDED.fetch_add(1, Ordering::Relaxed));
         let guard = own_group.then(start_guard).flatten();
@@ -42,11 +40,15 @@ impl Family {
         Self { guard, mark }
     }
 
-    pub(super) fn terminate(&self, first: &Child) {
+    pub(super) fn signal(&self, first: &Child, signal: Signal) {
         _ = match &self.guard {
-            Some(guard) => killpg(pid(guard), Signal::SIGTERM),
-            None => kill(pid(first), Signal::SIGTERM),
+            Some(guard) => killpg(pid(guard), signal),
+            None => kill(pid(first), signal),
         };
+        // A stopped guard could not clean up after a ktrial that is killed meanwhile.
+        if let (Some(guard), Signal::SIGSTOP) = (&self.guard, signal) {
+            _ = kill(pid(guard), Signal::SIGCONT);
+        }
     }
 
     pub(super) fn kill(&self) {
@@ -82,13 +84,14 @@ impl Drop for Family {
 
 /// While it exists, ktrial adopts its orphaned descendants. Dropping it kills any that remain.
 #[derive(Debug)]
-pub(crate) struct Orphanage {
+pub struct Orphanage {
     /// A shell that runs `exec ktrial` hands down its own children.
     inherited: Vec<Pid>,
 }
 
 impl Orphanage {
-    pub(crate) fn open() -> Self {
+    /// This changes the whole process, so it is for a program and not for a library.
+    pub fn open() -> Self {
         #[cfg(target_os = "linux")]
         let _ = nix::sys::prctl::set_child_subreaper(true);
         Self { inherited: children() }
@@ -99,13 +102,6 @@ impl Drop for Orphanage {
     fn drop(&mut self) {
         kill_children(|child| !self.inherited.contains(&child));
     }
-}
-
-/// The CPU time of every descendant that has been reaped.
-pub(crate) fn children_cpu_time() -> Duration {
-    let micros = getrusage(UsageWho::RUSAGE_CHILDREN)
-        .map_or(0, |usage| (usage.user_time() + usage.system_time()).num_microseconds());
-    Duration::from_micros(micros.unsigned_abs())
 }
 
 fn start_guard() -> Option<Child> {

@@ -1,0 +1,68 @@
+//! Everything that an exploration was told.
+
+use std::ffi::OsString;
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+use std::time::Duration;
+
+use ktrial::Cluster;
+use ktrial::verdict::Kind;
+
+use crate::guarantee::Guarantee;
+use crate::schedule::Schedule;
+use crate::selection::Selection;
+use crate::stage::{Sidecar, Staging};
+
+#[derive(Clone, Debug)]
+pub(crate) struct Options {
+    pub(crate) command: Vec<OsString>,
+    pub(crate) guarantees: Vec<Guarantee>,
+    pub(crate) staging: Staging,
+    pub(crate) setup: Option<OsString>,
+    pub(crate) selection: Selection,
+    pub(crate) allowed: Vec<Kind>,
+    pub(crate) denied: Vec<Kind>,
+    pub(crate) keep_going: bool,
+    pub(crate) jobs: Option<NonZeroUsize>,
+    pub(crate) timeout: Option<Duration>,
+    pub(crate) settle: Duration,
+    pub(crate) patience: Duration,
+    pub(crate) budget: Option<Duration>,
+}
+
+/// The program that an exploration runs in. A test needs none of this, and the command all of it.
+pub trait Host: Sync {
+    /// Hears how the exploration is getting on.
+    fn notice(&self, _notice: Notice<'_>) {}
+
+    /// Whether to stop now, and report what has been found.
+    fn is_interrupted(&self) -> bool {
+        false
+    }
+
+    /// Starts whatever else each run's programs are given.
+    fn sidecar(&self, _cluster: &Arc<Cluster>) -> std::io::Result<Sidecar> {
+        Ok(Sidecar::default())
+    }
+
+    /// Says how to run again a schedule that broke the guarantee, or that settled nothing.
+    fn replay(&self, schedule: &Schedule, _is_failure: bool) -> String {
+        serde_json::json!(schedule).to_string()
+    }
+}
+
+/// News of an exploration that is under way.
+#[derive(Debug)]
+pub enum Notice<'a> {
+    /// A sentence for the user.
+    Remark(&'a str),
+    /// One more schedule has been judged.
+    Tried {
+        /// How many have been.
+        tried: usize,
+        /// How many are planned so far.
+        planned: usize,
+        /// The result and the schedule, in words.
+        result: &'a str,
+    },
+}

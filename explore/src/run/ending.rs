@@ -1,0 +1,164 @@
+//! Taking the verdict of a run that is over.
+
+use std::time::Duration;
+
+use ktrial::verdict::{Kind, Verdict};
+
+use super::Halt;
+use super::attempt::{Attempt, Baseline};
+use super::rest::Output;
+use super::supervisor::{LastRestart, Supervisor};
+use crate::process::describe_exit;
+use crate::schedule::FIRST_INSTANCE;
+
+#[derive(Debug)]
+pub(super) enum Ending {
+    Finished,
+    /// For this long.
+    Stuck(Duration),
+    CrowdedOut,
+    SkipsPartitions,
+    /// The reason completes "the worker ...".
+    Unfinished(String),
+}
+
+impl Supervisor<'_> {
+    pub(super) fn conclude(mut self, ending: Ending) -> Result<Attempt, Halt> {
+        let (exit, took) = (self.instance(self.main).exit, self.times.now.real);
+        self.read_progress();
+        for instance in &mut self.instances {
+            instance.process = None;
+        }
+        for armed in &self.armed {
+            armed.disarm();
+        }
+        self.tail.drain();
+        if matches!(ending, Ending::Finished) && !self.has_lasting_violation {
+            self.outlive_transactions();
+        }
+        let promises = match self.purpose.baseline() {
+            Some(baseline) => baseline.promises.clone(),
+            None => self.promise_what_was_written()?,
+        };
+
+        let is_final = matches!(ending, Ending::Finished)
+            && !self.has_lasting_violation
+            && self.purpose.baseline().is_some();
+        let (cluster, history) = (self.cluster(), self.cluster().history());
+        let mut verdict = if is_final { cluster.final_verdict() } else { cluster.verdict() };
+        if self.has_lasting_violation {
+            // The run was cut short, so what is missing may have been on its way.
+            verdict.findings.retain(|finding| finding.kind != Kind::Lost);
+        }
+        let crash = exit.map(describe_exit);
+        if let Some((summary, advice)) = self.hang(&ending, crash.as_deref()) {
+            verdict.add_stuck(&history, summary, advice.to_owned());
+        }
+        let verdict = self.adjusted(verdict);
+        Ok(Attempt {
+            schedule: self.schedule.clone(),
+            was_crowded_out: matches!(ending, Ending::CrowdedOut),
+            is_unsuited: matches!(ending, Ending::SkipsPartitions),
+            unfinished: match ending {
+                Ending::Unfinished(reason)
+                    if self.wire.requests == 0 && !self.progress.has_security_mismatch =>
+                {
+                    Some(format!("never connected to KAFKA_BOOTSTRAP_SERVERS, and {reason}"))
+                }
+                Ending::Unfinished(reason) => Some(reason),
+                Ending::CrowdedOut => {
+                    Some("crashed before any fault, beside other runs".to_owned())
+                }
+                Ending::SkipsPartitions => Some("reads only some of the partitions".to_owned()),
+                Ending::Finished | Ending::Stuck(_) => None,
+            },
+            fired: self.armed.iter().map(|armed| armed.has_happened()).collect(),
+            output: self.tail.lines(),
+            was_restarted: self.restarts.total > 0,
+            needed_restart: self.restarts.last.is_some_and(|it| self.has_gained_from(it)),
+            observed: Baseline {
+                has_unexpected_output: has_finding(&verdict, Kind::Unexpected),
+                has_local_state: self.stage.has_local_state(FIRST_INSTANCE),
+                deliveries: self.wire.deliveries,
+                steps: self.wire.steps,
+                profile: self.profile,
+                created_by_setup: self.created_by_setup,
+                promises,
+                took,
+            },
+            verdict,
+            history,
+        })
+    }
+
+    /// With the worker gone for good, a transaction that nobody took up reaches its own timeout.
+    fn outlive_transactions(&self) {
+        let open = self.cluster().state().transactions.into_iter().filter(|txn| txn.open);
+        let open: Vec<_> = open.collect();
+        let left = open.iter().map(|txn| i64::from(txn.timeout_ms) - txn.age_ms).max();
+        if let Some(left_ms) = left {
+            self.cluster().advance_clock(Duration::from_millis(left_ms.max(0).unsigned_abs()));
+        }
+        for txn in open {
+            // The coordinator looks for overdue transactions only now and then, and may have already.
+            _ = self.cluster().expire_transaction(&txn.transactional_id);
+        }
+    }
+
+    /// At the end of a run without faults, makes the promises that the others are held to.
+    fn promise_what_was_written(&mut self) -> Result<Vec<ktrial::Promise>, Halt> {
+        self.learn_from_ending();
+        let mut promises = Vec::new();
+        for guarantee in &self.context.options.guarantees {
+            let written = match guarantee.input {
+                Some(_) => Vec::new(),
+                None => self.cluster().committed_records(&guarantee.output).unwrap_or_default(),
+            };
+            let promise = guarantee.promise(&written);
+            self.cluster().promise(promise.clone())?;
+            promises.push(promise);
+        }
+        Ok(promises)
+    }
+
+    fn has_gained_from(&self, restart: LastRestart) -> bool {
+        self.progress.achieved > restart.achieved_before
+    }
+
+    /// The summary and the advice of the finding `stuck`, if the run has earned one.
+    fn hang(&self, ending: &Ending, crash: Option<&str>) -> Option<(String, &'static str)> {
+        const STOOD_STILL: &str = "A process that is alive is not restarted. If it cannot recover \
+            from an error, let it exit. If it waits this long on purpose, give --patience.";
+
+        let cured = self.restarts.last.filter(|_| self.progress.output == Output::Complete);
+        match (ending, crash, cured.and_then(|restart| restart.stood_still)) {
+            (Ending::Stuck(stalled), Some(crash), _) => {
+                let (restarts, seconds) = (self.restarts.fruitless, stalled.as_secs());
+                let summary = format!(
+                    "the worker made no progress in {restarts} restarts over {seconds} s, and last {crash}"
+                );
+                Some((summary, ""))
+            }
+            (Ending::Stuck(stalled), None, _) => {
+                let summary = format!(
+                    "the worker made no progress for {} s after its faults had ended, which is past \
+                     the timeouts of its client",
+                    stalled.as_secs()
+                );
+                Some((summary, STOOD_STILL))
+            }
+            (Ending::Finished, _, Some(stalled)) => {
+                let summary = format!(
+                    "the worker made no progress for {} s, and wrote the rest only when it was restarted",
+                    stalled.as_secs()
+                );
+                Some((summary, STOOD_STILL))
+            }
+            _ => None,
+        }
+    }
+}
+
+fn has_finding(verdict: &Verdict, kind: Kind) -> bool {
+    verdict.findings.iter().any(|finding| finding.kind == kind)
+}

@@ -1,0 +1,143 @@
+//! Starting and ending the worker's processes.
+
+use std::process::ExitStatus;
+use std::time::Duration;
+
+use nix::sys::signal::Signal;
+
+use super::Halt;
+use super::clock::Span;
+use super::progress::open_transactions;
+use super::supervisor::Supervisor;
+use super::wire::Activity;
+use crate::process::Process;
+use crate::schedule::FIRST_INSTANCE;
+
+/// How long the cluster is given to read what a killed process had sent.
+const DISCONNECTION: Duration = Duration::from_secs(2);
+
+/// One copy of the worker, across its restarts. It has listeners of its own, so that the cluster can
+/// tell its connections from another's.
+#[derive(Debug)]
+pub(super) struct Instance {
+    bootstrap_servers: String,
+    pub(super) process: Option<Process>,
+    /// How the present process ended, if it has done so by itself.
+    pub(super) exit: Option<ExitStatus>,
+    /// When the present process started, or exited.
+    pub(super) changed_at: Span,
+    pub(super) activity: Activity,
+    pub(super) was_struck: bool,
+}
+
+impl Instance {
+    pub(super) fn new(bootstrap_servers: String) -> Self {
+        Self {
+            bootstrap_servers,
+            process: None,
+            exit: None,
+            changed_at: Span::default(),
+            activity: Activity::default(),
+            was_struck: false,
+        }
+    }
+}
+
+impl Supervisor<'_> {
+    pub(super) fn instance(&self, number: usize) -> &Instance {
+        &self.instances[number - FIRST_INSTANCE]
+    }
+
+    pub(super) fn instance_mut(&mut self, number: usize) -> &mut Instance {
+        &mut self.instances[number - FIRST_INSTANCE]
+    }
+
+    pub(super) fn has_exited(&self, number: usize) -> bool {
+        let instance = self.instance(number);
+        instance.exit.is_some() || instance.process.is_none()
+    }
+
+    pub(super) fn is_polling(&self, number: usize) -> bool {
+        let (polled, sources) = (&self.instance(number).activity.polled, &self.profile.sources);
+        !polled.is_disjoint(sources) || sources.is_empty() && !polled.is_empty()
+    }
+
+    pub(super) fn start(&mut self, number: usize) -> Result<(), Halt> {
+        let address = self.instance(number).bootstrap_servers.clone();
+        let command = self.stage.command_for(&self.context.options.command, number, &address)?;
+        *self.instance_mut(number) = Instance {
+            process: Some(Process::captured(command, &self.tail)?),
+            changed_at: self.times.now,
+            ..Instance::new(address)
+        };
+        self.times.active = self.times.now;
+        Ok(())
+    }
+
+    /// Starts one more instance, and gives its number.
+    pub(super) fn start_another(&mut self) -> Result<usize, Halt> {
+        let (listener, bootstrap_servers) = self.cluster().open_listener()?;
+        let number = listener + FIRST_INSTANCE;
+        self.instances.push(Instance::new(bootstrap_servers));
+        self.note(&format!("instance {number} was started"));
+        self.start(number).map(|()| number)
+    }
+
+    pub(super) fn signal(&self, number: usize, signal: Signal) {
+        if let Some(process) = &self.instance(number).process {
+            process.signal(signal);
+        }
+    }
+
+    /// Sends SIGTERM, and kills what is left of the process after `grace`.
+    pub(super) fn stop(&mut self, number: usize, grace: Span, story: &str) -> Result<(), Halt> {
+        self.signal(number, Signal::SIGTERM);
+        self.wait_until(grace, |run| run.has_exited(number))?;
+        self.kill(number, story)
+    }
+
+    /// Kills a process, and returns once all that it had sent has arrived.
+    pub(super) fn kill(&mut self, number: usize, story: &str) -> Result<(), Halt> {
+        self.instance_mut(number).process = None;
+        self.cluster().note_restart(story);
+        self.tail.push(format!("[{story}]"));
+        let killed_at = self.times.now;
+        self.listen(Duration::ZERO)?;
+        while !self.instance(number).activity.connections.is_empty()
+            && self.since(killed_at).fair < DISCONNECTION
+        {
+            self.listen(Duration::from_millis(5))?;
+        }
+        // Otherwise its successor would wait for the session to end, which changes nothing else.
+        self.evict(number);
+        self.restarts.total += 1;
+        self.restarts.abandoned = open_transactions(&self.cluster().state());
+        Ok(())
+    }
+
+    /// Ends the sessions of an instance's members, as their timeouts would. Says whether it had any.
+    pub(super) fn evict(&self, number: usize) -> bool {
+        let others = (FIRST_INSTANCE..).zip(&self.instances);
+        let others = others.filter(|(other, it)| *other != number && it.process.is_some());
+        let spared: Vec<_> = others.flat_map(|(_, it)| &it.activity.members).collect();
+        let mut has_evicted = false;
+        for group in self.cluster().state().groups {
+            let members = group.members.iter().map(|member| &member.id).chain(&group.awaited);
+            let (kept, doomed): (Vec<_>, Vec<_>) = members.partition(|id| spared.contains(id));
+            if kept.is_empty() && !doomed.is_empty() {
+                has_evicted |= self.cluster().evict_group(&group.id).is_ok();
+                continue;
+            }
+            for member in doomed {
+                has_evicted |= self.cluster().evict_member(&group.id, member).is_ok();
+            }
+        }
+        has_evicted
+    }
+
+    /// Tells the history, and the worker's output, of something that the cluster cannot see.
+    pub(super) fn note(&self, story: &str) {
+        self.cluster().note(story);
+        self.tail.push(format!("[{story}]"));
+    }
+}

@@ -1,0 +1,139 @@
+//! Making sure of a failure, and making it small.
+
+use std::time::{Duration, Instant};
+
+use ktrial::verdict::Kind;
+
+use super::Search;
+use super::queue::Finished;
+use crate::error::Result;
+use crate::report::Showings;
+use crate::run::{Attempt, Purpose, Ruling};
+use crate::schedule::Schedule;
+
+/// A violation that depends on timing may need more than one run to show again.
+const REPLAYS: usize = 3;
+/// A run that takes longer is replayed no more often than it must be.
+const QUICK_RUN: Duration = Duration::from_secs(5);
+/// No run that only makes a failure smaller starts after this long.
+const SHRINKING_TIME: Duration = Duration::from_secs(20);
+/// This many records are few enough to read.
+const FEW_RECORDS: u32 = 6;
+
+impl Search<'_> {
+    /// Judges a run that broke the guarantee. Runs side by side may disturb each other, so it counts
+    /// only once it has done so alone.
+    pub(super) fn confirm(&mut self, suspect: Finished) -> Result<()> {
+        let Finished { mut attempt, had_company, .. } = suspect;
+        let is_hang = attempt.violations().all(|finding| finding.kind == Kind::Stuck);
+        let mut showings = Showings { broke: 1, runs: 1 };
+        let mut is_confirmed = !had_company;
+        while !is_confirmed && showings.runs <= REPLAYS {
+            // An interrupt leaves no time to make sure, and what was seen should not be lost.
+            let Some(again) = self.again(&attempt.schedule)? else { break };
+            showings.runs += 1;
+            if again.ruling(self.options) == Ruling::Broken {
+                (attempt, is_confirmed) = (again, true);
+                showings.broke += 1;
+            } else if is_hang {
+                // A hang that needs company is the machine's or a shared lock's.
+                self.record(again);
+                return Ok(());
+            }
+        }
+        if !is_confirmed && showings.runs > REPLAYS {
+            let reason = attempt.reason();
+            attempt.unfinished = Some(format!(
+                "broke the promise beside other runs ({reason}), and not alone; try --jobs 1"
+            ));
+            self.record_notable(Ruling::Inconclusive, attempt, showings);
+            return Ok(());
+        }
+        if !is_hang && self.differs_without_faults(&attempt.schedule)? {
+            return Ok(());
+        }
+        if self.report.count(Ruling::Broken) == 0 && self.replayed.is_none() {
+            if let Some(smaller) = self.shrink(&attempt)? {
+                (attempt, showings) = (smaller, Showings { broke: 1, runs: 1 });
+            }
+            while showings.runs < REPLAYS && attempt.observed.took < QUICK_RUN {
+                let Some(again) = self.again(&attempt.schedule)? else { break };
+                showings.runs += 1;
+                showings.broke += usize::from(again.ruling(self.options) == Ruling::Broken);
+            }
+        }
+        self.record_notable(Ruling::Broken, attempt, showings);
+        Ok(())
+    }
+
+    /// A guarantee with no input holds the worker to its first run, which is unfair if any two differ.
+    fn differs_without_faults(&mut self, schedule: &Schedule) -> Result<bool> {
+        let is_paired = self.options.guarantees.iter().all(|it| it.input.is_some());
+        let baseline = self.baselines.get(&schedule.variant).cloned();
+        let Some(baseline) =
+            baseline.filter(|_| !is_paired && self.controlled.insert(schedule.variant))
+        else {
+            return Ok(false);
+        };
+        let control = self.run_alone(&schedule.with_faults([]), Purpose::Test(&baseline))?;
+        let Some(control) = control.filter(|it| it.ruling(self.options) == Ruling::Broken) else {
+            return Ok(false);
+        };
+        self.report.obstacle = Some(format!(
+            "two runs without faults wrote different output ({}); give --by a part of the records \
+             that is the same in every run",
+            control.reason()
+        ));
+        Ok(true)
+    }
+
+    /// Drops faults, and then records, for as long as the guarantee still breaks in the same way.
+    fn shrink(&self, failure: &Attempt) -> Result<Option<Attempt>> {
+        let began = Instant::now();
+        let kind = failure.violations().next().map(|finding| finding.kind);
+        let still_fails = |schedule: &Schedule| -> Result<Option<Attempt>> {
+            if began.elapsed() + failure.observed.took > SHRINKING_TIME {
+                return Ok(None);
+            }
+            Ok(self.again(schedule)?.filter(|again| {
+                again.ruling(self.options) == Ruling::Broken
+                    && again.violations().any(|finding| Some(finding.kind) == kind)
+            }))
+        };
+        let (mut smallest, mut schedule) = (None, failure.schedule.clone());
+        for dropped in &failure.schedule.faults {
+            let fewer =
+                schedule.with_faults(schedule.faults.iter().filter(|it| *it != dropped).copied());
+            if !fewer.faults.is_empty()
+                && fewer.is_sound()
+                && let Some(attempt) = still_fails(&fewer)?
+            {
+                (smallest, schedule) = (Some(attempt), fewer);
+            }
+        }
+        // Other input would need another first run to say what the output must be.
+        if self.options.guarantees.iter().all(|it| it.input.is_some()) {
+            let counts = std::iter::successors(Some(FEW_RECORDS), |count| count.checked_mul(4));
+            for records in counts.take_while(|&it| it < self.options.staging.most_records()) {
+                schedule.records = Some(records);
+                if let Some(attempt) = still_fails(&schedule)? {
+                    return Ok(Some(attempt));
+                }
+            }
+        }
+        Ok(smallest)
+    }
+
+    /// Runs alone a schedule that has broken the guarantee, or a part of one.
+    fn again(&self, schedule: &Schedule) -> Result<Option<Attempt>> {
+        let first = self.first_baseline();
+        let purpose = match self.baselines.get(&schedule.variant) {
+            Some(baseline) => Purpose::Repeat(baseline),
+            None if self.held_to_first.contains(&schedule.variant) => {
+                first.map_or(Purpose::Learn(None), Purpose::Repeat)
+            }
+            None => Purpose::Learn(first),
+        };
+        self.run_alone(schedule, purpose)
+    }
+}

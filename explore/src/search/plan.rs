@@ -1,0 +1,243 @@
+//! Which faults to try first, given the steps of a run without any.
+//!
+//! A class of like requests is tried at its first, its middle and its last, so that the plan does not
+//! grow with the input.
+
+use std::collections::BTreeMap;
+
+use ktrial::Api;
+
+use crate::hazard::{Hazard, Variant, is_commit, is_write};
+use crate::options::Options;
+use crate::run::{Baseline, Step};
+use crate::schedule::Fault;
+use crate::selection::Candidate;
+
+/// The order in which runs start. Each hazard has its turn in a round before any has another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Rank {
+    pub(super) round: usize,
+    pub(super) hazard: Option<Hazard>,
+}
+
+/// The rounds before this one have the requests that move records and offsets.
+const FIRST_ROUND_OF_OTHER_REQUESTS: usize = 3;
+pub(super) const LAST_ROUND: usize = 2 * FIRST_ROUND_OF_OTHER_REQUESTS;
+
+/// What decides which variants and hazards suit a worker.
+pub(super) struct Planner<'a> {
+    options: &'a Options,
+    /// The variants that the worker and the user's flags leave room for.
+    variants: Vec<Variant>,
+    is_in_group: bool,
+    is_transactional: bool,
+    commits_outside_transactions: bool,
+}
+
+impl<'a> Planner<'a> {
+    /// `steps` are those of the first run.
+    pub(super) fn new(options: &'a Options, steps: &[Step]) -> Self {
+        let made = |api| steps.iter().any(|step| step.trigger.api == api);
+        let staging = &options.staging;
+        let mut inputs = options.guarantees.iter().filter_map(|it| it.input.as_deref());
+        let has_fixed_partitions = inputs.any(|topic| staging.fixes_partitions_of(topic))
+            || staging.records.iter().any(|(topic, _)| staging.fixes_partitions_of(topic));
+        let suits = |variant: &Variant| match variant {
+            Variant::Plain => true,
+            Variant::WholeFetches => made(Api::Fetch),
+            Variant::TransactionalInput => made(Api::Fetch) && staging.most_records() > 0,
+            Variant::ThreePartitions => made(Api::Fetch) && !has_fixed_partitions,
+            Variant::ThreeBrokers => staging.brokers.is_none() && !staging.has_fixed_ports,
+        };
+        Self {
+            options,
+            variants: Variant::ALL.iter().copied().filter(suits).collect(),
+            is_in_group: steps.iter().any(|step| step.is_from_member),
+            is_transactional: made(Api::EndTxn),
+            commits_outside_transactions: made(Api::OffsetCommit),
+        }
+    }
+
+    /// The variants that each need a further run without faults.
+    pub(super) fn other_variants(&self) -> impl Iterator<Item = Variant> {
+        self.variants.iter().copied().filter(|&variant| {
+            let is_home_to = |hazard| self.home_of(hazard) == variant;
+            variant != Variant::Plain && self.options.selection.admits_variant(variant, is_home_to)
+        })
+    }
+
+    pub(super) fn faults(&self, variant: Variant, baseline: &Baseline) -> Vec<(Rank, Fault)> {
+        let mut classes: BTreeMap<(Hazard, Api), Vec<Fault>> = BTreeMap::new();
+        for step in &baseline.steps {
+            for &hazard in Hazard::ALL.iter().filter(|&&it| self.suits(it, step, variant, baseline))
+            {
+                let fault = Fault { trigger: step.trigger, hazard };
+                classes.entry((hazard, step.trigger.api)).or_default().push(fault);
+            }
+        }
+        let mut planned = Vec::new();
+        for ((hazard, api), faults) in classes {
+            let is_at_home = self.home_of(hazard) == variant;
+            let wanted = if is_at_home {
+                self.samples_at_home(hazard, api)
+            } else {
+                samples_away(hazard, api, variant)
+            };
+            let (by_default, every) = (samples(faults.len(), wanted), samples(faults.len(), 3));
+            let first_round =
+                if is_write(api) || api == Api::Fetch { 0 } else { FIRST_ROUND_OF_OTHER_REQUESTS };
+            for (index, fault) in faults.into_iter().enumerate() {
+                let turn = by_default.iter().position(|&it| it == index);
+                let (is_default, is_sample) = (turn.is_some(), every.contains(&index));
+                let candidate = Candidate { fault, variant, is_at_home, is_default, is_sample };
+                if self.options.selection.admits(candidate) {
+                    let round = first_round + turn.unwrap_or(FIRST_ROUND_OF_OTHER_REQUESTS - 1);
+                    planned.push((Rank { round, hazard: Some(hazard) }, fault));
+                }
+            }
+        }
+        planned
+    }
+
+    /// The variant on which a hazard is tried first of all.
+    fn home_of(&self, hazard: Hazard) -> Variant {
+        let best = match hazard {
+            // With one partition, a second instance would as likely as not be given nothing.
+            Hazard::SecondInstance => Variant::ThreePartitions,
+            Hazard::StopBroker | Hazard::MoveLeader | Hazard::MoveCoordinator => {
+                Variant::ThreeBrokers
+            }
+            _ => Variant::Plain,
+        };
+        if self.variants.contains(&best) { best } else { Variant::Plain }
+    }
+
+    fn suits(&self, hazard: Hazard, step: &Step, variant: Variant, baseline: &Baseline) -> bool {
+        let (api, staging) = (step.trigger.api, &self.options.staging);
+        hazard.is_possible_at(api)
+            && match hazard {
+                Hazard::AbortableError | Hazard::Timeout => step.is_transactional,
+                Hazard::FinalError => api != Api::Produce || !step.is_transactional,
+                // Only a write that waits for its replicas can fail because of them.
+                Hazard::ErrorAfterApply | Hazard::LastingError => step.waits_for_replicas,
+                Hazard::RetriableError => api != Api::InitProducerId || step.is_transactional,
+                Hazard::Evict => self.is_in_group,
+                // A worker that nothing can fence was never meant to run twice at once.
+                Hazard::Zombie => {
+                    !staging.has_fixed_ports && (self.is_in_group || self.is_transactional)
+                }
+                Hazard::SecondInstance => !staging.has_fixed_ports && self.is_in_group,
+                Hazard::LoseState => baseline.has_local_state,
+                Hazard::MoveLeader | Hazard::MoveCoordinator => {
+                    variant == Variant::ThreeBrokers || staging.brokers > Some(1)
+                }
+                _ => true,
+            }
+    }
+
+    /// At how many requests of a class a hazard is tried. One that costs more is tried at fewer.
+    fn samples_at_home(&self, hazard: Hazard, api: Api) -> usize {
+        use Hazard::*;
+
+        match hazard {
+            DropRequest | DropResponse | RetriableError | ErrorAfterApply => 3,
+            KillBefore | KillAfter if !is_write(api) => 1,
+            KillBefore | KillAfter | AbortableError | FinalError | Timeout | SecondInstance => 3,
+            Evict => 3,
+            // Only a commit that is apart from the output can get ahead of it.
+            StallThenKill if !self.commits_outside_transactions => 0,
+            StallThenKill | Terminate | Zombie if matches!(api, Api::Fetch | Api::Produce) => 2,
+            _ => 1,
+        }
+    }
+}
+
+/// On another variant, only the hazards that meet what is different about it are tried.
+fn samples_away(hazard: Hazard, api: Api, variant: Variant) -> usize {
+    use Hazard::*;
+
+    match (variant, hazard) {
+        (Variant::ThreeBrokers | Variant::Plain, _) => 0,
+        (_, KillAfter) if is_commit(api) => 2,
+        (Variant::WholeFetches, DropResponse | RetriableError | ErrorAfterApply)
+            if api == Api::Produce =>
+        {
+            2
+        }
+        (Variant::WholeFetches, KillBefore | FinalError | AbortableError | Terminate) => {
+            usize::from(matches!(api, Api::Produce | Api::Fetch))
+        }
+        (_, AbortableError) => usize::from(api == Api::TxnOffsetCommit),
+        (Variant::ThreePartitions, KillBefore | FinalError) => usize::from(api == Api::Produce),
+        _ => 0,
+    }
+}
+
+/// The places to try among `count` like requests. If there is room for one only, that is the middle,
+/// which has work both before and after it.
+fn samples(count: usize, wanted: usize) -> Vec<usize> {
+    let (first, middle, last) = (0, count / 2, count.saturating_sub(1));
+    let mut places = match wanted {
+        0 => vec![],
+        1 => vec![last / 2],
+        2 => vec![first, middle],
+        _ => vec![first, middle, last],
+    };
+    places.retain(|&place| place < count);
+    places.dedup();
+    places
+}
+
+/// Whether a client usually gets over the fault without its application noticing.
+pub(super) fn is_usually_unnoticed(fault: Fault) -> bool {
+    use Hazard::*;
+
+    matches!(fault.hazard, DropRequest | DropResponse | RetriableError | ErrorAfterApply)
+}
+
+/// Puts such faults together, so that they cost fewer runs. A pack has at most one fault for each
+/// kind of request, since a retry takes the next number of its kind. Writes are packed apart from the
+/// rest, because they are the likelier to be noticed, and a pack that is noticed has to be split.
+pub(super) fn pack(faults: impl IntoIterator<Item = Fault>) -> Vec<Vec<Fault>> {
+    let mut packs: BTreeMap<(bool, usize), Vec<Fault>> = BTreeMap::new();
+    let mut counts: BTreeMap<Api, usize> = BTreeMap::new();
+    for fault in faults {
+        let count = counts.entry(fault.trigger.api).or_default();
+        packs.entry((!is_write(fault.trigger.api), *count)).or_default().push(fault);
+        *count += 1;
+    }
+    packs.into_values().collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::schedule::Trigger;
+
+    #[test]
+    fn a_class_of_any_size_has_three_samples_at_most() {
+        assert_eq!(samples(1, 3), [0]);
+        assert_eq!(samples(2, 3), [0, 1]);
+        assert_eq!(samples(1000, 3), [0, 500, 999]);
+        assert_eq!(samples(3, 1), [1]);
+    }
+
+    #[test]
+    fn a_pack_has_one_fault_for_each_kind_of_request() {
+        let fault = |api, nth| Fault {
+            trigger: Trigger { instance: 1, api, nth },
+            hazard: Hazard::DropRequest,
+        };
+        let [produce, again, end, join] = [
+            fault(Api::Produce, 1),
+            fault(Api::Produce, 2),
+            fault(Api::EndTxn, 1),
+            fault(Api::JoinGroup, 1),
+        ];
+
+        assert_eq!(
+            pack([produce, again, end, join]),
+            [vec![produce, end], vec![again], vec![join]]
+        );
+    }
+}

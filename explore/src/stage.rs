@@ -1,0 +1,222 @@
+//! A new cluster with its input and its folders, for one run of a program.
+
+use std::any::Any;
+use std::ffi::OsString;
+use std::fs;
+use std::path::PathBuf;
+use std::process::Command;
+use std::sync::Arc;
+
+use ktrial::{Builder, Cluster, NewRecord};
+use tempfile::TempDir;
+
+use crate::error::{Error, Result};
+use crate::hazard::Variant;
+use crate::schedule::{FIRST_INSTANCE, Schedule};
+
+/// The fetches, and so the transactions, that the input is split into.
+const FETCHES: u32 = 3;
+
+/// The cluster and the generated input, as the user described them.
+#[derive(Clone, Debug)]
+pub struct Staging {
+    /// Where the brokers listen.
+    pub addresses: Builder,
+    /// Whether those are given ports, which only one cluster and one instance can use at a time.
+    pub has_fixed_ports: bool,
+    /// The number of brokers, if it is fixed.
+    pub brokers: Option<u16>,
+    /// The topics whose numbers of partitions are fixed.
+    pub topics: Vec<(String, i32)>,
+    /// Broker settings.
+    pub settings: Vec<(String, String)>,
+    /// How many records to generate for each topic.
+    pub records: Vec<(String, u32)>,
+}
+
+/// Something that serves a run beside its cluster, and stops when this is dropped.
+#[derive(Debug, Default)]
+pub struct Sidecar {
+    /// How the run's programs find it.
+    pub variables: Vec<(&'static str, String)>,
+    /// What keeps it running.
+    pub server: Option<Box<dyn Any + Send>>,
+}
+
+/// A cluster with its input, and the folders of the programs that use it.
+#[derive(Debug)]
+pub struct Stage {
+    /// The cluster.
+    pub cluster: Arc<Cluster>,
+    /// What serves beside it.
+    pub sidecar: Sidecar,
+    folder: TempDir,
+    /// For the topics that the user gave no number.
+    partitions: i32,
+}
+
+impl Default for Staging {
+    fn default() -> Self {
+        Self {
+            addresses: Cluster::builder(),
+            has_fixed_ports: false,
+            brokers: None,
+            topics: Vec::new(),
+            settings: Vec::new(),
+            records: Vec::new(),
+        }
+    }
+}
+
+impl Staging {
+    /// Starts the cluster just as it was described, and writes its input.
+    pub fn stage(&self) -> Result<Stage> {
+        let stage = Stage::new(self.builder_from(self.addresses.clone()), 1)?;
+        self.write_records(&stage, None, |topic, records| {
+            Ok(stage.cluster.write(topic, records)?)
+        })?;
+        Ok(stage)
+    }
+
+    /// The most records that any topic is given.
+    pub(crate) fn most_records(&self) -> u32 {
+        self.records.iter().map(|(_, count)| *count).max().unwrap_or(0)
+    }
+
+    pub(crate) fn fixes_partitions_of(&self, topic: &str) -> bool {
+        self.topics.iter().any(|(name, _)| name == topic)
+    }
+
+    /// Starts the schedule's variant of the cluster, and writes its variant of the input.
+    pub(crate) fn stage_for(&self, schedule: &Schedule) -> Result<Stage> {
+        let variant = schedule.variant;
+        let mut defaults = self.addresses.clone();
+        if !matches!(variant, Variant::WholeFetches | Variant::TransactionalInput) {
+            let records = self.most_records().min(schedule.records.unwrap_or(u32::MAX));
+            defaults = defaults.set("ktrial.max.fetch.batches", (records / FETCHES).max(1));
+        }
+        if variant == Variant::ThreeBrokers {
+            defaults = defaults.brokers(3);
+        }
+        let partitions = if variant == Variant::ThreePartitions { 3 } else { 1 };
+        let stage = Stage::new(self.builder_from(defaults), partitions)?;
+        self.write_records(&stage, schedule.records, |topic, records| match variant {
+            Variant::TransactionalInput => write_among_aborts(&stage.cluster, topic, &records),
+            _ => Ok(stage.cluster.write(topic, records)?),
+        })?;
+        Ok(stage)
+    }
+
+    /// What the user gave overrides what `defaults` has.
+    fn builder_from(&self, defaults: Builder) -> Builder {
+        let mut builder = defaults;
+        if let Some(brokers) = self.brokers {
+            builder = builder.brokers(brokers);
+        }
+        for (name, partitions) in &self.topics {
+            builder = builder.topic(name, *partitions);
+        }
+        for (name, value) in &self.settings {
+            builder = builder.set(name, value);
+        }
+        builder
+    }
+
+    fn write_records(
+        &self,
+        stage: &Stage,
+        limit: Option<u32>,
+        write: impl Fn(&str, Vec<NewRecord>) -> Result<()>,
+    ) -> Result<()> {
+        let mut last_id = 0;
+        for (topic, count) in &self.records {
+            let partitions = (0..stage.ensure_topic(topic)?).cycle();
+            let count = u64::from(limit.map_or(*count, |limit| limit.min(*count)));
+            let records = (last_id + 1..=last_id + count).zip(partitions);
+            write(topic, records.map(|(id, to)| generated(topic, id).partition(to)).collect())?;
+            last_id += count;
+        }
+        Ok(())
+    }
+}
+
+fn generated(topic: &str, id: u64) -> NewRecord {
+    NewRecord::new().key(format!("{topic}-{id}")).value(format!(r#"{{"id":{id}}}"#))
+}
+
+/// Writes an empty aborted transaction, and then committed ones that each have an aborted one behind
+/// them. The aborted records look like any other, so that a worker that reads them can parse them.
+fn write_among_aborts(cluster: &Cluster, topic: &str, records: &[NewRecord]) -> Result<()> {
+    const FIRST_ABORTED_ID: u64 = 900_000_001;
+
+    cluster.write_empty_aborted(topic)?;
+    let transactions = records.chunks(records.len().div_ceil(FETCHES as usize).max(1));
+    for (aborted_id, committed) in (FIRST_ABORTED_ID..).zip(transactions) {
+        cluster.write_committed(topic, committed.iter().cloned())?;
+        cluster.write_aborted(topic, [generated(topic, aborted_id).partition(0)])?;
+    }
+    Ok(())
+}
+
+impl Stage {
+    fn new(builder: Builder, partitions: i32) -> Result<Self> {
+        let folder =
+            TempDir::with_prefix("ktrial-").map_err(Error::io("make a temporary folder"))?;
+        let cluster = Arc::new(builder.start()?);
+        Ok(Self { cluster, sidecar: Sidecar::default(), folder, partitions })
+    }
+
+    /// Creates a topic unless it exists, since many clients do not ask for that. Says how many
+    /// partitions it has.
+    pub fn ensure_topic(&self, name: &str) -> Result<i32> {
+        let state = self.cluster.state();
+        match state.topics.iter().find(|topic| topic.name == name) {
+            Some(topic) => Ok(topic.partitions.len() as i32),
+            None => {
+                Ok(self.cluster.create_topic(name, self.partitions).map(|()| self.partitions)?)
+            }
+        }
+    }
+
+    /// A program and its arguments, in the environment of the first instance.
+    pub fn command(&self, words: &[OsString]) -> Result<Command> {
+        self.command_for(words, FIRST_INSTANCE, &self.cluster.bootstrap_servers())
+    }
+
+    pub(crate) fn command_for(
+        &self,
+        words: &[OsString],
+        instance: usize,
+        bootstrap_servers: &str,
+    ) -> Result<Command> {
+        let (run_dir, state_dir) = (self.folder.path().join("run"), self.state_dir(instance));
+        for folder in [&run_dir, &state_dir] {
+            fs::create_dir_all(folder).map_err(Error::io("make a temporary folder"))?;
+        }
+        let mut command = Command::new(words.first().cloned().unwrap_or_default());
+        command.args(words.iter().skip(1));
+        command.env("KAFKA_BOOTSTRAP_SERVERS", bootstrap_servers);
+        command.env("KTRIAL_RUN_DIR", run_dir).env("KTRIAL_STATE_DIR", state_dir);
+        command.env("KTRIAL_RUN_ID", self.run_id()).env("KTRIAL_INSTANCE", instance.to_string());
+        command.envs(self.sidecar.variables.iter().cloned());
+        Ok(command)
+    }
+
+    pub(crate) fn has_local_state(&self, instance: usize) -> bool {
+        fs::read_dir(self.state_dir(instance)).is_ok_and(|mut entries| entries.next().is_some())
+    }
+
+    pub(crate) fn wipe_local_state(&self, instance: usize) -> Result<()> {
+        fs::remove_dir_all(self.state_dir(instance)).map_err(Error::io("wipe KTRIAL_STATE_DIR"))
+    }
+
+    fn state_dir(&self, instance: usize) -> PathBuf {
+        self.folder.path().join(format!("state-{instance}"))
+    }
+
+    /// Lower-case letters and digits alone, so that it can name a schema or a bucket.
+    fn run_id(&self) -> String {
+        let name = self.folder.path().file_name().unwrap_or_default().to_string_lossy();
+        name.replace('-', "").to_lowercase()
+    }
+}
