@@ -3,7 +3,7 @@
 use std::any::Any;
 use std::ffi::OsString;
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Arc;
 
@@ -189,7 +189,7 @@ impl Stage {
         instance: usize,
         bootstrap_servers: &str,
     ) -> Result<Command> {
-        let (run_dir, state_dir) = (self.folder.path().join("run"), self.state_dir(instance));
+        let (run_dir, state_dir) = (self.run_dir(), self.state_dir(instance));
         for folder in [&run_dir, &state_dir] {
             fs::create_dir_all(folder).map_err(Error::io("make a temporary folder"))?;
         }
@@ -203,11 +203,19 @@ impl Stage {
     }
 
     pub(crate) fn has_local_state(&self, instance: usize) -> bool {
-        fs::read_dir(self.state_dir(instance)).is_ok_and(|mut entries| entries.next().is_some())
+        has_entries(&self.state_dir(instance))
+    }
+
+    pub(crate) fn has_shared_files(&self) -> bool {
+        has_entries(&self.run_dir())
     }
 
     pub(crate) fn wipe_local_state(&self, instance: usize) -> Result<()> {
         fs::remove_dir_all(self.state_dir(instance)).map_err(Error::io("wipe KTRIAL_STATE_DIR"))
+    }
+
+    fn run_dir(&self) -> PathBuf {
+        self.folder.path().join("run")
     }
 
     fn state_dir(&self, instance: usize) -> PathBuf {
@@ -219,4 +227,8 @@ impl Stage {
         let name = self.folder.path().file_name().unwrap_or_default().to_string_lossy();
         name.replace('-', "").to_lowercase()
     }
+}
+
+fn has_entries(folder: &Path) -> bool {
+    fs::read_dir(folder).is_ok_and(|mut entries| entries.next().is_some())
 }

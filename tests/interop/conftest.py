@@ -8,6 +8,7 @@ import pytest
 from harness.brokers import Ktrial, serve_kafka, serve_ktrial
 from harness.catalog import Client
 from harness.driver import Driver
+from harness.explorations import Explorations, Result
 from harness.observer import Observer
 from harness.table import CompatibilityTable
 
@@ -25,6 +26,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         "--full", action="store_true", help="run every client, and write the compatibility table"
     )
     parser.addoption("--rounds", type=int, default=1, help="explore each worker this many times")
+    parser.addoption("--together", type=int, default=12, help="how many explorations run at once")
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
@@ -74,3 +76,19 @@ def ktrial() -> Iterator[Callable[..., Ktrial]]:
     """Starts a ktrial for one test alone: `server = ktrial("--brokers", "3")`."""
     with ExitStack() as servers:
         yield lambda *flags: servers.enter_context(serve_ktrial(*flags))
+
+
+@pytest.fixture(scope="module")
+def explorations(request: pytest.FixtureRequest) -> Iterator[Explorations]:
+    """Starts the explorations of all the module's chosen tests, since each mostly waits."""
+    with Explorations(request.config.option.together) as started:
+        for item in request.session.items:
+            if item.module is request.module and (mark := item.get_closest_marker("explores")):
+                started.start(item.nodeid, *mark.args, **mark.kwargs)
+        yield started
+
+
+@pytest.fixture
+def explored(request: pytest.FixtureRequest, explorations: Explorations) -> Result:
+    """The result of the exploration that the test's `explores` mark describes."""
+    return explorations.result(request.node.nodeid)

@@ -1,158 +1,170 @@
-"""`ktrial explore` on the workers in examples/workers: it clears or catches each as it should."""
+"""`ktrial explore` on the workers in examples/workers, and what its flags do."""
 
-import functools
 import json
 import os
-import shlex
+import signal
 import subprocess
-import sys
 from pathlib import Path
+from xml.etree import ElementTree
 
 import pytest
 
-from harness import REPOSITORY, builds
-from harness.brokers import ktrial_binary, serve_ktrial
-from harness.catalog import JAVA
-from harness.process import Process
+from harness.brokers import ktrial_binary
+from harness.examples import edited, example
+from harness.explorations import explore
 
-WORKERS = REPOSITORY / "examples/workers"
 EXACTLY_ONCE = "--exactly-once=orders:invoices"
 AT_LEAST_ONCE = "--at-least-once=orders:invoices"
 AS_WITHOUT_FAULTS = "--exactly-once=invoices"
-LONGEST_EXPLORATION_S = 1200
+OFFSETS_OUTSIDE = example("python/flawed_offsets_outside")
+CORRECT = example("python/exactly_once")
+
+explores = pytest.mark.explores
 
 
-def slow(*values):
-    return pytest.param(*values, marks=pytest.mark.full)
-
-
-def java_command(name, folder):
-    *java, class_path, _ = JAVA.command()
-    libraries, sources = class_path.rpartition(os.pathsep)[2], WORKERS / "java"
-    compiler = ["javac", "-proc:none", "-cp", libraries, "-sourcepath", sources, "-d", "classes"]
-    subprocess.run([*compiler, sources / f"{name}.java"], cwd=folder, check=True)
-    subprocess.run(["jar", "cf", "worker.jar", "-C", "classes", "."], cwd=folder, check=True)
-    program = ["-cp", f"{libraries}{os.pathsep}{folder}/worker.jar", name]
-    # An archive of the classes that it loads halves the cost of each of its hundreds of starts.
-    archive = f"{folder}/classes.jsa"
-    with serve_ktrial("--topic", "orders", "--topic", "invoices") as server:
-        server.control("/topics/orders/records", {"records": [{"key": "b"}]})
-        address = f"KAFKA_BOOTSTRAP_SERVERS={server.bootstrap}"
-        with Process("env", address, *java, f"-XX:ArchiveClassesAtExit={archive}", *program) as jvm:
-            server.control(
-                "/wait", {"until": "records_committed", "topic": "invoices", "records": 1}
-            )
-            jvm.terminate()
-    return [*java, f"-XX:SharedArchiveFile={archive}", *program]
-
-
-@pytest.fixture(scope="session")
-def command_of(tmp_path_factory):
-    @functools.cache
-    def command(worker):
-        language, name = worker.split("/")
-        if language == "python":
-            return [sys.executable, WORKERS / f"{worker}.py"]
-        if language == "rust":
-            return [builds.rust(name)]
-        return java_command(name, tmp_path_factory.mktemp(name))
-
-    return command
-
-
-@pytest.fixture
-def explore(tmp_path):
-    def run(*arguments):
-        report = tmp_path / "report.json"
-        command = [ktrial_binary(), "explore", "--records=orders:6", "--json", report, *arguments]
-        status = subprocess.run(command, timeout=LONGEST_EXPLORATION_S).returncode
-        return status, json.loads(report.read_text())
-
-    return run
+def case(worker, promise, *values, slow=False):
+    marks = [explores(example(worker), promise)] + [pytest.mark.full] * slow
+    return pytest.param(worker, *values, marks=marks, id=worker)
 
 
 @pytest.mark.parametrize(
-    ("worker", "promise"),
+    "worker",
     [
-        ("python/exactly_once", EXACTLY_ONCE),
-        slow("python/at_least_once", AT_LEAST_ONCE),
-        slow("java/Filter", AS_WITHOUT_FAULTS),
-        ("rust/exactly_once", EXACTLY_ONCE),
-        ("rust/fan_out", AS_WITHOUT_FAULTS),
+        case("python/exactly_once", EXACTLY_ONCE),
+        case("python/at_least_once", AT_LEAST_ONCE, slow=True),
+        case("java/Filter", AS_WITHOUT_FAULTS, slow=True),
+        case("rust/exactly_once", EXACTLY_ONCE, slow=True),
+        case("rust/fan_out", AS_WITHOUT_FAULTS),
     ],
 )
-def test_a_correct_worker_is_cleared(explore, command_of, worker, promise, round_number):
-    status, report = explore(promise, "--", *command_of(worker))
-
-    assert (status, report["outcome"]) == (0, "held")
-    assert report["tried"] == report["planned"] > 2 * report["not_reached"]
+def test_a_correct_worker_is_cleared(explored, worker, round_number):
+    explored.assert_held()
+    assert explored.report["tried"] > 2 * explored.report["not_reached"]
+    assert explored.report["depth"] == 2
+    assert all(f"\n  {part}: " in explored.text for part in ("tried", "not checked", "assumes"))
 
 
 @pytest.mark.parametrize(
-    ("worker", "promise", "kind", "advice"),
+    ("worker", "kind", "advice"),
     [
-        slow("python/flawed_commit_first", AT_LEAST_ONCE, "lost", "committed before the output"),
-        ("python/flawed_no_rewind", EXACTLY_ONCE, "lost", "seek back"),
-        ("python/flawed_offsets_outside", EXACTLY_ONCE, "duplicated", "not committed in the"),
-        ("java/FlawedIdempotenceOnly", EXACTLY_ONCE, "duplicated", "not written in a transaction"),
-        slow("java/FlawedOffByOne", EXACTLY_ONCE, "duplicated", "which is one more"),
-        slow("rust/flawed_seen_set", EXACTLY_ONCE, "lost", "outside Kafka"),
-        slow("rust/flawed_split_fan_out", AS_WITHOUT_FAULTS, "lost", ""),
+        case("python/flawed_commit_first", AT_LEAST_ONCE, "lost", "committed before", slow=True),
+        case("python/flawed_no_rewind", EXACTLY_ONCE, "lost", "seek back"),
+        case("python/flawed_offsets_outside", EXACTLY_ONCE, "duplicated", "not committed in the"),
+        case("java/FlawedIdempotenceOnly", EXACTLY_ONCE, "duplicated", "not written in a trans"),
+        case("java/FlawedOffByOne", EXACTLY_ONCE, "duplicated", "which is one more", slow=True),
+        case("rust/flawed_seen_set", EXACTLY_ONCE, "lost", "outside Kafka"),
+        case("rust/flawed_split_fan_out", AS_WITHOUT_FAULTS, "lost", "", slow=True),
     ],
 )
-def test_a_flawed_worker_is_caught(
-    explore, command_of, worker, promise, kind, advice, round_number
-):
-    status, report = explore(promise, "--", *command_of(worker))
+def test_a_flawed_worker_is_caught(explored, worker, kind, advice, round_number):
+    finding = explored.violations[kind]
 
-    assert (status, report["outcome"]) == (1, "broken")
-    finding = report["failures"][0]["verdict"]["findings"][0]
-    assert (finding["kind"], finding["blame"]) == (kind, "application")
+    assert finding["blame"] == "application"
     assert advice in finding["advice"]
 
 
-def test_the_replay_command_runs_that_fault_alone(explore, command_of):
-    worker = command_of("python/flawed_offsets_outside")
-    _, report = explore("--only=kill_after", "--only", "evict", EXACTLY_ONCE, "--", *worker)
-    [failure] = report["failures"]
-    path = {"PATH": f"{Path(ktrial_binary()).parent}{os.pathsep}{os.environ['PATH']}"}
+@explores(
+    OFFSETS_OUTSIDE,
+    EXACTLY_ONCE,
+    "--keep-going",
+    "--only=kill_after:EndTxn",
+    "--setup",
+    """curl -fsS -d '{"records": [{"key": "mine"}]}' $KTRIAL_CONTROL_URL/topics/orders/records""",
+)
+def test_setup_adds_input_and_keep_going_tries_every_fault(explored):
+    report = explored.report
 
-    replay = subprocess.run(
-        failure["replay"], shell=True, env=os.environ | path, stdout=subprocess.PIPE, text=True
-    )
-
-    assert replay.returncode == 1
-    assert failure["description"] in replay.stdout
-    assert "1 of 1 faults tried" in replay.stdout
-
-
-def test_setup_loads_the_input_and_keep_going_tries_every_fault(explore, command_of):
-    load = f"echo mine:1 | {shlex.join(builds.kcat())} -Pb $KAFKA_BOOTSTRAP_SERVERS -t orders -K:"
-    worker = command_of("python/flawed_offsets_outside")
-
-    status, report = explore(
-        "--setup", load, "--keep-going", "--only=kill_after:EndTxn", EXACTLY_ONCE, "--", *worker
-    )
-
-    assert status == 1
+    assert explored.status == 1
     assert report["tried"] == report["planned"] >= len(report["failures"]) > 1
     assert report["failures"][0]["verdict"]["promises"][0]["inputs"] == 7
 
 
-def test_a_worker_that_changes_its_transactional_id_is_not_left_waiting(explore):
-    source = (WORKERS / "python/exactly_once.py").read_text()
-    worker = [sys.executable, "-c", source.replace('"billing-1"', "str(os.getpid())")]
-
-    status, report = explore("--only=kill_before:EndTxn:1", EXACTLY_ONCE, "--", *worker)
-
-    assert (status, report["runs"][0]["result"]) == (0, "held")
+@explores(OFFSETS_OUTSIDE, EXACTLY_ONCE, records=1000)
+def test_the_plan_does_not_grow_with_the_input_and_a_failure_is_shrunk(explored):
+    assert "duplicated" in explored.violations
+    assert explored.report["planned"] < 300
+    assert explored.report["failures"][0]["verdict"]["promises"][0]["inputs"] == 6
 
 
-def test_a_filter_does_not_fit_a_promise_of_one_for_one(explore):
-    source = (WORKERS / "python/exactly_once.py").read_text()
-    worker = [sys.executable, "-c", source.replace("in orders:\n", "in orders[:1]:\n")]
+@explores(OFFSETS_OUTSIDE, EXACTLY_ONCE, "--only=kill_after:EndTxn:1", "--allow=duplicated")
+def test_an_allowed_violation_is_a_warning(explored):
+    explored.assert_held()
+    assert "duplicated" in explored.warnings
 
-    status, report = explore(EXACTLY_ONCE, "--", *worker)
 
-    assert status == 3
-    assert report["obstacle"].startswith("without any fault, invoices is missing")
+@explores(
+    edited("python/at_least_once", "Producer(kafka)", 'Producer(kafka | {"acks": 1})'),
+    AT_LEAST_ONCE,
+    "--deny=weak_acks",
+)
+def test_a_denied_warning_is_a_violation(explored):
+    assert list(explored.violations) == ["weak_acks"]
+
+
+@explores(CORRECT, EXACTLY_ONCE, "--only=EndTxn:1", "--skip=stalls", "--skip=kill_after")
+def test_skip_takes_away_from_only(explored):
+    explored.assert_held()
+    tried = set(explored.report["hazards"])
+    assert {"kill_before", "timeout"} <= tried
+    assert not {"kill_after", "stall", "late_response"} & tried
+
+
+@explores(CORRECT, EXACTLY_ONCE, "--budget=45")
+def test_a_budget_ends_the_search_and_says_what_was_left(explored):
+    assert 0 < explored.report["tried"] < explored.report["planned"]
+    assert "no time for" in explored.report["not_checked"][0]
+
+
+@explores(
+    edited(
+        "python/exactly_once",
+        "producer.init_transactions()",
+        "import socket; port = socket.create_server(('127.0.0.1', 19471))\n"
+        "producer.init_transactions()",
+    ),
+    EXACTLY_ONCE,
+    "--jobs=4",
+    "--only=kill_after:EndTxn",
+    "--only=zombie:Fetch:1",
+)
+def test_a_worker_with_a_port_of_its_own_is_not_blamed_for_it(explored):
+    explored.assert_held()
+    assert {"fault": "zombie:Fetch:1", "result": "not_reached"} in explored.report["runs"]
+
+
+def test_a_saved_failure_replays_under_both_commands(tmp_path):
+    saved, junit = str(tmp_path / "schedule.json"), tmp_path / "junit.xml"
+    found = explore(OFFSETS_OUTSIDE(), EXACTLY_ONCE, "--only=kill_after:EndTxn:2", "--save", saved)
+    [failure] = found.report["failures"]
+    path = {"PATH": f"{Path(ktrial_binary()).parent}{os.pathsep}{os.environ['PATH']}"}
+    run = [ktrial_binary(), "run", "--records=orders:6", EXACTLY_ONCE, "--replay", saved]
+
+    printed = subprocess.run(
+        failure["replay"], shell=True, env=os.environ | path, stdout=subprocess.PIPE, text=True
+    )
+    flawed = subprocess.run([*run, "--junit", junit, "--", *OFFSETS_OUTSIDE()])
+    mended = subprocess.run([*run, "--", *CORRECT()])
+
+    assert (printed.returncode, flawed.returncode, mended.returncode) == (1, 1, 0)
+    assert failure["description"] in printed.stdout
+    assert "1 of 1 faults tried" in printed.stdout
+    reported = ElementTree.parse(junit).find("testcase[@name='kill_after:EndTxn:2']/failure")
+    assert "too many" in reported.get("message")
+
+
+def test_an_interrupt_reports_what_has_been_found(tmp_path):
+    report, page = tmp_path / "report.json", tmp_path / "page.html"
+    flags = ["--records=orders:6", EXACTLY_ONCE, "--json", report, "--html", page]
+    command = [ktrial_binary(), "explore", *flags, "--", *CORRECT()]
+
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as it:
+        assert any(line.startswith("[1/") for line in it.stderr)
+        it.send_signal(signal.SIGINT)
+        printed, _ = it.communicate()
+
+    written = json.loads(report.read_text())
+    assert it.returncode == 130
+    assert (written["outcome"], written["interrupted"]) == ("inconclusive", True)
+    assert written["runs"][0]["result"] == "held"
+    assert "before the interrupt" in printed
+    assert "orders-1" in page.read_text()

@@ -180,10 +180,6 @@ impl Supervisor<'_> {
         if self.purpose.baseline().is_some_and(|it| !it.has_unexpected_output) {
             verdict = verdict.deny(Kind::Unexpected);
         }
-        // Kafka's default is to read aborted records, and only exactly-once rules that out.
-        if options.guarantees.iter().all(|it| it.allows_repeats) {
-            verdict = verdict.allow(Kind::AbortedInput);
-        }
         let verdict = options.allowed.iter().copied().fold(verdict, Verdict::allow);
         options.denied.iter().copied().fold(verdict, Verdict::deny)
     }
@@ -216,6 +212,8 @@ impl Supervisor<'_> {
         profile.sources = if inputs.is_empty() { others } else { inputs };
         profile.processing =
             processing.map_or(Duration::ZERO, |(end, start)| end.saturating_sub(start));
+        profile.keeps_files =
+            self.stage.has_shared_files() || self.stage.has_local_state(FIRST_INSTANCE);
         profile.timeouts = self.wire.timeouts;
         profile.commits_offsets = profile
             .sources

@@ -31,6 +31,8 @@ pub(crate) struct Profile {
     pub(super) drained: BTreeMap<String, usize>,
     /// Whether it committed offsets past all its input.
     pub(crate) commits_offsets: bool,
+    /// Whether it left files in the folders that it was given.
+    pub(super) keeps_files: bool,
 }
 
 /// The three lengths of silence that mean something.

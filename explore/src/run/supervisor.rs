@@ -265,6 +265,7 @@ impl<'a> Supervisor<'a> {
             // Until a run has shown otherwise, any consumer may have a commit still to come.
             commits_offsets: self.purpose.earlier().map_or(polls, |it| it.profile.commits_offsets),
             commits_offsets_in_transactions: has_transactional_offsets,
+            keeps_files: self.profile.keeps_files,
         }
     }
 

@@ -13,7 +13,7 @@ use std::sync::atomic::AtomicBool;
 use std::time::{Duration, Instant};
 
 use self::deepen::Deepener;
-use self::plan::{Planner, Rank};
+use self::plan::{Planned, Planner, Rank};
 use self::queue::{Finished, Job, Queue, Role, Underway};
 use crate::error::Result;
 use crate::hazard::{Variant, is_commit};
@@ -28,7 +28,9 @@ const POLL: Duration = Duration::from_millis(20);
 const LEAST_CPU_TIME: Duration = Duration::from_millis(20);
 /// Without a budget, about this much CPU time goes on second faults.
 const CPU_TIME_FOR_DEPTH: Duration = Duration::from_secs(20);
-const DEEPER_RUNS: std::ops::RangeInclusive<usize> = 6..=48;
+const DEEPER_RUNS: std::ops::RangeInclusive<usize> = 3..=48;
+/// The whole plan starts a worker about 300 times, so one that costs more than this gets a part of it.
+const COSTLY_START: Duration = Duration::from_millis(900);
 static NEVER_CANCELLED: AtomicBool = AtomicBool::new(false);
 
 pub(crate) struct Search<'a> {
@@ -149,6 +151,13 @@ impl Search<'_> {
             None => (CPU_TIME_FOR_DEPTH.div_duration_f64(3 * self.cpu_time) as usize)
                 .clamp(*DEEPER_RUNS.start(), *DEEPER_RUNS.end()),
         };
+        if self.is_thinned() {
+            self.report.unchecked.push(format!(
+                "each hazard at more than one request of a kind, because a run takes {:.1} s of CPU \
+                 time (--budget tries them for as long as it lasts)",
+                self.cpu_time.as_secs_f64()
+            ));
+        }
         self.plan(Variant::Plain);
         let variants: Vec<_> = match self.replayed {
             Some(schedule) => {
@@ -185,6 +194,15 @@ impl Search<'_> {
         ));
     }
 
+    /// Whether only the essential faults are tried. A user who says what to try, or for how long, decides.
+    fn is_thinned(&self) -> bool {
+        let Options { budget, selection, .. } = self.options;
+        self.cpu_time > COSTLY_START
+            && budget.is_none()
+            && selection.only.is_empty()
+            && self.replayed.is_none()
+    }
+
     /// Queues the faults for a variant whose run without faults has passed.
     fn plan(&mut self, variant: Variant) {
         let (Some(first), Some(baseline)) = (self.first_baseline(), self.baselines.get(&variant))
@@ -205,20 +223,22 @@ impl Search<'_> {
             }
             return;
         }
-        let faults = Planner::new(self.options, &first.steps).faults(variant, baseline);
+        let mut faults = Planner::new(self.options, &first.steps).faults(variant, baseline);
+        if self.is_thinned() {
+            faults.retain(|planned| planned.is_essential);
+        }
         self.report.planned += faults.len();
         let may_pack = variant == Variant::Plain && self.options.selection.only.is_empty();
-        let (packed, single): (Vec<_>, Vec<_>) = faults
-            .into_iter()
-            .partition(|(_, fault)| may_pack && plan::is_usually_unnoticed(*fault));
-        for (rank, fault) in single {
+        let (packed, single): (Vec<_>, Vec<_>) =
+            faults.into_iter().partition(|it| may_pack && plan::is_usually_unnoticed(it.fault));
+        for Planned { rank, fault, .. } in single {
             self.queue.insert(Job {
                 rank,
                 schedule: Schedule::new(variant, [fault]),
                 role: Role::Planned,
             });
         }
-        for pack in plan::pack(packed.into_iter().map(|(_, fault)| fault)) {
+        for pack in plan::pack(packed.into_iter().map(|it| it.fault)) {
             let rank = Rank { round: 1, hazard: pack.first().map(|fault| fault.hazard) };
             let role = if pack.len() > 1 { Role::Pack } else { Role::Planned };
             self.queue.insert(Job { rank, schedule: Schedule::new(variant, pack), role });

@@ -24,6 +24,14 @@ pub(super) struct Rank {
 const FIRST_ROUND_OF_OTHER_REQUESTS: usize = 3;
 pub(super) const LAST_ROUND: usize = 2 * FIRST_ROUND_OF_OTHER_REQUESTS;
 
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Planned {
+    pub(super) rank: Rank,
+    pub(super) fault: Fault,
+    /// Whether it is tried even on a worker that is too costly to start for the whole plan.
+    pub(super) is_essential: bool,
+}
+
 /// What decides which variants and hazards suit a worker.
 pub(super) struct Planner<'a> {
     options: &'a Options,
@@ -66,7 +74,7 @@ impl<'a> Planner<'a> {
         })
     }
 
-    pub(super) fn faults(&self, variant: Variant, baseline: &Baseline) -> Vec<(Rank, Fault)> {
+    pub(super) fn faults(&self, variant: Variant, baseline: &Baseline) -> Vec<Planned> {
         let mut classes: BTreeMap<(Hazard, Api), Vec<Fault>> = BTreeMap::new();
         for step in &baseline.steps {
             for &hazard in Hazard::ALL.iter().filter(|&&it| self.suits(it, step, variant, baseline))
@@ -86,13 +94,17 @@ impl<'a> Planner<'a> {
             let (by_default, every) = (samples(faults.len(), wanted), samples(faults.len(), 3));
             let first_round =
                 if is_write(api) || api == Api::Fetch { 0 } else { FIRST_ROUND_OF_OTHER_REQUESTS };
+            let middle = middle_of(faults.len());
             for (index, fault) in faults.into_iter().enumerate() {
                 let turn = by_default.iter().position(|&it| it == index);
                 let (is_default, is_sample) = (turn.is_some(), every.contains(&index));
                 let candidate = Candidate { fault, variant, is_at_home, is_default, is_sample };
                 if self.options.selection.admits(candidate) {
                     let round = first_round + turn.unwrap_or(FIRST_ROUND_OF_OTHER_REQUESTS - 1);
-                    planned.push((Rank { round, hazard: Some(hazard) }, fault));
+                    let rank = Rank { round, hazard: Some(hazard) };
+                    let is_essential =
+                        index == middle && is_essential(hazard, api, variant, is_at_home);
+                    planned.push(Planned { rank, fault, is_essential });
                 }
             }
         }
@@ -173,14 +185,35 @@ fn samples_away(hazard: Hazard, api: Api, variant: Variant) -> usize {
     }
 }
 
-/// The places to try among `count` like requests. If there is room for one only, that is the middle,
-/// which has work both before and after it.
+/// Keeps every hazard, at the kinds of request where it differs most from the others.
+fn is_essential(hazard: Hazard, api: Api, variant: Variant, is_at_home: bool) -> bool {
+    use Hazard::*;
+
+    match (hazard, variant) {
+        (KillAfter, Variant::ThreePartitions) | (DropResponse, Variant::WholeFetches) => true,
+        _ if !is_at_home => false,
+        (KillBefore | KillAfter, _) => is_write(api),
+        (Timeout | LoseState | MoveCoordinator, _) => is_commit(api),
+        (Stall | LateResponse, _) => matches!(api, Api::Produce | Api::EndTxn),
+        (Zombie, _) => matches!(api, Api::Fetch | Api::Produce),
+        (Terminate, _) => api == Api::Fetch,
+        (MissingTopic | StopBroker | MoveLeader, _) => api == Api::Produce,
+        _ => true,
+    }
+}
+
+/// The request that has work after it and, if there are enough, before it too.
+fn middle_of(count: usize) -> usize {
+    count.saturating_sub(1) / 2
+}
+
+/// The places to try among `count` like requests.
 fn samples(count: usize, wanted: usize) -> Vec<usize> {
-    let (first, middle, last) = (0, count / 2, count.saturating_sub(1));
+    let (first, middle, last) = (0, middle_of(count), count.saturating_sub(1));
     let mut places = match wanted {
         0 => vec![],
-        1 => vec![last / 2],
-        2 => vec![first, middle],
+        1 => vec![middle],
+        2 => vec![first, middle.max(1)],
         _ => vec![first, middle, last],
     };
     places.retain(|&place| place < count);
@@ -218,7 +251,7 @@ mod tests {
     fn a_class_of_any_size_has_three_samples_at_most() {
         assert_eq!(samples(1, 3), [0]);
         assert_eq!(samples(2, 3), [0, 1]);
-        assert_eq!(samples(1000, 3), [0, 500, 999]);
+        assert_eq!(samples(1000, 3), [0, 499, 999]);
         assert_eq!(samples(3, 1), [1]);
     }
 

@@ -16,7 +16,7 @@ from typing import Literal
 from harness import builds
 from harness.catalog import KAFKA_VERSION
 
-Verdict = Literal["held", "lost", "duplicated", "stuck", "aborted_input", "reordered"]
+Verdict = Literal["held", "lost", "duplicated", "stuck", "aborted_input", "reordered_records"]
 Program = Callable[[], builds.Command]
 
 EXACTLY_ONCE = ("--exactly-once", "orders:invoices")
@@ -35,8 +35,6 @@ class Worker:
     expected: Verdict
     # A single fault exposes each flaw of set 1. Set 2 pairs each flaw with its correction.
     set: Literal[1, 2] = 1
-    # The cluster's flags without which the flaw cannot show.
-    cluster: tuple[str, ...] = ()
 
 
 def _python(script: str, *options: str) -> Program:
@@ -95,16 +93,10 @@ _FLAWS_OF_SET_2 = (
     Worker("unknown-commit", _python("unknown_commit"), EXACTLY_ONCE, "duplicated"),
     Worker("kept-buffer", _python("kept_buffer"), EXACTLY_ONCE, "duplicated"),
     Worker("careless-shutdown", _python("careless_shutdown"), AT_LEAST_ONCE, "lost"),
-    Worker("reordering", _python("reordering"), AT_LEAST_ONCE, "reordered"),
+    Worker("reordering", _python("reordering"), AT_LEAST_ONCE, "reordered_records"),
     Worker("fragile-recovery", _python("fragile_recovery"), AT_LEAST_ONCE, "lost"),
     Worker("uncommitted-input", _go("uncommitted-input"), AT_LEAST_ONCE, "aborted_input"),
-    Worker(
-        "last-partition-only",
-        _python("last_partition_only"),
-        EXACTLY_ONCE,
-        "duplicated",
-        cluster=("--topic", "orders:3"),
-    ),
+    Worker("last-partition-only", _python("last_partition_only"), EXACTLY_ONCE, "duplicated"),
 )
 
 _SET_2 = tuple(worker for flawed in _FLAWS_OF_SET_2 for worker in _with_twin(flawed))
@@ -121,7 +113,7 @@ def main() -> None:
         print(shlex.join(map(str, WORKERS[name].command())))
     else:
         for worker in WORKERS.values():
-            flags = shlex.join(worker.cluster + worker.promise)
+            flags = shlex.join(worker.promise)
             print(f"{worker.name:30}{worker.set}  {worker.expected:15}{flags}")
 
 

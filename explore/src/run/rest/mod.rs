@@ -86,6 +86,8 @@ pub(super) struct Habits {
     pub(super) polls: bool,
     pub(super) commits_offsets: bool,
     pub(super) commits_offsets_in_transactions: bool,
+    /// Whether it writes files, in which it may keep work that its offsets have passed.
+    pub(super) keeps_files: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -116,7 +118,8 @@ pub(super) fn decide(standing: Standing, habits: Habits, pace: Pace, is_repeat: 
     // With its offsets in its transactions, a worker has no reason to hold back what they passed.
     let may_hold_work = !habits.commits_offsets
         || standing.has_unfinished_business
-        || standing.had_failed_produce && !habits.commits_offsets_in_transactions;
+        || (standing.had_failed_produce || habits.keeps_files)
+            && !habits.commits_offsets_in_transactions;
     let is_owed_patience = may_hold_work && !is_repeat && !standing.had_last_restart;
 
     if standing.has_lasting_violation {
@@ -167,7 +170,9 @@ pub(super) fn decide(standing: Standing, habits: Habits, pace: Pace, is_repeat: 
             }
         }
         (false, true) if is_standing_still || is_resting && !is_owed_patience => {
-            match standing.had_last_restart {
+            // A process that no fault has touched has already shown what a restart brings.
+            let is_fresh = habits.commits_offsets && standing.was_restarted && !standing.was_struck;
+            match standing.had_last_restart || is_fresh {
                 true => Decision::Finished,
                 false => Decision::LastRestart { stood_still: is_standing_still },
             }

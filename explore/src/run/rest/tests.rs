@@ -1,8 +1,12 @@
 use super::Decision::{Finished, GiveUp, LastRestart, Restart, Stuck};
 use super::*;
 
-const CONSUMER: Habits =
-    Habits { polls: true, commits_offsets: true, commits_offsets_in_transactions: false };
+const CONSUMER: Habits = Habits {
+    polls: true,
+    commits_offsets: true,
+    commits_offsets_in_transactions: false,
+    keeps_files: false,
+};
 const TRANSACTIONAL: Habits = Habits { commits_offsets_in_transactions: true, ..CONSUMER };
 const RELAY: Habits = Habits { polls: false, commits_offsets: false, ..CONSUMER };
 
@@ -84,6 +88,8 @@ fn a_record_is_lost_only_after_one_more_restart() {
 
     assert_eq!(with_faults(passed, CONSUMER), Some((RHYTHM, LastRestart { stood_still: false })));
     assert_eq!(with_faults(restarted, CONSUMER), Some((RHYTHM, Finished)));
+    let after_a_crash = Standing { was_restarted: true, ..passed };
+    assert_eq!(with_faults(after_a_crash, CONSUMER), Some((RHYTHM, Finished)));
 }
 
 #[test]
@@ -92,6 +98,14 @@ fn a_failed_send_may_be_backing_off_unless_a_transaction_passed_it() {
 
     assert_eq!(with_faults(failed, CONSUMER).unwrap().0, PATIENCE);
     assert_eq!(with_faults(failed, TRANSACTIONAL).unwrap().0, RHYTHM);
+}
+
+#[test]
+fn work_in_a_file_may_be_waiting_for_a_lease_to_end() {
+    let after_a_crash = Standing { was_restarted: true, ..polling(Output::Incomplete, true) };
+    let inbox = Habits { keeps_files: true, ..CONSUMER };
+
+    assert_eq!(with_faults(after_a_crash, inbox), Some((PATIENCE, Finished)));
 }
 
 #[test]

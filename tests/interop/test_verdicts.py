@@ -1,0 +1,214 @@
+"""Workers that are easy to misjudge, each under the fault at which that is easiest."""
+
+import pytest
+
+from harness.examples import edited, example
+from harness.workers import WORKERS
+
+EXACTLY_ONCE = "--exactly-once=orders:invoices"
+AT_LEAST_ONCE = "--at-least-once=orders:invoices"
+
+explores = pytest.mark.explores
+pytestmark = pytest.mark.full
+
+
+def worker(name):
+    return WORKERS[name].command
+
+
+def post(path, body):
+    return f"curl -fsS -d '{body}' $KTRIAL_CONTROL_URL{path}"
+
+
+ONE_ORDER = post("/topics/orders/records", '{"records": [{"key": "mine", "value": "1"}]}')
+
+
+@explores(worker("periodic-flush"), EXACTLY_ONCE, "--only=kill_before:OffsetCommit:1")
+def test_a_run_is_not_over_while_its_input_is_uncommitted(explored):
+    assert "duplicated" in explored.violations
+
+
+@explores(worker("streams-count"), EXACTLY_ONCE, "--only=kill_before:OffsetCommit:1")
+def test_a_long_commit_interval_is_waited_for(explored):
+    assert "duplicated" in explored.violations
+
+
+@explores(worker("sleeps-after-failure"), EXACTLY_ONCE, "--only=timeout:EndTxn:1")
+def test_a_worker_that_hangs_is_stuck(explored):
+    assert list(explored.violations) == ["stuck"]
+
+
+@explores(worker("stale-pid-file"), EXACTLY_ONCE, "--only=kill_after:EndTxn:1")
+def test_a_worker_that_only_crashes_is_stuck(explored):
+    assert "restarts" in explored.violations["stuck"]["summary"]
+
+
+@explores(
+    edited(
+        "python/exactly_once",
+        "producer.abort_transaction()",
+        "producer.abort_transaction(); import time; time.sleep(30)",
+    ),
+    EXACTLY_ONCE,
+    "--only=abortable_error:TxnOffsetCommit:1",
+)
+def test_a_worker_that_backs_off_is_not(explored):
+    explored.assert_held()
+
+
+@explores(
+    worker("uncommitted-input"),
+    EXACTLY_ONCE,
+    "--setup",
+    post("/topics/orders/records", '{"records": [{"key": "no"}], "transaction": "aborted"}')
+    + f" && {ONE_ORDER}",
+)
+def test_a_violation_without_any_fault_is_a_failure(explored):
+    assert "aborted_input" in explored.violations
+    assert explored.report["failures"][0]["fault"] == "none"
+
+
+@explores(edited("python/exactly_once", "in orders:\n", "in orders[:1]:\n"), EXACTLY_ONCE)
+def test_a_filter_breaks_a_promise_of_one_for_one(explored):
+    assert "lost" in explored.violations
+
+
+@explores(edited("python/exactly_once", "key=order.key()", 'key=b"x" + order.key()'), EXACTLY_ONCE)
+def test_nothing_can_be_said_if_no_output_matches_an_input(explored):
+    assert (explored.status, explored.report["outcome"]) == (3, "inconclusive")
+    assert "key" in explored.report["obstacle"]
+
+
+@explores(
+    edited("python/exactly_once", "value=order.value()", "value=os.urandom(8)"),
+    "--exactly-once=invoices",
+    "--by=value",
+    "--only=drop_request:EndTxn:1",
+)
+def test_a_worker_is_not_held_to_output_that_differs_in_every_run(explored):
+    assert explored.status == 3
+    assert "two runs without faults" in explored.report["obstacle"]
+
+
+@explores(
+    edited(
+        "python/exactly_once",
+        "        rewind()\n",
+        "        rewind()\n"
+        "        producer.begin_transaction()\n"
+        '        producer.produce("invoices", key="retry")\n'
+        "        producer.commit_transaction()\n",
+    ),
+    EXACTLY_ONCE,
+    "--only=abortable_error:TxnOffsetCommit:1",
+)
+def test_output_that_only_a_fault_brings_is_a_violation(explored):
+    assert list(explored.violations) == ["unexpected"]
+
+
+@explores(worker("outbox-marks-first"), AT_LEAST_ONCE, "--only=kill_before:Produce:2")
+def test_a_relay_that_runs_for_ever_can_lose_a_row(explored):
+    assert "offset" not in explored.violations["lost"]["advice"]
+
+
+@explores(worker("outbox-relay"), AT_LEAST_ONCE, "--only=drop_response:Produce:6")
+def test_a_relay_comes_to_rest_after_its_last_reply_is_lost(explored):
+    explored.assert_held()
+
+
+@explores(worker("rejoins"), EXACTLY_ONCE, "--only=abortable_error", "--only=evict:TxnOffsetCommit")
+def test_only_an_evicted_member_is_told_that_it_is_unknown(explored):
+    explored.assert_held()
+
+
+@explores(example("python/flawed_no_rewind"), EXACTLY_ONCE, "--only=abortable_error")
+def test_an_abortable_error_catches_a_worker_that_does_not_rewind(explored):
+    assert "seek back" in explored.violations["lost"]["advice"]
+
+
+@explores(worker("inbox-outbox"), AT_LEAST_ONCE, "--only=drop_response:OffsetCommit")
+def test_work_is_waited_for_while_a_client_blocks_in_a_commit(explored):
+    explored.assert_held()
+
+
+@explores(worker("two-phase"), EXACTLY_ONCE, "--only=kill_before:EndTxn:1")
+def test_a_prepared_transaction_outlives_a_slow_restart(explored):
+    explored.assert_held()
+
+
+@explores(
+    edited(
+        "python/exactly_once", '"billing-1"', 'str(os.getpid()), "transaction.timeout.ms": 9000'
+    ),
+    EXACTLY_ONCE,
+    "--only=kill_before:EndTxn:1",
+)
+def test_an_abandoned_transaction_is_left_to_its_own_timeout(explored):
+    explored.assert_held()
+
+
+@explores(
+    edited(
+        "python/exactly_once",
+        "consumer.subscribe(",
+        "consumer.assign([__import__('confluent_kafka').TopicPartition('orders', 0)]); (",
+    ),
+    EXACTLY_ONCE,
+    "--only=three_partitions",
+    "--only=kill_after:EndTxn:1",
+)
+def test_a_worker_for_one_partition_is_not_blamed_for_three(explored):
+    explored.assert_held()
+    assert any("only some of the partitions" in it for it in explored.report["not_checked"])
+
+
+@explores(
+    example("python/exactly_once"),
+    *(EXACTLY_ONCE, "--only=kill_after:EndTxn:1", "--setup", ONE_ORDER),
+    records=0,
+)
+def test_the_promises_topics_exist_for_setup(explored):
+    explored.assert_held()
+
+
+@explores(
+    example("python/exactly_once"),
+    *(EXACTLY_ONCE, "--only=kill_after:EndTxn:1", "--setup"),
+    post("/topics", '{"name": "orders", "partitions": 2}') + f" && {ONE_ORDER}",
+    records=0,
+)
+def test_setup_may_still_create_them_itself(explored):
+    explored.assert_held()
+
+
+@explores(example("python/at_least_once"), EXACTLY_ONCE, "--only=kill_after:Produce:1")
+def test_idempotence_is_not_advised_across_a_restart(explored):
+    assert "duplicated" in explored.violations
+    assert "enable.idempotence" not in explored.text
+
+
+@explores(worker("running-total"), *WORKERS["running-total"].promise, "--only=kill_after:EndTxn:1")
+def test_a_total_that_starts_again_is_put_down_to_state(explored):
+    assert "state was not restored" in explored.violations["unexpected"]["advice"]
+
+
+@pytest.mark.parametrize(
+    "protocol",
+    [
+        pytest.param(
+            name,
+            marks=explores(
+                edited("python/exactly_once", "kafka = {", f"kafka = {{{settings},"), EXACTLY_ONCE
+            ),
+        )
+        for name, settings in {
+            "TLS": '"security.protocol": "SSL"',
+            "SASL": '"security.protocol": "SASL_PLAINTEXT", "sasl.mechanism": "PLAIN", '
+            '"sasl.username": "a", "sasl.password": "b"',
+        }.items()
+    ],
+)
+def test_a_secure_client_is_told_that_the_cluster_is_plain(explored, protocol):
+    assert explored.status == 3
+    assert protocol in explored.warnings["security_mismatch"]["summary"]
+    assert "never connected" not in explored.text

@@ -1,0 +1,25 @@
+"""A whole exploration, with default flags, of each worker in workers/."""
+
+import pytest
+
+from harness.workers import WORKERS
+
+pytestmark = pytest.mark.full
+
+
+@pytest.mark.parametrize(
+    "worker",
+    [
+        pytest.param(worker, marks=pytest.mark.explores(worker.command, *worker.promise), id=name)
+        for name, worker in WORKERS.items()
+    ],
+)
+def test_it_gets_its_verdict(explored, worker, round_number):
+    if worker.expected == "held":
+        explored.assert_held()
+    elif worker.expected in ("aborted_input", "reordered_records"):
+        # At-least-once promises neither, so these are warnings.
+        explored.assert_held()
+        assert worker.expected in explored.warnings, explored.text
+    else:
+        assert worker.expected in explored.violations, explored.text
