@@ -12,7 +12,7 @@ mod surplus;
 use serde::Serialize;
 
 use super::advice;
-use super::finding::{Blame, RecordRef};
+use super::finding::RecordRef;
 use super::kind::Kind;
 use super::ledger::Ledger;
 use super::promise::{Expected, Promise};
@@ -129,95 +129,107 @@ impl<'l, 'a> Delivery<'l, 'a> {
     }
 
     fn report_findings(&self, report: &mut Report<'a>) {
-        let (evidence, promise) = (&self.evidence, self.promise);
-        let (output, subject) = (&promise.output, promise.to_string());
+        let evidence = &self.evidence;
         // A record without the identity may be the counterpart of any one that has it.
         let unidentified = &evidence.matching.unidentified;
         let spare_outputs = unidentified.outputs.len() + unidentified.open_outputs;
-        let spare_inputs = unidentified.inputs.len();
-        let state = || {
-            let is_listed = promise.input().is_none();
-            is_listed.then(|| surplus::state_not_restored(evidence, promise.allows_repeats))?
-        };
-
-        let mut add = |kind, count: usize, affected: &[Affected<'_, 'l, 'a>], cause: Cause<'a>| {
-            let records = counted(count, "record");
-            report.add(kind, &subject, || Draft {
-                blame: cause.blame,
-                summary: match kind {
-                    Kind::Lost => format!("{output} is missing {records}"),
-                    Kind::Duplicated => format!("{output} has {records} too many"),
-                    Kind::AbortedInput => format!("{output} has {records} from uncommitted input"),
-                    Kind::AmbiguousIdentity => format!(
-                        "the {} does not tell {records} apart, so a loss and a duplicate among \
-                         them could cancel out",
-                        promise.identity,
-                    ),
-                    _ if promise.input().is_some() => {
-                        format!("{output} has {records} whose {} no input has", promise.identity)
-                    }
-                    _ => format!("{output} has {records} that it should not have"),
-                },
-                records: affected
-                    .iter()
-                    .flat_map(|one| self.references(one))
-                    .take(MAX_RECORDS)
-                    .collect(),
-                events: cause.events,
-                advice: cause.advice,
-            });
-        };
-        let total =
-            |affected: &[Affected<'_, '_, '_>]| affected.iter().map(|one| one.count).sum::<usize>();
 
         let lost = self.affected(|_, balance| balance.lost);
-        if let count @ 1.. = total(&lost).saturating_sub(spare_outputs) {
-            let cause = blame(
-                &lost,
-                |one| loss::excuse(evidence, one.same, one.count),
-                |one| state().unwrap_or_else(|| loss::diagnose(evidence, one.same)),
-            );
-            add(Kind::Lost, count, &lost, cause);
-        }
+        self.add(report, Kind::Lost, &lost, spare_outputs, || {
+            self.trace(&lost, loss::excuse, loss::diagnose)
+        });
         let repeated = self.affected(|_, balance| balance.duplicated);
-        if let count @ 1.. = total(&repeated) {
-            let cause = blame(
-                &repeated,
-                |one| duplicate::excuse(evidence, one.same, one.count),
-                |one| state().unwrap_or_else(|| duplicate::diagnose(evidence, one.same)),
-            );
-            add(Kind::Duplicated, count, &repeated, cause);
-        }
+        self.add(report, Kind::Duplicated, &repeated, 0, || {
+            self.trace(&repeated, duplicate::excuse, duplicate::diagnose)
+        });
         let dirty = self.affected(|_, balance| balance.from_uncommitted);
-        if let count @ 1.. = total(&dirty) {
-            add(
-                Kind::AbortedInput,
-                count,
-                &dirty,
-                surplus::uncommitted_input(evidence, dirty[0].same),
-            );
-        }
-        let strangers = self.affected(|_, balance| balance.unexpected);
-        if let count @ 1.. = total(&strangers).saturating_sub(spare_inputs) {
-            let cause = state().unwrap_or_else(|| surplus::unexpected(evidence, strangers[0].same));
-            add(Kind::Unexpected, count, &strangers, cause);
-        }
-        let ambiguous = self.with_pairing(Pairing::Unverified);
-        if let count @ 1.. = total(&ambiguous) {
-            add(
-                Kind::AmbiguousIdentity,
-                count,
-                &ambiguous,
-                Cause::in_application(advice::AMBIGUOUS, Vec::new()),
-            );
-        }
+        self.add(report, Kind::AbortedInput, &dirty, 0, || {
+            surplus::uncommitted_input(evidence, dirty[0].same)
+        });
+        let unexpected = self.affected(|_, balance| balance.unexpected);
+        self.add(report, Kind::Unexpected, &unexpected, unidentified.inputs.len(), || {
+            self.trace(&unexpected, |_, _, _| None, surplus::unexpected)
+        });
+        self.add(
+            report,
+            Kind::AmbiguousIdentity,
+            &self.with_pairing(Pairing::Unverified),
+            0,
+            || Cause::in_application(advice::AMBIGUOUS, Vec::new()),
+        );
+    }
 
-        if promise.input().is_some() {
-            report.soften(Kind::Unexpected, &subject);
+    /// Makes one finding of all the affected records, unless `spare` others could account for them.
+    fn add(
+        &self,
+        report: &mut Report<'a>,
+        kind: Kind,
+        affected: &[Affected<'_, 'l, 'a>],
+        spare: usize,
+        cause: impl FnOnce() -> Cause<'a>,
+    ) {
+        let count = affected.iter().map(|one| one.count).sum::<usize>().saturating_sub(spare);
+        if count == 0 {
+            return;
         }
-        if promise.allows_repeats {
-            report.soften(Kind::AbortedInput, &subject);
+        let subject = self.promise.to_string();
+        report.add(kind, &subject, || {
+            let Cause { blame, advice, events } = cause();
+            let records = affected.iter().flat_map(|one| self.references(one)).take(MAX_RECORDS);
+            Draft {
+                blame,
+                summary: self.summary(kind, count),
+                records: records.collect(),
+                events,
+                advice,
+            }
+        });
+        let is_tolerated = match kind {
+            Kind::Unexpected => self.promise.input().is_some(),
+            Kind::AbortedInput => self.promise.allows_repeats,
+            _ => false,
+        };
+        if is_tolerated {
+            report.soften(kind, &subject);
         }
+    }
+
+    fn summary(&self, kind: Kind, count: usize) -> String {
+        let Promise { output, identity, .. } = self.promise;
+        let records = counted(count, "record");
+        match kind {
+            Kind::Lost => format!("{output} is missing {records}"),
+            Kind::Duplicated => format!("{output} has {records} too many"),
+            Kind::AbortedInput => format!("{output} has {records} from uncommitted input"),
+            Kind::AmbiguousIdentity => format!(
+                "the {identity} does not tell {records} apart, so a loss and a duplicate among \
+                 them could cancel out"
+            ),
+            _ if self.promise.input().is_some() => {
+                format!("{output} has {records} whose {identity} no input has")
+            }
+            _ => format!("{output} has {records} that it should not have"),
+        }
+    }
+
+    /// One record that the application is to blame for outweighs any that it is not. Excuses are
+    /// quick to check. A diagnosis reads the history, so only one is made.
+    fn trace(
+        &self,
+        affected: &[Affected<'_, 'l, 'a>],
+        excuse: fn(&Evidence<'l, 'a>, &SameIdentity<'l, 'a>, usize) -> Option<Cause<'a>>,
+        diagnose: fn(&Evidence<'l, 'a>, &SameIdentity<'l, 'a>) -> Cause<'a>,
+    ) -> Cause<'a> {
+        let evidence = &self.evidence;
+        let excuse = |one: &Affected<'_, 'l, 'a>| excuse(evidence, one.same, one.count);
+        let chosen = affected.iter().find(|one| excuse(one).is_none()).unwrap_or(&affected[0]);
+        let state = || match self.promise.expected {
+            Expected::Records(_) => {
+                surplus::state_not_restored(evidence, self.promise.allows_repeats)
+            }
+            Expected::Topic(_) => None,
+        };
+        excuse(chosen).or_else(state).unwrap_or_else(|| diagnose(evidence, chosen.same))
     }
 
     fn doubts(&self, inputs: usize) -> Vec<String> {
@@ -323,27 +335,6 @@ impl<'l, 'a> Delivery<'l, 'a> {
             label: preview(affected.identity),
         })
     }
-}
-
-/// One record that the application is to blame for outweighs any that it is not. Excuses are quick
-/// to check. A diagnosis reads the history, so only one is made.
-fn blame<'d, 'l, 'a>(
-    affected: &[Affected<'d, 'l, 'a>],
-    excuse: impl Fn(&Affected<'d, 'l, 'a>) -> Option<Cause<'a>>,
-    diagnose: impl Fn(&Affected<'d, 'l, 'a>) -> Cause<'a>,
-) -> Cause<'a> {
-    let mut first_excuse = None;
-    for one in affected {
-        match excuse(one) {
-            Some(cause) => _ = first_excuse.get_or_insert(cause),
-            None => return diagnose(one),
-        }
-    }
-    first_excuse.unwrap_or(Cause {
-        blame: Blame::Application,
-        advice: advice::NONE,
-        events: Vec::new(),
-    })
 }
 
 /// A topic with records that the application has yet to read, and that may yet become output.
