@@ -47,19 +47,23 @@ def java(main_class: str, *versions: str) -> Command:
 
 def java_worker(main_class: str, *versions: str) -> Command:
     """The workers share one build, with the profile that has Kafka Streams."""
-    return _java(main_class, _files(WORKERS / "java"), "WordCount", *versions)
+    return _java(main_class, files_in(WORKERS / "java"), "WordCount", *versions)
 
 
 def _java(main_class: str, sources: list[Path], profile: str, *versions: str) -> Command:
     def build(directory: Path) -> None:
         properties = [f"-D{version}" for version in versions]
         goal = "dependency:copy-dependencies"
-        _run(directory, "mvn", "--batch-mode", "--quiet", f"-P{profile}", *properties, goal)
+        run(directory, "mvn", "--batch-mode", "--quiet", f"-P{profile}", *properties, goal)
         names = [source.name for source in sources]
-        _run(directory, "javac", "-proc:none", "-cp", "target/dependency/*", *names)
+        run(directory, "javac", "-proc:none", "-cp", "target/dependency/*", *names)
 
-    built = _cached("java", [SOURCES / "java" / "pom.xml", *sources], build, profile, *versions)
-    class_path = [built, *_files(built / "target" / "dependency")]
+    built = cached("java", [SOURCES / "java" / "pom.xml", *sources], build, profile, *versions)
+    return java_command(built, main_class)
+
+
+def java_command(built: Path, main_class: str) -> Command:
+    class_path = [built, *files_in(built / "target" / "dependency")]
     return [
         "java",
         "-XX:+UseSerialGC",
@@ -72,14 +76,14 @@ def _java(main_class: str, sources: list[Path], profile: str, *versions: str) ->
 
 def go(program: str, root: Path = SOURCES) -> Command:
     def build(directory: Path) -> None:
-        _run(directory, "go", "build", "-o", "driver")
+        run(directory, "go", "build", "-o", "driver")
 
-    return [_cached("go", _files(root / "go"), build) / "driver", program]
+    return [cached("go", files_in(root / "go"), build) / "driver", program]
 
 
 def node(script: str, root: Path = SOURCES) -> Command:
     sources = [*sorted((SOURCES / "node").glob("package*.json")), root / "node" / script]
-    built = _cached("node", sources, lambda directory: _run(directory, "npm", "ci", "--no-audit"))
+    built = cached("node", sources, lambda directory: run(directory, "npm", "ci", "--no-audit"))
     return ["node", built / script]
 
 
@@ -93,16 +97,16 @@ def system_program(name: str) -> str:
     if not shutil.which(name):
         if not shutil.which("apt-get") or os.geteuid() != 0:
             raise FileNotFoundError(f"{name} is not on PATH; install your system's {name} package")
-        _run(SUITE, "apt-get", "update", "-qq")
-        _run(SUITE, "apt-get", "install", "-qq", "--no-install-recommends", name)
+        run(SUITE, "apt-get", "update", "-qq")
+        run(SUITE, "apt-get", "install", "-qq", "--no-install-recommends", name)
     return shutil.which(name)
 
 
-def _files(directory: Path) -> list[Path]:
+def files_in(directory: Path) -> list[Path]:
     return sorted(path for path in directory.iterdir() if path.is_file())
 
 
-def _cached(language: str, files: list[Path], build: Callable[[Path], None], *variant: str) -> Path:
+def cached(language: str, files: list[Path], build: Callable[[Path], None], *variant: str) -> Path:
     """Builds a copy of the files, unless the cache has that very build."""
     sources = {file.name: file.read_bytes() for file in files}
     digest = hashlib.sha256(repr((sources, variant)).encode()).hexdigest()[:12]
@@ -120,5 +124,5 @@ def _cached(language: str, files: list[Path], build: Callable[[Path], None], *va
     return built
 
 
-def _run(directory: Path, *command: str) -> None:
+def run(directory: Path, *command: str) -> None:
     subprocess.run(command, cwd=directory, check=True, stdout=sys.__stderr__)
