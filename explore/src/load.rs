@@ -47,10 +47,12 @@ impl Load {
     }
 
     /// How long to leave between the starts of runs that each use this much CPU time, so that they
-    /// fill the cores that are free and no more. Load counts twice, because a run that is slowed down
-    /// also lasts longer, and a worker uses some CPU time for as long as it lives.
+    /// fill the cores that are free and no more.
     pub(crate) fn spacing(&self, cpu_time: Duration) -> Duration {
-        cpu_time.mul_f64(self.slowdown().powi(2) / cores() as f64)
+        // A run that is slowed down also lasts longer, and uses some CPU time for as long as it
+        // lives. So load counts twice, up to where other programs would be left the whole machine.
+        let slowdown = self.slowdown();
+        cpu_time.mul_f64(slowdown * slowdown.min(3.0) / cores() as f64)
     }
 }
 

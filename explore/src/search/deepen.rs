@@ -46,10 +46,12 @@ impl Deepener {
         }
 
         let mut aimed_at = BTreeSet::new();
-        let targets = recovery
+        let mut targets: Vec<_> = recovery
             .iter()
-            .filter(|it| !it.is_struck && aimed_at.insert((it.trigger.api, it.is_abort)));
-        let faults = targets.flat_map(|step| {
+            .filter(|it| !it.is_struck && aimed_at.insert((it.trigger.api, it.is_abort)))
+            .collect();
+        targets.sort_by_key(|step| !is_write(step.trigger.api));
+        let faults = targets.into_iter().flat_map(|step| {
             hazards_at(step).iter().map(|&hazard| Fault { trigger: step.trigger, hazard })
         });
         faults

@@ -22,7 +22,6 @@ pub(super) struct Rank {
 
 /// The rounds before this one have the requests that move records and offsets.
 const FIRST_ROUND_OF_OTHER_REQUESTS: usize = 3;
-pub(super) const LAST_ROUND: usize = 2 * FIRST_ROUND_OF_OTHER_REQUESTS;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Planned {

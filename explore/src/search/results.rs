@@ -5,7 +5,7 @@ use std::sync::Arc;
 use ktrial::Api;
 
 use super::Search;
-use super::plan::{LAST_ROUND, Rank};
+use super::plan::Rank;
 use super::queue::{Finished, Job, Role};
 use crate::error::Result;
 use crate::hazard::{Variant, is_write};
@@ -16,6 +16,9 @@ use crate::schedule::Schedule;
 
 /// One early crash may be chance. This many mean that runs cannot share the machine.
 const CRASHES_BEFORE_ONE_AT_A_TIME: usize = 3;
+/// Second faults begin in this round, and third ones this many rounds later.
+const FIRST_DEEPER_ROUND: usize = 2;
+const ROUNDS_AT_EACH_DEPTH: usize = 8;
 
 impl Search<'_> {
     /// Gives the run back if the others should stop while it is looked into.
@@ -139,9 +142,11 @@ impl Search<'_> {
         if self.room_for_depth == 0 || *variant != Variant::Plain || faults.len() >= deepest {
             return;
         }
-        let rank =
-            Rank { round: LAST_ROUND + faults.len(), hazard: faults.first().map(|it| it.hazard) };
-        for schedule in self.deepener.children(attempt) {
+        let first_round =
+            FIRST_DEEPER_ROUND + ROUNDS_AT_EACH_DEPTH * faults.len().saturating_sub(1);
+        // The recoveries take turns, so that the first does not use up the room for depth.
+        for (round, schedule) in (first_round..).zip(self.deepener.children(attempt)) {
+            let rank = Rank { round, hazard: faults.first().map(|it| it.hazard) };
             if !schedule.faults.iter().any(|&fault| self.options.selection.skips(*variant, fault)) {
                 self.queue.insert(Job { rank, schedule, role: Role::Deeper });
             }
