@@ -1,6 +1,5 @@
 //! Starting and ending the worker's processes.
 
-use std::process::ExitStatus;
 use std::time::Duration;
 
 use nix::sys::signal::Signal;
@@ -8,60 +7,14 @@ use nix::sys::signal::Signal;
 use super::Halt;
 use super::clock::Span;
 use super::progress::open_transactions;
-use super::supervisor::Supervisor;
-use super::wire::Activity;
+use super::supervisor::{Instance, Supervisor};
 use crate::process::Process;
 use crate::schedule::FIRST_INSTANCE;
 
 /// How long the cluster is given to read what a killed process had sent.
 const DISCONNECTION: Duration = Duration::from_secs(2);
 
-/// One copy of the worker, across its restarts. It has listeners of its own, so that the cluster can
-/// tell its connections from another's.
-#[derive(Debug)]
-pub(super) struct Instance {
-    bootstrap_servers: String,
-    pub(super) process: Option<Process>,
-    /// How the present process ended, if it has done so by itself.
-    pub(super) exit: Option<ExitStatus>,
-    /// When the present process started, or exited.
-    pub(super) changed_at: Span,
-    pub(super) activity: Activity,
-    pub(super) was_struck: bool,
-}
-
-impl Instance {
-    pub(super) fn new(bootstrap_servers: String) -> Self {
-        Self {
-            bootstrap_servers,
-            process: None,
-            exit: None,
-            changed_at: Span::default(),
-            activity: Activity::default(),
-            was_struck: false,
-        }
-    }
-}
-
 impl Supervisor<'_> {
-    pub(super) fn instance(&self, number: usize) -> &Instance {
-        &self.instances[number - FIRST_INSTANCE]
-    }
-
-    pub(super) fn instance_mut(&mut self, number: usize) -> &mut Instance {
-        &mut self.instances[number - FIRST_INSTANCE]
-    }
-
-    pub(super) fn has_exited(&self, number: usize) -> bool {
-        let instance = self.instance(number);
-        instance.exit.is_some() || instance.process.is_none()
-    }
-
-    pub(super) fn is_polling(&self, number: usize) -> bool {
-        let (polled, sources) = (&self.instance(number).activity.polled, &self.profile.sources);
-        !polled.is_disjoint(sources) || sources.is_empty() && !polled.is_empty()
-    }
-
     pub(super) fn start(&mut self, number: usize) -> Result<(), Halt> {
         let address = self.instance(number).bootstrap_servers.clone();
         let command = self.stage.command_for(&self.context.options.command, number, &address)?;

@@ -1,14 +1,17 @@
 //! One run of the worker on a new cluster, under one schedule.
 
+mod armed;
 mod attempt;
 mod clock;
 mod ending;
 mod instances;
 mod observe;
+mod oversee;
 mod profile;
 mod progress;
 mod rest;
 mod setup;
+mod standing;
 mod strike;
 mod supervisor;
 mod wire;

@@ -165,6 +165,17 @@ impl Supervisor<'_> {
             // The worker may have been kept waiting until now.
             (self.times.active, self.times.advanced) = (now, now);
         }
+        if self.progress.is_rebalancing && !before.is_rebalancing {
+            self.times.rebalancing_since = now;
+        }
+        if before.is_rebalancing
+            && !self.progress.is_rebalancing
+            && self.purpose.baseline().is_some()
+            && self.since(self.times.rebalancing_since).exceeds(self.pace().rhythm)
+        {
+            // The group may have waited until now for a consumer that the worker forgot to close.
+            (self.times.active, self.times.advanced) = (now, now);
+        }
         if self.progress.achieved > before.achieved && self.wire.requests > 0 {
             self.learn_from_progress();
             (self.times.advanced, self.restarts.fruitless) = (now, 0);

@@ -38,7 +38,7 @@ pub(crate) struct Profile {
 /// The three lengths of silence that mean something.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Pace {
-    /// Enough for a worker that has nothing left to do.
+    /// Enough for a worker that no fault has touched, and that has nothing left to do.
     pub(super) settle: Span,
     /// Well past any pause that the worker made without faults.
     pub(super) rhythm: Span,

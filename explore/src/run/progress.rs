@@ -24,6 +24,7 @@ pub(super) struct Progress {
     backlog: BTreeSet<String>,
     /// The transactional ids that have a transaction open, with their epochs.
     pub(super) open: BTreeSet<(String, i16)>,
+    pub(super) is_rebalancing: bool,
     /// The partitions of the guarantees' inputs.
     pub(super) input: BTreeSet<(String, i32)>,
     /// Whether a client has spoken TLS or SASL, which no wait will cure.
@@ -42,6 +43,7 @@ impl Progress {
         let mut progress = Self {
             output: output(verdict, unknown_outputs),
             open: open_transactions(state),
+            is_rebalancing: state.groups.iter().any(|group| !group.awaited.is_empty()),
             has_security_mismatch: verdict
                 .findings
                 .iter()

@@ -33,6 +33,9 @@ pub(super) struct Activity {
     pub(super) connections: BTreeSet<u64>,
     /// Its member ids, in any group.
     pub(super) members: BTreeSet<String>,
+    pub(super) transactional_ids: BTreeSet<String>,
+    /// Whether another process has taken its `group.instance.id`.
+    pub(super) is_fenced_member: bool,
     /// How many times it has completed a join.
     pub(super) joins: usize,
     /// How many steps it has made.
@@ -84,6 +87,7 @@ impl Wire {
             return;
         }
         activity.steps += 1;
+        activity.transactional_ids.extend(request.transactional_id.clone());
         if is_write(api) {
             activity.unanswered.insert(api);
         }
@@ -107,6 +111,7 @@ impl Wire {
         let Response { connection, api, error, member_id, has_records, .. } = response;
         let succeeded = error.is_none();
         activity.members.extend(member_id);
+        activity.is_fenced_member |= error.as_deref() == Some("FENCED_INSTANCE_ID");
         activity.had_failed_produce |= api == Api::Produce && !succeeded;
         activity.joins += usize::from(api == Api::SyncGroup && succeeded);
         self.metadata_responses += u64::from(api == Api::Metadata);

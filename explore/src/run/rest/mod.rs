@@ -22,6 +22,8 @@ pub(super) struct Standing {
     pub(super) process: Process,
     pub(super) output: Output,
     pub(super) transactions: Transactions,
+    /// Whether a group waits for a member, which it does until that member's own timeout at most.
+    pub(super) is_rebalancing: bool,
     /// Whether there is a violation that nothing the worker may yet do can undo.
     pub(super) has_lasting_violation: bool,
     /// Whether committed offsets have passed the input.
@@ -153,14 +155,12 @@ pub(super) fn decide(standing: Standing, habits: Habits, pace: Pace, is_repeat: 
     let is_at_work = standing.is_polling || !habits.polls;
     let is_resting = is_at_work && quiet.exceeds(pace.rhythm);
     let is_standing_still = is_out_of_patience && standing.age.exceeds(pace.rhythm);
-    let is_undisturbed =
-        habits.commits_offsets && !standing.was_restarted && !standing.holds_records;
     match (is_complete, is_drained) {
         _ if is_pending => Decision::Wait,
+        (false, _) | (_, false) if standing.is_rebalancing => Decision::Wait,
         (true, true) if is_standing_still => Decision::Finished,
         (true, true) if standing.has_unfinished_business => Decision::Wait,
         (true, true) if is_resting => Decision::Finished,
-        (true, true) if is_undisturbed && quiet.exceeds(pace.settle) => Decision::Finished,
         (true, false) if is_standing_still => {
             // Its next start would read the rest again, so that start has to be seen.
             let would_read_again = standing.was_struck || standing.holds_records;

@@ -51,12 +51,7 @@ fn without_faults(standing: Standing, habits: Habits) -> Option<(u64, Decision)>
 }
 
 #[test]
-fn a_worker_that_has_committed_everything_need_only_settle() {
-    assert_eq!(with_faults(polling(Output::Complete, true), CONSUMER), Some((SETTLE, Finished)));
-}
-
-#[test]
-fn a_restarted_worker_is_watched_for_its_rhythm_in_case_it_repeats_itself() {
+fn a_finished_worker_is_watched_for_its_rhythm_in_case_it_repeats_itself() {
     let restarted = Standing { was_restarted: true, ..polling(Output::Complete, true) };
     let starting = Standing { is_polling: false, ..restarted };
 
@@ -122,6 +117,7 @@ fn a_worker_that_stands_still_is_stuck_and_is_not_restarted() {
     let hung = polling(Output::Incomplete, false);
 
     assert_eq!(with_faults(hung, TRANSACTIONAL), Some((PATIENCE, Stuck)));
+    assert_eq!(with_faults(Standing { is_rebalancing: true, ..hung }, TRANSACTIONAL), None);
 }
 
 #[test]

@@ -1,0 +1,141 @@
+//! Hazards that kill, freeze or add a process.
+
+use std::time::Duration;
+
+use ktrial::Api;
+use nix::sys::signal::Signal;
+
+use crate::hazard::is_write;
+use crate::run::Halt;
+use crate::run::armed::Strike;
+use crate::run::clock::Span;
+use crate::run::rest::Output;
+use crate::run::supervisor::Supervisor;
+
+/// What Kubernetes leaves between SIGTERM and SIGKILL.
+const GRACE: Duration = Duration::from_secs(30);
+
+impl Supervisor<'_> {
+    /// `settle` says what becomes of the request, once its sender is dead.
+    pub(super) fn crash<'s>(
+        &mut self,
+        strike: Strike<'s>,
+        settle: fn(Strike<'s>) -> ktrial::Result<()>,
+    ) -> Result<(), Halt> {
+        self.instance_mut(strike.instance).process = None;
+        settle(strike)?;
+        self.kill(strike.instance, "the worker was killed")?;
+        self.start_again(strike.instance)
+    }
+
+    pub(super) fn lose_state(&mut self, strike: Strike<'_>) -> Result<(), Halt> {
+        self.instance_mut(strike.instance).process = None;
+        self.stage.wipe_local_state(strike.instance)?;
+        self.note("its local disk was lost");
+        self.crash(strike, Strike::release)
+    }
+
+    /// Only the main instance comes back.
+    fn start_again(&mut self, instance: usize) -> Result<(), Halt> {
+        if instance == self.main { self.start(instance) } else { Ok(()) }
+    }
+
+    /// At a fetch, the signal comes between two requests, while the records are being processed.
+    pub(super) fn terminate(&mut self, strike: Strike<'_>) -> Result<(), Halt> {
+        let instance = strike.instance;
+        if strike.request.api == Api::Fetch {
+            strike.release()?;
+            let since = self.wire.steps.len();
+            let halfway = Span::of_timers(self.profile.processing / 2);
+            self.wait_until(halfway, |run| {
+                run.wire.steps[since..].iter().any(|step| is_write(step.trigger.api))
+            })?;
+        }
+        self.note("the worker was sent SIGTERM");
+        self.signal(instance, Signal::SIGTERM);
+        if strike.request.api != Api::Fetch {
+            let has_left = self.wait_until(self.pace().rhythm, |run| run.has_exited(instance))?;
+            if has_left { strike.discard() } else { strike.release() }?;
+        }
+        let grace = GRACE.min(self.longest_fault().real);
+        self.wait_until(Span::of_work(grace), |run| run.has_exited(instance))?;
+        self.kill(instance, "the worker was shut down")?;
+        self.start_again(instance)
+    }
+
+    /// At a fetch, the frozen instance has the records; otherwise its request waits with it.
+    pub(super) fn zombie(&mut self, strike: Strike<'_>) -> Result<bool, Halt> {
+        let zombie = strike.instance;
+        self.signal(zombie, Signal::SIGSTOP);
+        self.note(&format!("instance {zombie} was frozen"));
+        if strike.request.api == Api::Fetch {
+            strike.rule.release()?;
+        }
+        self.evict(zombie);
+        let successor = self.start_beside()?;
+        if let Some(successor) = successor {
+            self.main = successor;
+            self.let_work(successor)?;
+        }
+        strike.release()?;
+        self.signal(zombie, Signal::SIGCONT);
+        self.note(&format!("instance {zombie} was thawed"));
+        if successor.is_some() {
+            self.times.active = self.times.now;
+            self.wait_until(self.longest_fault(), |run| {
+                run.has_exited(zombie) || run.is_resting()
+            })?;
+            self.kill(zombie, &format!("instance {zombie} was removed"))?;
+        }
+        Ok(successor.is_some())
+    }
+
+    pub(super) fn second_instance(&mut self, strike: Strike<'_>) -> Result<bool, Halt> {
+        let second = self.start_beside()?;
+        if let Some(second) = second {
+            self.wait_until(self.rebalance_wait(), |run| {
+                run.instance(second).activity.joins > 0
+                    || run.is_polling(second)
+                    || run.has_exited(second)
+            })?;
+        }
+        strike.release()?;
+        if let Some(second) = second {
+            self.let_work(second)?;
+            // An instance that has been fenced rightly stops for good, so it is the one to leave.
+            let (older, newer) =
+                (&self.instance(strike.instance).activity, &self.instance(second).activity);
+            let is_replaced = older.is_fenced_member
+                || !older.transactional_ids.is_disjoint(&newer.transactional_ids);
+            let leaver =
+                if is_replaced { std::mem::replace(&mut self.main, second) } else { second };
+            self.stop(leaver, self.pace().rhythm, &format!("instance {leaver} left"))?;
+        }
+        Ok(second.is_some())
+    }
+
+    /// Starts another instance. Gives `None` if it never reaches the cluster, as when the first has
+    /// a port or a lock that it needs.
+    fn start_beside(&mut self) -> Result<Option<usize>, Halt> {
+        let number = self.start_another()?;
+        let has_arrived = |run: &Self| run.instance(number).activity.steps > 0;
+        let startup = self.pace().rhythm * 2;
+        self.wait_until(startup, |run| has_arrived(run) || run.has_exited(number))?;
+        if has_arrived(self) {
+            return Ok(Some(number));
+        }
+        self.kill(number, &format!("instance {number} could not start"))?;
+        Ok(None)
+    }
+
+    /// Waits until the work is done, or an instance has done as much of it as it can for now.
+    fn let_work(&mut self, instance: usize) -> Result<(), Halt> {
+        self.times.active = self.times.now;
+        self.wait_until(self.longest_fault(), |run| {
+            let standing = run.standing();
+            let is_done = standing.output == Output::Complete && standing.is_drained;
+            is_done || run.is_resting() || run.has_exited(instance)
+        })?;
+        Ok(())
+    }
+}
