@@ -87,7 +87,7 @@ BUGS = (
 MISTAKES = tuple(
     Case(
         worker.name,
-        worker.cluster + worker.promise,
+        worker.promise,
         Side("flawed", worker.command),
         Side("corrected", WORKERS[f"{worker.name}-fixed"].command),
     )
