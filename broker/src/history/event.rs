@@ -7,7 +7,7 @@ use ktrial_wire::{Batch, ErrorCode, Outcome};
 
 use crate::core::api::Api;
 use crate::core::log::InternalTopic;
-use crate::core::types::{ConnectionId, Millis, Producer, Ticket, TopicPartition};
+use crate::core::types::{ConnectionId, ListenerId, Millis, Producer, Ticket, TopicPartition};
 use crate::fault::{Operation, Rule};
 
 #[derive(Clone, Debug)]
@@ -47,6 +47,7 @@ pub(crate) struct Exchange {
     /// The order of arrival, which a fault can make differ from that of the events.
     pub(crate) ticket: Ticket,
     pub(crate) connection: ConnectionId,
+    pub(crate) listener: ListenerId,
     pub(crate) client: Arc<str>,
     pub(crate) api: Api,
     /// Its place among all requests of its kind.

@@ -28,9 +28,11 @@ use crate::text::printable;
 pub struct History {
     pub(crate) events: Vec<Arc<Event>>,
     dropped: u64,
-    started_at: Millis,
+    pub(crate) started_at: Millis,
     /// Whether the cluster started with stored data, of which this tells nothing.
     pub(crate) resumed: bool,
+    /// Whether a request has come to a further listener. Each instance of a worker has its own.
+    has_several_instances: bool,
 }
 
 /// One thing that happened.
@@ -41,6 +43,9 @@ pub struct Step {
     pub number: u64,
     /// Milliseconds on the cluster's clock since it started or was reset.
     pub at_ms: i64,
+    /// The instance of the worker that sent it, from 1, if an exploration ran more than one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub instance: Option<usize>,
     /// The `client.id` of the sender, if the step is a request.
     pub client: Option<String>,
     /// The kind of request, if it is one.
@@ -66,6 +71,10 @@ impl History {
         Step {
             number: event.number,
             at_ms: self.elapsed(event),
+            instance: event
+                .exchange()
+                .filter(|_| self.has_several_instances)
+                .map(|exchange| exchange.listener + 1),
             client: event.exchange().map(|exchange| exchange.client.to_string()),
             api: event.exchange().map(|exchange| exchange.api),
             injected: event.is_injected(),
@@ -95,6 +104,9 @@ impl fmt::Display for Step {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (seconds, millis) = (self.at_ms / 1000, self.at_ms % 1000);
         write!(f, "{seconds:>3}.{millis:03} s {} ", if self.injected { '!' } else { ' ' })?;
+        if let Some(instance) = self.instance {
+            write!(f, "[instance {instance}] ")?;
+        }
         match &self.client {
             Some(client) if !client.is_empty() => write!(f, "{}: {}", printable(client), self.text),
             _ => f.write_str(&self.text),

@@ -22,6 +22,7 @@ pub(crate) struct Recorder {
     max_bytes: usize,
     started_at: Millis,
     resumed: bool,
+    has_several_instances: bool,
 }
 
 /// A request on its way through the engine.
@@ -44,6 +45,7 @@ impl Recorder {
             max_bytes: env.settings.max_history_bytes,
             started_at: env.now,
             resumed: env.logs.partitions().any(|log| log.end_offset() > 0),
+            has_several_instances: false,
         }
     }
 
@@ -54,6 +56,7 @@ impl Recorder {
             dropped: self.recorded - self.events.len() as u64,
             started_at: self.started_at,
             resumed: self.resumed,
+            has_several_instances: self.has_several_instances,
         }
     }
 
@@ -160,6 +163,7 @@ impl Recorder {
         let exchange = Exchange {
             ticket: call.ticket,
             connection: *connection,
+            listener: call.listener,
             client: call.client_id.clone(),
             api: request.api(),
             nth: *nth,
@@ -167,6 +171,7 @@ impl Recorder {
             fault: fault.clone(),
             answer,
         };
+        self.has_several_instances |= call.listener > 0;
         self.record(env.now, EventKind::Exchange(exchange));
     }
 }

@@ -45,6 +45,8 @@ pub(crate) use delivery::Application;
 pub use delivery::Tally;
 pub use finding::{Blame, Finding, RecordRef};
 pub use kind::{Kind, Severity};
+#[doc(hidden)]
+pub use page::{OutputLine, WorkerRun};
 
 use crate::fault::FaultStatus;
 pub use crate::history::{History, Step};

@@ -12,7 +12,7 @@ use nix::sys::signal::Signal;
 
 use self::family::Family;
 pub use self::family::Orphanage;
-pub(crate) use self::tail::{Tail, excerpt};
+pub(crate) use self::tail::{Tail, Transcript, excerpt};
 use crate::error::{Error, Result};
 
 const EXIT_POLL: Duration = Duration::from_millis(10);
@@ -30,9 +30,14 @@ pub struct Process {
 }
 
 impl Process {
-    /// Starts a program that reads nothing, and whose output goes to `tail`.
-    pub(crate) fn captured(mut command: Command, tail: &Tail) -> Result<Self> {
-        let pipes = tail.pipe().and_then(|output| Ok((output.try_clone()?, output)));
+    /// Starts a program that reads nothing, and whose output goes to `tail`. If it is the worker,
+    /// `instance` says which.
+    pub(crate) fn captured(
+        mut command: Command,
+        tail: &Tail,
+        instance: Option<usize>,
+    ) -> Result<Self> {
+        let pipes = tail.pipe(instance).and_then(|output| Ok((output.try_clone()?, output)));
         let (stdout, stderr) = pipes.map_err(Error::io("capture a program's output"))?;
         command.stdin(Stdio::null()).stdout(stdout).stderr(stderr);
         // What Python has buffered is lost when it is killed.

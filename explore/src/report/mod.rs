@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 pub use self::junit::junit_of_verdict;
 use crate::hazard::Hazard;
 use crate::options::Options;
+use crate::process::Transcript;
 use crate::run::{Attempt, Ruling};
 use crate::schedule::Schedule;
 
@@ -39,7 +40,7 @@ pub struct Report {
 struct FirstRun {
     verdict: Verdict,
     history: History,
-    output: Vec<String>,
+    output: Transcript,
 }
 
 #[derive(Debug)]
@@ -128,11 +129,13 @@ impl Report {
         let failure = self.notable(Ruling::Broken).chain(self.notable(Ruling::Inconclusive)).next();
         match (failure, &self.first_run) {
             (Some(Notable { attempt, replay, .. }), _) => {
-                let caption = format!("Fault: {}\nReplay: {replay}", attempt.schedule);
-                attempt.history.to_html(&attempt.verdict, &caption)
+                let caption = format!("Fault: {}", attempt.schedule);
+                let run = attempt.output.for_page(Some(replay));
+                attempt.history.to_html_of_run(&attempt.verdict, &caption, &run)
             }
-            (None, Some(FirstRun { verdict, history, .. })) => {
-                history.to_html(verdict, &format!("The run without faults. {}", self.summary()))
+            (None, Some(FirstRun { verdict, history, output })) => {
+                let caption = format!("The run without faults. {}", self.summary());
+                history.to_html_of_run(verdict, &caption, &output.for_page(None))
             }
             (None, None) => "<!doctype html><title>ktrial</title>No run had started.".to_owned(),
         }

@@ -10,6 +10,7 @@ use serde::Serialize;
 use super::profile::Profile;
 use super::wire::Step;
 use crate::options::Options;
+use crate::process::Transcript;
 use crate::schedule::Schedule;
 
 /// What the run without faults on one variant of the input showed. The others are held to it.
@@ -38,7 +39,7 @@ pub(crate) struct Attempt {
     pub(crate) verdict: Verdict,
     pub(crate) history: History,
     /// The last lines that the worker printed.
-    pub(crate) output: Vec<String>,
+    pub(crate) output: Transcript,
     pub(crate) was_restarted: bool,
     /// Whether it crashed before any fault, as a worker does when another run has its port.
     pub(crate) was_crowded_out: bool,

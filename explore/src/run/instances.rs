@@ -19,7 +19,7 @@ impl Supervisor<'_> {
         let address = self.instance(number).bootstrap_servers.clone();
         let command = self.stage.command_for(&self.context.options.command, number, &address)?;
         *self.instance_mut(number) = Instance {
-            process: Some(Process::captured(command, &self.tail)?),
+            process: Some(Process::captured(command, &self.tail, Some(number))?),
             changed_at: self.times.now,
             ..Instance::new(address)
         };

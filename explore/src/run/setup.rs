@@ -64,7 +64,7 @@ fn run_script(context: &Context<'_>, stage: &Stage, script: &OsStr) -> Result<()
     let (tail, started) = (Tail::default(), Instant::now());
     let timeout = context.options.timeout.unwrap_or(DEFAULT_TIMEOUT);
     let command = stage.command(&["/bin/sh".into(), "-c".into(), script.to_owned()])?;
-    let status = Process::captured(command, &tail)?
+    let status = Process::captured(command, &tail, None)?
         .wait(|| context.is_cancelled() || started.elapsed() >= timeout)?;
     let ending = match status {
         Some(status) if status.success() => return Ok(()),

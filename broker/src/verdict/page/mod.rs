@@ -1,32 +1,74 @@
 //! The history as one self-contained web page.
 
+use std::time::SystemTime;
+
 use ktrial_wire::sorted::SortedMap;
 use ktrial_wire::{Marker, Outcome};
 use serde_json::{Value, json};
 
 use super::Verdict;
-use super::ledger::{self, Ledger, StoredBatch, Visibility};
+use super::ledger::{self, Ledger, StoredBatch, Transaction, Visibility};
 use crate::core::log::InternalTopic;
 use crate::core::types::TopicPartition;
-use crate::engine::catch_panic;
+use crate::engine::{Clock, catch_panic};
 use crate::history::{EventKind, History, verb};
-use crate::text::{preview, printable};
+use crate::text::{listed, preview, printable};
+
+/// What ktrial's own search knows of a run, and the cluster does not. It is not a stable API.
+#[derive(Debug)]
+pub struct WorkerRun<'a> {
+    /// The command that runs it again.
+    pub replay: Option<&'a str>,
+    /// The latest lines that the worker printed, oldest first.
+    pub output: Vec<OutputLine>,
+    /// Whether it printed earlier lines too.
+    pub is_output_cut: bool,
+}
+
+/// One line that a worker printed.
+#[derive(Clone, Debug)]
+pub struct OutputLine {
+    /// When it was read, on the cluster's clock.
+    pub at: SystemTime,
+    /// The instance that printed it, from 1.
+    pub instance: usize,
+    /// The line, without its ending.
+    pub text: String,
+}
 
 impl History {
     /// One web page with a timeline of the clients, transactions, faults, findings and logs. It
     /// needs no network. `caption` is shown above the verdict, as plain text.
     pub fn to_html(&self, verdict: &Verdict, caption: &str) -> String {
+        self.page(verdict, caption, Value::Null)
+    }
+
+    /// Like [`to_html`](Self::to_html), with a lane for each instance of the worker in the place of
+    /// one for each client.
+    #[doc(hidden)]
+    pub fn to_html_of_run(&self, verdict: &Verdict, caption: &str, run: &WorkerRun<'_>) -> String {
+        let output = run.output.iter().map(|line| {
+            let since_epoch = line.at.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
+            let at_ms = Clock::millis(since_epoch).saturating_sub(self.started_at);
+            json!([at_ms, line.instance, printable(&line.text.replace('\t', "    "))])
+        });
+        let output = Value::from_iter(output);
+        let run = json!({"replay": run.replay, "output": output, "cut": run.is_output_cut});
+        self.page(verdict, caption, run)
+    }
+
+    fn page(&self, verdict: &Verdict, caption: &str, run: Value) -> String {
         let lanes = catch_panic(|| {
             let ledger = ledger::build(self);
-            (transactions(&ledger), self.logs(&ledger))
+            [transactions(&ledger), offsets(&ledger), self.logs(&ledger)]
         });
         // A history that cannot be read must not be shown under a verdict that held.
         let failed = lanes.as_ref().err().map(Verdict::of_broker_fault);
         let verdict = failed.as_ref().unwrap_or(verdict);
-        let (transactions, logs) = lanes.unwrap_or((json!([]), json!([])));
+        let [transactions, offsets, logs] = lanes.unwrap_or([json!([]), json!([]), json!([])]);
         let steps = self.steps().map(|step| {
             let client = step.client.as_deref().map(printable);
-            json!([step.at_ms, client, step.injected, step.text])
+            json!([step.at_ms, step.instance, client, step.injected, step.text])
         });
         let data = json!({
             "caption": caption,
@@ -36,7 +78,9 @@ impl History {
             "first": self.dropped() + 1,
             "steps": Value::from_iter(steps),
             "transactions": transactions,
+            "offsets": offsets,
             "logs": logs,
+            "run": run,
         });
         // With no `<` in it, nothing in the data can end its element.
         let data = data.to_string().replace('<', "\\u003c");
@@ -100,12 +144,32 @@ fn kind(stored: &StoredBatch<'_>) -> &'static str {
 /// Each as `[first step, last step or null, outcome, name]`.
 fn transactions(ledger: &Ledger<'_>) -> Value {
     Value::from_iter(ledger.transactions.iter().map(|transaction| {
-        let outcome = match transaction.outcome() {
-            Some(Outcome::Commit) => "committed",
-            Some(Outcome::Abort) => "aborted",
-            None => "open",
-        };
         let last = transaction.end().map(|end| end.number);
-        json!([transaction.opened.number, last, outcome, printable(&transaction.name())])
+        json!([transaction.opened.number, last, fate(transaction), printable(&transaction.name())])
     }))
+}
+
+/// Each group's accepted commits, as `[step, kind, offsets, offsets with their partitions]`.
+fn offsets(ledger: &Ledger<'_>) -> Value {
+    let mut groups: SortedMap<&str, Vec<Value>> = SortedMap::new();
+    for sent in ledger.offsets.chunk_by(|one, next| one.sent.number == next.sent.number) {
+        let first = &sent[0];
+        let kind = first.transaction.map_or("plain", |index| fate(&ledger.transactions[index]));
+        let bare = listed(sent.iter().map(|it| it.offset.to_string()));
+        let named =
+            sent.iter().map(|it| format!("{} to {}", ledger.logs[it.log].partition, it.offset));
+        let commit = json!([first.sent.number, kind, bare, printable(&listed(named))]);
+        groups.entry(&first.commit.group).or_default().push(commit);
+    }
+    Value::from_iter(
+        groups.into_iter().map(|(id, commits)| json!({"group": printable(id), "commits": commits})),
+    )
+}
+
+fn fate(transaction: &Transaction<'_>) -> &'static str {
+    match transaction.outcome() {
+        Some(Outcome::Commit) => "committed",
+        Some(Outcome::Abort) => "aborted",
+        None => "open",
+    }
 }
