@@ -14,6 +14,8 @@ from harness.workers import WORKERS
 
 OFFSETS_OUTSIDE = [sys.executable, REPOSITORY / "examples/workers/python/flawed_offsets_outside.py"]
 MARKUP = "</script><img src=x onerror=alert(1)><!--"
+# The list draws only the rows that are in view.
+TALL_WINDOW = {"width": 1900, "height": 2400}
 
 
 @pytest.fixture(scope="module")
@@ -54,8 +56,7 @@ def after(script, worker):
 
 
 def test_a_failure_shows_its_transactions_fault_records_and_output(page, tmp_path):
-    # The window has room for every row.
-    page.set_viewport_size({"width": 1900, "height": 2400})
+    page.set_viewport_size(TALL_WINDOW)
 
     failure = explore(page, tmp_path, "kill_after:EndTxn:1", OFFSETS_OUTSIDE)
 
@@ -83,7 +84,7 @@ def test_a_failure_shows_its_transactions_fault_records_and_output(page, tmp_pat
 
 
 def test_a_zombie_and_its_successor_each_have_a_lane(page, tmp_path):
-    page.set_viewport_size({"width": 1900, "height": 2400})
+    page.set_viewport_size(TALL_WINDOW)
     worker = after("echo starting", WORKERS["unfenced-zombie"].command())
 
     failure = explore(page, tmp_path, "zombie", worker)
@@ -102,18 +103,31 @@ def test_a_zombie_and_its_successor_each_have_a_lane(page, tmp_path):
 
 
 def test_what_a_worker_prints_stays_text_and_loses_its_colour(page, tmp_path):
+    page.set_viewport_size(TALL_WINDOW)
     script = f"seq 1500; printf '\\033[32m%s\\033[0m\\n' {shlex.quote(MARKUP)}"
 
     failure = explore(page, tmp_path, "kill_after:EndTxn:1", after(script, OFFSETS_OUTSIDE))
 
-    page.locator("#steps").evaluate("list => list.scrollTop = list.scrollHeight - 1200")
+    page.locator("#steps").evaluate("list => list.scrollTop = list.scrollHeight")
     row = page.locator("#rows .output", has_text=MARKUP)
     assert row.text_content().endswith(f"\N{BOX DRAWINGS LIGHT VERTICAL} {MARKUP}")
-    expect(page.locator("#replay")).to_contain_text(MARKUP)
+    assert page.locator("#replay code").text_content() == failure["replay"]
     assert page.locator("img").count() == 0
     expect(page.locator("#cut")).to_be_visible()
     assert len(failure["output"]) == 200
     assert f"\x1b[32m{MARKUP}\x1b[0m" in failure["output"]
+
+
+def test_a_search_that_settled_nothing_is_not_shown_as_held(page, tmp_path):
+    report = tmp_path / "report.html"
+    flags = ["--records=orders:6", "--exactly-once=orders:invoices", "--only=kill_after:EndTxn:99"]
+    command = [ktrial_binary(), "explore", *flags, "--html", report, "--", *OFFSETS_OUTSIDE]
+    subprocess.run(command, timeout=DEADLINE_S)
+
+    page.goto(report.as_uri())
+
+    expect(page.locator("#report")).to_contain_text("verdict: held")
+    expect(page.locator("#outcome")).to_have_text("inconclusive")
 
 
 @pytest.mark.parametrize(("width", "height"), [(1366, 768), (2560, 1440)])

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use anstream::adapter::strip_str;
 use ktrial::Cluster;
-use ktrial::verdict::{OutputLine, WorkerRun};
+use ktrial::verdict::{Outcome, OutputLine, WorkerRun};
 use serde::{Serialize, Serializer};
 
 /// The page shows them all. A JVM prints hundreds of lines each time it starts.
@@ -97,12 +97,12 @@ impl Tail {
 
 impl Transcript {
     /// What the worker printed, without the escapes that colour it in a terminal.
-    pub(crate) fn for_page<'a>(&self, replay: Option<&'a str>) -> WorkerRun<'a> {
+    pub(crate) fn for_page<'a>(&self, outcome: Outcome, replay: Option<&'a str>) -> WorkerRun<'a> {
         let output = self.lines.iter().filter_map(|line| {
             let text = strip_str(&line.text).to_string();
             Some(OutputLine { at: line.at, instance: line.instance?, text })
         });
-        WorkerRun { replay, output: output.collect(), is_output_cut: self.is_cut }
+        WorkerRun { outcome, replay, output: output.collect(), is_output_cut: self.is_cut }
     }
 
     fn last(&self, count: usize) -> impl Iterator<Item = &str> {

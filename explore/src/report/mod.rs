@@ -130,12 +130,13 @@ impl Report {
         match (failure, &self.first_run) {
             (Some(Notable { attempt, replay, .. }), _) => {
                 let caption = format!("Fault: {}", attempt.schedule);
-                let run = attempt.output.for_page(Some(replay));
+                let run = attempt.output.for_page(self.outcome(), Some(replay));
                 attempt.history.to_html_of_run(&attempt.verdict, &caption, &run)
             }
             (None, Some(FirstRun { verdict, history, output })) => {
-                let caption = format!("The run without faults. {}", self.summary());
-                history.to_html_of_run(verdict, &caption, &output.for_page(None))
+                let standing = self.obstacle.clone().unwrap_or_else(|| self.summary());
+                let caption = format!("The run without faults. {standing}");
+                history.to_html_of_run(verdict, &caption, &output.for_page(self.outcome(), None))
             }
             (None, None) => "<!doctype html><title>ktrial</title>No run had started.".to_owned(),
         }

@@ -17,6 +17,8 @@ use crate::text::{listed, preview, printable};
 /// What ktrial's own search knows of a run, and the cluster does not. It is not a stable API.
 #[derive(Debug)]
 pub struct WorkerRun<'a> {
+    /// The conclusion of the whole search, which may differ from that of this run.
+    pub outcome: super::Outcome,
     /// The command that runs it again.
     pub replay: Option<&'a str>,
     /// The latest lines that the worker printed, oldest first.
@@ -40,7 +42,7 @@ impl History {
     /// One web page with a timeline of the clients, transactions, faults, findings and logs. It
     /// needs no network. `caption` is shown above the verdict, as plain text.
     pub fn to_html(&self, verdict: &Verdict, caption: &str) -> String {
-        self.page(verdict, caption, Value::Null)
+        self.page(verdict.outcome, verdict, caption, Value::Null)
     }
 
     /// Like [`to_html`](Self::to_html), with a lane for each instance of the worker in the place of
@@ -53,11 +55,17 @@ impl History {
             json!([at_ms, line.instance, printable(&line.text.replace('\t', "    "))])
         });
         let output = Value::from_iter(output);
-        let run = json!({"replay": run.replay, "output": output, "cut": run.is_output_cut});
-        self.page(verdict, caption, run)
+        let details = json!({"replay": run.replay, "output": output, "cut": run.is_output_cut});
+        self.page(run.outcome, verdict, caption, details)
     }
 
-    fn page(&self, verdict: &Verdict, caption: &str, run: Value) -> String {
+    fn page(
+        &self,
+        outcome: super::Outcome,
+        verdict: &Verdict,
+        caption: &str,
+        run: Value,
+    ) -> String {
         let lanes = catch_panic(|| {
             let ledger = ledger::build(self);
             [transactions(&ledger), offsets(&ledger), self.logs(&ledger)]
@@ -72,7 +80,7 @@ impl History {
         });
         let data = json!({
             "caption": caption,
-            "outcome": verdict.outcome,
+            "outcome": failed.as_ref().map_or(outcome, |failed| failed.outcome),
             "report": verdict.to_string(),
             "findings": verdict.findings,
             "first": self.dropped() + 1,

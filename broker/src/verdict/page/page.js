@@ -129,7 +129,7 @@ function drawActor(lane, top) {
     draw("rect", { x, y: top + 6 + track * height, width, height, rx: Math.min(6, height / 2), class: `bar ${outcome}` }, "", `${name}: ${outcome}`);
   }
   for (const line of visible(lane.lines)) {
-    draw("rect", { x: xOf(line.index) - 1.5, y: top + 9, width: 3, height: 14, class: "output" }, "", line.text).onpointerdown = () => choose(line);
+    draw("rect", { x: xOf(line.index) - 1.5, y: top, width: 3, height: 7, class: "output" }, "", line.text).onpointerdown = () => choose(line);
   }
   const matters = (step) => step.fault || evidence.has(step.index);
   const shown = visible(lane.steps, matters);
