@@ -5,7 +5,11 @@ from collections.abc import Iterable
 
 from confluent_kafka import Consumer, KafkaException, Message, Producer, TopicPartition
 
-CLUSTER = {"bootstrap.servers": os.environ["KAFKA_BOOTSTRAP_SERVERS"]}
+CLUSTER = {
+    "bootstrap.servers": os.environ["KAFKA_BOOTSTRAP_SERVERS"],
+    # librdkafka 2.16 can otherwise hang in send_offsets_to_transaction after a lost connection.
+    "metadata.recovery.strategy": "none",
+}
 
 Settings = dict[str, object]
 
