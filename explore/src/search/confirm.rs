@@ -7,6 +7,7 @@ use ktrial::verdict::Kind;
 use super::Search;
 use super::queue::Finished;
 use crate::error::Result;
+use crate::hazard::Variant;
 use crate::report::Showings;
 use crate::run::{Attempt, Purpose, Ruling};
 use crate::schedule::Schedule;
@@ -21,9 +22,16 @@ const SHRINKING_TIME: Duration = Duration::from_secs(20);
 const FEW_RECORDS: u32 = 6;
 
 impl Search<'_> {
-    /// Judges a run that broke the guarantee. Runs side by side may disturb each other, so it counts
-    /// only once it has done so alone.
+    /// Judges a run that did not pass. Runs side by side may disturb each other, so a violation counts
+    /// only once it has shown alone.
     pub(super) fn confirm(&mut self, suspect: Finished) -> Result<()> {
+        if self.differs_without_faults(&suspect.attempt.schedule)? {
+            return Ok(());
+        }
+        if suspect.attempt.ruling(self.options) != Ruling::Broken {
+            self.unsettled.push(suspect);
+            return Ok(());
+        }
         let Finished { mut attempt, had_company, .. } = suspect;
         let is_hang = attempt.violations().all(|finding| finding.kind == Kind::Stuck);
         let mut showings = Showings { broke: 1, runs: 1 };
@@ -49,9 +57,6 @@ impl Search<'_> {
             self.record_notable(Ruling::Inconclusive, attempt, showings);
             return Ok(());
         }
-        if !is_hang && self.differs_without_faults(&attempt.schedule)? {
-            return Ok(());
-        }
         if self.report.count(Ruling::Broken) == 0 && self.replayed.is_none() {
             if let Some(smaller) = self.shrink(&attempt)? {
                 (attempt, showings) = (smaller, Showings { broke: 1, runs: 1 });
@@ -67,16 +72,20 @@ impl Search<'_> {
     }
 
     /// A guarantee with no input holds the worker to its first run, which is unfair if any two differ.
+    pub(super) fn needs_control_run(&self, variant: Variant) -> bool {
+        self.options.guarantees.iter().any(|it| it.input.is_none())
+            && !self.controlled.contains(&variant)
+    }
+
     fn differs_without_faults(&mut self, schedule: &Schedule) -> Result<bool> {
-        let is_paired = self.options.guarantees.iter().all(|it| it.input.is_some());
         let baseline = self.baselines.get(&schedule.variant).cloned();
-        let Some(baseline) =
-            baseline.filter(|_| !is_paired && self.controlled.insert(schedule.variant))
-        else {
+        let Some(baseline) = baseline.filter(|_| self.needs_control_run(schedule.variant)) else {
             return Ok(false);
         };
-        let control = self.run_alone(&schedule.with_faults([]), Purpose::Test(&baseline))?;
-        let Some(control) = control.filter(|it| it.ruling(self.options) == Ruling::Broken) else {
+        self.controlled.insert(schedule.variant);
+        let control = self.run_alone(&schedule.with_faults([]), Purpose::Repeat(&baseline))?;
+        let Some(control) = control.filter(|it| it.unfinished.is_none() && !it.verdict.held())
+        else {
             return Ok(false);
         };
         self.report.obstacle = Some(format!(

@@ -37,6 +37,9 @@ impl Search<'_> {
                 self.record(finished.attempt);
             }
             (Role::Baseline, _) => self.do_without_baseline(finished),
+            (_, Ruling::Inconclusive) if self.needs_control_run(job.schedule.variant) => {
+                return Some(finished);
+            }
             (_, Ruling::Inconclusive) if had_company => self.unsettled.push(finished),
             (_, Ruling::Held) => {
                 self.deepen(attempt);
