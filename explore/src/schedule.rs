@@ -74,6 +74,11 @@ impl Schedule {
         }
     }
 
+    /// How many times its faults have the worker started, counting the first.
+    pub(crate) fn starts(&self) -> u32 {
+        1 + self.faults.iter().filter(|fault| fault.hazard.starts_a_process()).count() as u32
+    }
+
     /// Whether it would be read back if it were saved.
     pub(crate) fn is_sound(&self) -> bool {
         self.check().is_ok()

@@ -149,13 +149,13 @@ fn generated(topic: &str, id: u64) -> NewRecord {
 fn write_among_aborts(cluster: &Cluster, topic: &str, records: &[NewRecord]) -> Result<()> {
     const FIRST_ABORTED_ID: u64 = 900_000_001;
 
-    cluster.write_empty_aborted(topic)?;
-    let transactions = records.chunks(records.len().div_ceil(FETCHES as usize).max(1));
-    for (aborted_id, committed) in (FIRST_ABORTED_ID..).zip(transactions) {
-        cluster.write_committed(topic, committed.iter().cloned())?;
-        cluster.write_aborted(topic, [generated(topic, aborted_id).partition(0)])?;
+    let mut transactions = vec![(Vec::new(), false)];
+    let committed = records.chunks(records.len().div_ceil(FETCHES as usize).max(1));
+    for (aborted_id, committed) in (FIRST_ABORTED_ID..).zip(committed) {
+        transactions.push((committed.to_vec(), true));
+        transactions.push((vec![generated(topic, aborted_id).partition(0)], false));
     }
-    Ok(())
+    Ok(cluster.write_transactions(topic, transactions)?)
 }
 
 impl Stage {

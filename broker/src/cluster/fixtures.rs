@@ -70,20 +70,32 @@ impl Cluster {
             let placed = place(&core.env, topic, records)?;
             let partitions: Vec<_> =
                 placed.iter().map(|(partition, _)| partition.clone()).collect();
-            open(core, &partitions, placed)
+            let id = new_transactional_id(&mut core.env);
+            open(core, &id, &partitions, placed).map(|producer| (id, producer))
         })?;
         Ok(OpenTransaction { engine: self.engine.clone(), id, producer })
     }
 
-    /// Leaves an abort marker, and nothing else, in each partition. This is not a stable API.
+    /// Writes transactions from one producer id, and commits those that come with `true`. Each leaves
+    /// a marker in every partition, even if it has no records. This is not a stable API.
     #[doc(hidden)]
-    pub fn write_empty_aborted(&self, topic: &str) -> Result<()> {
-        let (id, producer) = self.engine.change(|core| {
-            let logs = &writable(&core.env, topic)?.partitions;
-            let partitions: Vec<_> = logs.iter().map(|log| log.id.clone()).collect();
-            open(core, &partitions, Vec::new())
-        })?;
-        OpenTransaction { engine: self.engine.clone(), id, producer }.abort()
+    pub fn write_transactions(
+        &self,
+        topic: &str,
+        transactions: Vec<(Vec<NewRecord>, bool)>,
+    ) -> Result<()> {
+        let id = self.engine.change(|core| Ok(new_transactional_id(&mut core.env)))?;
+        for (records, commits) in transactions {
+            let producer = self.engine.change(|core| {
+                let logs = &writable(&core.env, topic)?.partitions;
+                let partitions: Vec<_> = logs.iter().map(|log| log.id.clone()).collect();
+                let placed = place(&core.env, topic, records)?;
+                open(core, &id, &partitions, placed)
+            })?;
+            let open = OpenTransaction { engine: self.engine.clone(), id: id.clone(), producer };
+            open.end(Outcome::from_committed(commits))?;
+        }
+        Ok(())
     }
 
     /// What a read-committed consumer would get from the topic now, by partition and then offset.
@@ -145,18 +157,22 @@ fn place(
     (0..count).cycle().zip(records).map(place).collect()
 }
 
+fn new_transactional_id(env: &mut Env) -> String {
+    format!("ktrial-fixture-{}", &env.ids.uuid().simple().to_string()[..8])
+}
+
 fn open(
     core: &mut Core,
+    id: &str,
     partitions: &[TopicPartition],
     placed: Vec<(TopicPartition, NewRecord)>,
-) -> Result<(String, Producer)> {
+) -> Result<Producer> {
     let Core { env, txns, .. } = core;
-    let id = format!("ktrial-fixture-{}", &env.ids.uuid().simple().to_string()[..8]);
     let timeout_ms = env.settings.transaction_max_timeout_ms;
-    let producer = txns.initialise(env, &id, timeout_ms, None).map_err(Refusal::from)?;
-    txns.add_partitions(env, &id, producer, partitions, TxnVersion::V1).map_err(Refusal::from)?;
-    append(env, placed, Some(producer)).inspect_err(|_| _ = txns.abort_open(env, &id))?;
-    Ok((id, producer))
+    let producer = txns.initialise(env, id, timeout_ms, None).map_err(Refusal::from)?;
+    txns.add_partitions(env, id, producer, partitions, TxnVersion::V1).map_err(Refusal::from)?;
+    append(env, placed, Some(producer)).inspect_err(|_| _ = txns.abort_open(env, id))?;
+    Ok(producer)
 }
 
 fn append(

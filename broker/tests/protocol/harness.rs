@@ -62,7 +62,7 @@ fn a_held_request_that_is_released_with_an_error_is_not_applied() {
 #[test]
 fn a_fetch_that_finds_only_markers_is_reported_twice_and_has_no_records() {
     let cluster = cluster();
-    cluster.write_empty_aborted("orders").unwrap();
+    cluster.write_transactions("orders", vec![(Vec::new(), false)]).unwrap();
     let tap = cluster.tap();
 
     let found = Connection::open(&cluster).fetch("orders", 1, 0).unwrap();

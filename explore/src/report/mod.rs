@@ -71,7 +71,7 @@ impl Report {
         let has_doubt = self.obstacle.is_some()
             || self.was_interrupted
             || self.count(Ruling::Inconclusive) > 0
-            || self.count(Ruling::Held) + self.count(Ruling::Hazard) == 0;
+            || !self.has_passed_a_fault();
         match (self.count(Ruling::Broken), has_doubt) {
             (1.., _) => Outcome::Broken,
             (0, true) => Outcome::Inconclusive,
@@ -208,6 +208,15 @@ impl Report {
         self.failures().any(
             |(failed, _)| matches!(failed.faults[..], [fault] if schedule.faults.contains(&fault)),
         )
+    }
+
+    /// A run without faults is enough only if no other was asked for.
+    fn has_passed_a_fault(&self) -> bool {
+        let has_faults = self.runs.iter().any(|(schedule, _)| !schedule.faults.is_empty());
+        self.runs.iter().any(|(schedule, ruling)| {
+            matches!(ruling, Ruling::Held | Ruling::Hazard)
+                && schedule.faults.is_empty() != has_faults
+        })
     }
 
     fn notable(&self, ruling: Ruling) -> impl Iterator<Item = &Notable> {

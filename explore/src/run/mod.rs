@@ -50,6 +50,8 @@ pub(crate) enum Purpose<'a> {
     Test(&'a Baseline),
     /// The same, for a schedule that has already broken the guarantee once.
     Repeat(&'a Baseline),
+    /// The same, for a schedule under which the worker has already outwaited every timeout once.
+    RepeatHang(&'a Baseline),
 }
 
 /// Why a run stops short.
@@ -89,7 +91,9 @@ impl<'a> Purpose<'a> {
     fn baseline(self) -> Option<&'a Baseline> {
         match self {
             Self::Learn(_) => None,
-            Self::Test(baseline) | Self::Repeat(baseline) => Some(baseline),
+            Self::Test(baseline) | Self::Repeat(baseline) | Self::RepeatHang(baseline) => {
+                Some(baseline)
+            }
         }
     }
 
@@ -97,7 +101,9 @@ impl<'a> Purpose<'a> {
     fn earlier(self) -> Option<&'a Baseline> {
         match self {
             Self::Learn(first) => first,
-            Self::Test(baseline) | Self::Repeat(baseline) => Some(baseline),
+            Self::Test(baseline) | Self::Repeat(baseline) | Self::RepeatHang(baseline) => {
+                Some(baseline)
+            }
         }
     }
 }

@@ -47,6 +47,7 @@ impl Supervisor<'_> {
             let decision = match self.purpose {
                 Purpose::Learn(_) => rest::decide_without_faults(standing, habits, pace),
                 Purpose::Test(_) => rest::decide(standing, habits, pace, false),
+                Purpose::RepeatHang(_) => rest::decide(standing, habits, pace.hurried(), false),
                 Purpose::Repeat(_) => rest::decide(standing, habits, pace, true),
             };
             let exit = self.instance(self.main).exit;

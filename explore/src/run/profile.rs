@@ -66,6 +66,14 @@ impl Profile {
     }
 }
 
+impl Pace {
+    /// Enough to see that a worker stands still as it did before, and not to prove that it always will.
+    pub(super) fn hurried(self) -> Self {
+        let for_timers = self.patience.real - self.rhythm.real;
+        Self { patience: self.rhythm + Span::of_timers(for_timers / 4), ..self }
+    }
+}
+
 fn longest(Timeouts { request, session, rebalance, transaction }: Timeouts) -> Option<Duration> {
     let blocking = [rebalance.filter(|&it| it != DEFAULT_REBALANCE_TIMEOUT), transaction, request];
     let blocking = blocking.into_iter().flatten().map(|it| it.min(LONGEST_BLOCKING_CALL));

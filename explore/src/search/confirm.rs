@@ -1,5 +1,6 @@
 //! Making sure of a failure, and making it small.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use ktrial::verdict::Kind;
@@ -33,7 +34,9 @@ impl Search<'_> {
             return Ok(());
         }
         let Finished { mut attempt, had_company, .. } = suspect;
-        let is_hang = attempt.violations().all(|finding| finding.kind == Kind::Stuck);
+        if had_company && attempt.violations().all(|finding| finding.kind == Kind::Stuck) {
+            return self.confirm_hang(attempt);
+        }
         let mut showings = Showings { broke: 1, runs: 1 };
         let mut is_confirmed = !had_company;
         while !is_confirmed && showings.runs <= REPLAYS {
@@ -43,10 +46,6 @@ impl Search<'_> {
             if again.ruling(self.options) == Ruling::Broken {
                 (attempt, is_confirmed) = (again, true);
                 showings.broke += 1;
-            } else if is_hang {
-                // A hang that needs company is the machine's or a shared lock's.
-                self.record(again);
-                return Ok(());
             }
         }
         if !is_confirmed && showings.runs > REPLAYS {
@@ -68,6 +67,27 @@ impl Search<'_> {
             }
         }
         self.record_notable(Ruling::Broken, attempt, showings);
+        Ok(())
+    }
+
+    /// A hang that needs company may be the machine's, or a shared lock's, so it is only a warning.
+    fn confirm_hang(&mut self, hung: Attempt) -> Result<()> {
+        let baseline =
+            self.baselines.get(&hung.schedule.variant).map(Arc::as_ref).or(self.first_baseline());
+        let again = match baseline {
+            Some(baseline) => self.run_alone(&hung.schedule, Purpose::RepeatHang(baseline))?,
+            None => None,
+        };
+        match again {
+            Some(again) if again.ruling(self.options) != Ruling::Broken => {
+                self.report.take_warnings(&hung);
+                self.record(again);
+            }
+            again => {
+                let runs = 1 + usize::from(again.is_some());
+                self.record_notable(Ruling::Broken, hung, Showings { broke: runs, runs });
+            }
+        }
         Ok(())
     }
 

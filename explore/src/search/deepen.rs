@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use ktrial::Api;
 
-use crate::hazard::{Hazard, is_commit, is_write};
+use crate::hazard::{Family, Hazard, is_commit, is_write};
 use crate::run::{Attempt, Step};
-use crate::schedule::{Fault, Schedule};
+use crate::schedule::{Fault, Schedule, Trigger};
 
 /// A recovery that takes more requests than this is mostly retries.
 const LONGEST_RECOVERY: usize = 24;
@@ -40,7 +40,9 @@ impl Deepener {
         sequence.sort();
         sequence.dedup();
         let causes = schedule.faults.iter().map(|it| (it.hazard, it.trigger.api)).collect();
-        let is_recovery = *was_restarted || is_retried || recovery.iter().any(is_unusual);
+        let handles_error = last.hazard.family() == Family::Errors;
+        let is_recovery =
+            *was_restarted || is_retried || handles_error || recovery.iter().any(is_unusual);
         if !is_recovery || !self.seen.insert((causes, sequence)) {
             return Vec::new();
         }
@@ -54,10 +56,27 @@ impl Deepener {
         let faults = targets.into_iter().flat_map(|step| {
             hazards_at(step).iter().map(|&hazard| Fault { trigger: step.trigger, hazard })
         });
-        faults
+        // An application that handles a failed write often commits the part before it, and that may fail too.
+        let commit = recovery.iter().find(|it| is_commit(it.trigger.api) && !it.is_struck);
+        let commit =
+            commit.filter(|_| handles_error && !was_restarted && last.trigger.api == Api::Produce);
+        let failed_commit =
+            commit.map(|step| Fault { trigger: step.trigger, hazard: Hazard::FinalError });
+        failed_commit
+            .into_iter()
+            .chain(faults)
             .map(|next| schedule.with_faults(schedule.faults.iter().copied().chain([next])))
             .collect()
     }
+}
+
+/// The same fault at a write and at its retry, if it is one that leaves the outcome unknown. A client
+/// that limits its retries then gives up on a write that was stored.
+pub(super) fn with_failed_retry(fault: Fault) -> Option<[Fault; 2]> {
+    let Fault { trigger, hazard } = fault;
+    let retry = Fault { trigger: Trigger { nth: trigger.nth + 1, ..trigger }, hazard };
+    let is_unknown = matches!(hazard, Hazard::ErrorAfterApply | Hazard::DropResponse);
+    (is_unknown && matches!(trigger.api, Api::Produce | Api::EndTxn)).then_some([fault, retry])
 }
 
 /// The steps from a fault up to the next commit, after which the worker is back in its routine.

@@ -1,5 +1,6 @@
 //! The search: a first run, then the planned runs side by side, and then whatever needs to run alone.
 
+mod agenda;
 mod confirm;
 mod deepen;
 mod plan;
@@ -7,16 +8,14 @@ mod queue;
 mod results;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::{Duration, Instant};
 
 use self::deepen::Deepener;
-use self::plan::{Planned, Planner, Rank};
 use self::queue::{Finished, Job, Queue, Role, Underway};
 use crate::error::Result;
-use crate::hazard::{Variant, is_commit};
+use crate::hazard::Variant;
 use crate::load::{self, Load};
 use crate::options::{Host, Notice, Options};
 use crate::report::{Report, Showings};
@@ -26,11 +25,6 @@ use crate::schedule::Schedule;
 const POLL: Duration = Duration::from_millis(20);
 /// What a run costs ktrial itself, whatever the worker.
 const LEAST_CPU_TIME: Duration = Duration::from_millis(20);
-/// Without a budget, about this much CPU time goes on second faults.
-const CPU_TIME_FOR_DEPTH: Duration = Duration::from_secs(20);
-const DEEPER_RUNS: std::ops::RangeInclusive<usize> = 3..=48;
-/// The whole plan starts a worker about 300 times, so one that costs more than this gets a part of it.
-const COSTLY_START: Duration = Duration::from_millis(900);
 static NEVER_CANCELLED: AtomicBool = AtomicBool::new(false);
 
 pub(crate) struct Search<'a> {
@@ -50,8 +44,8 @@ pub(crate) struct Search<'a> {
     /// The runs that did not pass beside others, and wait to be run alone.
     unsettled: Vec<Finished>,
     deepener: Deepener,
-    /// How many more runs may go on second faults.
-    room_for_depth: usize,
+    /// How many more starts of the worker may go on second faults.
+    room_for_depth: u32,
     jobs: usize,
     /// How many runs have crashed before their faults, beside others.
     crowded_out: usize,
@@ -135,132 +129,6 @@ impl Search<'_> {
         }
         Ok(())
     }
-
-    fn plan_from(&mut self, first: Attempt) {
-        let options = self.options;
-        let baseline = Arc::new(first.observed);
-        self.baselines.insert(Variant::Plain, baseline.clone());
-        self.jobs = match options.staging.has_fixed_ports {
-            true => 1,
-            false => options.jobs.map_or_else(load::room_for_runs, NonZeroUsize::get),
-        };
-        self.room_for_depth = match options.budget {
-            _ if !options.selection.admits_depth() || self.replayed.is_some() => 0,
-            Some(_) => usize::MAX,
-            // A run with two faults may start the worker three times.
-            None => (CPU_TIME_FOR_DEPTH.div_duration_f64(3 * self.cpu_time) as usize)
-                .clamp(*DEEPER_RUNS.start(), *DEEPER_RUNS.end()),
-        };
-        if self.is_thinned() {
-            self.report.unchecked.push(format!(
-                "each hazard at more than one request of a kind, because a run takes {:.1} s of CPU \
-                 time (--budget tries them for as long as it lasts)",
-                self.cpu_time.as_secs_f64()
-            ));
-        }
-        self.plan(Variant::Plain);
-        let variants: Vec<_> = match self.replayed {
-            Some(schedule) => {
-                [schedule.variant].into_iter().filter(|&it| it != Variant::Plain).collect()
-            }
-            None => Planner::new(options, &baseline.steps).other_variants().collect(),
-        };
-        for variant in variants {
-            let rank = Rank { round: 1, hazard: None };
-            self.queue.insert(Job {
-                rank,
-                schedule: Schedule::new(variant, []),
-                role: Role::Baseline,
-            });
-            self.report.planned += 1;
-        }
-
-        if self.queue.is_empty() {
-            self.report.obstacle =
-                Some("no step of the worker matches --only and --skip".to_owned());
-            return;
-        }
-        if baseline.steps.iter().filter(|step| is_commit(step.trigger.api)).count() < 2 {
-            self.remark(
-                "warning: the worker committed less than twice, and some mistakes show only in a \
-                 later commit; give it more input or smaller batches",
-            );
-        }
-        self.remark(&format!(
-            "trying {} faults to begin with, up to {} at a time; expect about {} s if all pass",
-            self.report.planned,
-            self.jobs,
-            self.estimate(&baseline).as_secs().max(1),
-        ));
-    }
-
-    /// Whether only the essential faults are tried. A user who says what to try, or for how long, decides.
-    fn is_thinned(&self) -> bool {
-        let Options { budget, selection, .. } = self.options;
-        self.cpu_time > COSTLY_START
-            && budget.is_none()
-            && selection.only.is_empty()
-            && self.replayed.is_none()
-    }
-
-    /// Queues the faults for a variant whose run without faults has passed.
-    fn plan(&mut self, variant: Variant) {
-        let (Some(first), Some(baseline)) = (self.first_baseline(), self.baselines.get(&variant))
-        else {
-            return;
-        };
-        let first_rank = Rank { round: 0, hazard: None };
-        if let Some(schedule) = self.replayed {
-            if schedule.variant == variant
-                && (variant == Variant::Plain || !schedule.faults.is_empty())
-            {
-                self.queue.insert(Job {
-                    rank: first_rank,
-                    schedule: schedule.clone(),
-                    role: Role::Planned,
-                });
-                self.report.planned += 1;
-            }
-            return;
-        }
-        let mut faults = Planner::new(self.options, &first.steps).faults(variant, baseline);
-        if self.is_thinned() {
-            faults.retain(|planned| planned.is_essential);
-        }
-        self.report.planned += faults.len();
-        let may_pack = variant == Variant::Plain && self.options.selection.only.is_empty();
-        let (packed, single): (Vec<_>, Vec<_>) =
-            faults.into_iter().partition(|it| may_pack && plan::is_usually_unnoticed(it.fault));
-        for Planned { rank, fault, .. } in single {
-            self.queue.insert(Job {
-                rank,
-                schedule: Schedule::new(variant, [fault]),
-                role: Role::Planned,
-            });
-        }
-        for pack in plan::pack(packed.into_iter().map(|it| it.fault)) {
-            let rank = Rank { round: 1, hazard: pack.first().map(|fault| fault.hazard) };
-            let role = if pack.len() > 1 { Role::Pack } else { Role::Planned };
-            self.queue.insert(Job { rank, schedule: Schedule::new(variant, pack), role });
-        }
-    }
-
-    /// The time is bound by the cores, by the number of jobs, or by the longest stall.
-    fn estimate(&self, baseline: &Baseline) -> Duration {
-        let planned = self.queue.iter().map(|job| if job.role == Role::Baseline { 10 } else { 1 });
-        let runs = (planned.sum::<usize>() + self.room_for_depth.min(*DEEPER_RUNS.end())) as u32;
-        let stalls = self
-            .queue
-            .iter()
-            .filter(|job| job.schedule.faults.iter().any(|it| it.hazard.outlasts_timeouts()));
-        let stall = baseline.profile.patience(self.options);
-        let waiting = 4 * baseline.took * runs + stall * stalls.clone().count() as u32;
-        let longest = if stalls.count() > 0 { stall + 2 * baseline.took } else { Duration::ZERO };
-        let time = (self.load.spacing(2 * self.cpu_time) * runs)
-            .max(waiting / self.jobs as u32)
-            .max(longest);
-        self.options.budget.map_or(time, |budget| time.min(budget))
-    }
 }
 
 impl<'a> Search<'a> {
@@ -296,13 +164,7 @@ impl<'a> Search<'a> {
                     && !(is_paced && last_start.0.elapsed() < self.load.spacing(last_start.1))
                     && let Some((job, baseline)) = self.next_job()
                 {
-                    let starts = 1 + job
-                        .schedule
-                        .faults
-                        .iter()
-                        .filter(|it| it.hazard.starts_a_process())
-                        .count();
-                    last_start = (Instant::now(), self.cpu_time * starts as u32);
+                    last_start = (Instant::now(), self.cpu_time * job.schedule.starts());
                     underway.start(
                         job,
                         baseline,
@@ -325,7 +187,9 @@ impl<'a> Search<'a> {
         loop {
             let mut job = self.queue.pop_first()?;
             if job.role == Role::Deeper {
-                let Some(room) = self.room_for_depth.checked_sub(1) else { continue };
+                let Some(room) = self.room_for_depth.checked_sub(job.schedule.starts()) else {
+                    continue;
+                };
                 (self.room_for_depth, job.role) = (room, Role::Planned);
                 self.report.planned += 1;
             }

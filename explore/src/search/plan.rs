@@ -203,7 +203,7 @@ fn is_essential(hazard: Hazard, api: Api, variant: Variant, is_at_home: bool) ->
 
 /// The request that has work after it and, if there are enough, before it too.
 fn middle_of(count: usize) -> usize {
-    count.saturating_sub(1) / 2
+    if count > 2 { count / 2 } else { 0 }
 }
 
 /// The places to try among `count` like requests.
@@ -250,7 +250,7 @@ mod tests {
     fn a_class_of_any_size_has_three_samples_at_most() {
         assert_eq!(samples(1, 3), [0]);
         assert_eq!(samples(2, 3), [0, 1]);
-        assert_eq!(samples(1000, 3), [0, 499, 999]);
+        assert_eq!(samples(1000, 3), [0, 500, 999]);
         assert_eq!(samples(3, 1), [1]);
     }
 

@@ -149,6 +149,8 @@ impl Search<'_> {
             FIRST_DEEPER_ROUND + ROUNDS_AT_EACH_DEPTH * faults.len().saturating_sub(1);
         // The recoveries take turns, so that the first does not use up the room for depth.
         for (round, schedule) in (first_round..).zip(self.deepener.children(attempt)) {
+            // A run that starts no further process is cheap enough to go ahead of the rest.
+            let round = if schedule.starts() == 1 { round - 1 } else { round };
             let rank = Rank { round, hazard: faults.first().map(|it| it.hazard) };
             if !schedule.faults.iter().any(|&fault| self.options.selection.skips(*variant, fault)) {
                 self.queue.insert(Job { rank, schedule, role: Role::Deeper });

@@ -78,8 +78,8 @@ impl Supervisor<'_> {
             self.let_work(successor)?;
         }
         strike.release()?;
-        self.signal(zombie, Signal::SIGCONT);
         self.note(&format!("instance {zombie} was thawed"));
+        self.signal(zombie, Signal::SIGCONT);
         if successor.is_some() {
             self.times.active = self.times.now;
             self.wait_until(self.longest_fault(), |run| {

@@ -1,0 +1,158 @@
+//! Filling the queue from the plan, within what the worker's cost allows.
+
+use std::num::NonZeroUsize;
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::plan::{self, Planned, Planner, Rank};
+use super::queue::{Job, Role};
+use super::{Search, deepen};
+use crate::hazard::{Variant, is_commit};
+use crate::load;
+use crate::options::Options;
+use crate::run::{Attempt, Baseline};
+use crate::schedule::Schedule;
+
+/// Without a budget, about this much CPU time goes on second faults.
+const CPU_TIME_FOR_DEPTH: Duration = Duration::from_secs(20);
+const DEEPER_STARTS: RangeInclusive<u32> = 10..=100;
+/// The whole plan starts a worker about 300 times, so one that costs more than this gets a part of it.
+const COSTLY_START: Duration = Duration::from_millis(900);
+
+impl Search<'_> {
+    pub(super) fn plan_from(&mut self, first: Attempt) {
+        let options = self.options;
+        let baseline = Arc::new(first.observed);
+        self.baselines.insert(Variant::Plain, baseline.clone());
+        self.jobs = match options.staging.has_fixed_ports {
+            true => 1,
+            false => options.jobs.map_or_else(load::room_for_runs, NonZeroUsize::get),
+        };
+        self.room_for_depth = match options.budget {
+            _ if !options.selection.admits_depth() || self.replayed.is_some() => 0,
+            Some(_) => u32::MAX,
+            None => (CPU_TIME_FOR_DEPTH.div_duration_f64(self.cpu_time) as u32)
+                .clamp(*DEEPER_STARTS.start(), *DEEPER_STARTS.end()),
+        };
+        if self.is_thinned() {
+            self.report.unchecked.push(format!(
+                "each hazard at more than one request of a kind, because a run takes {:.1} s of CPU \
+                 time (--budget tries them for as long as it lasts)",
+                self.cpu_time.as_secs_f64()
+            ));
+        }
+        self.plan(Variant::Plain);
+        let variants: Vec<_> = match self.replayed {
+            Some(schedule) => {
+                [schedule.variant].into_iter().filter(|&it| it != Variant::Plain).collect()
+            }
+            None => Planner::new(options, &baseline.steps).other_variants().collect(),
+        };
+        for variant in variants {
+            let rank = Rank { round: 1, hazard: None };
+            self.queue.insert(Job {
+                rank,
+                schedule: Schedule::new(variant, []),
+                role: Role::Baseline,
+            });
+            self.report.planned += 1;
+        }
+
+        if self.queue.is_empty() {
+            self.report.obstacle =
+                Some("no step of the worker matches --only and --skip".to_owned());
+            return;
+        }
+        if baseline.steps.iter().filter(|step| is_commit(step.trigger.api)).count() < 2 {
+            self.remark(
+                "warning: the worker committed less than twice, and some mistakes show only in a \
+                 later commit; give it more input or smaller batches",
+            );
+        }
+        self.remark(&format!(
+            "faults planned so far: {}, up to {} at a time; expect about {} s if all pass",
+            self.report.planned,
+            self.jobs,
+            self.estimate(&baseline).as_secs().max(1),
+        ));
+    }
+
+    /// Whether only the essential faults are tried. A user who says what to try, or for how long, decides.
+    fn is_thinned(&self) -> bool {
+        let Options { budget, selection, .. } = self.options;
+        self.cpu_time > COSTLY_START
+            && budget.is_none()
+            && selection.only.is_empty()
+            && self.replayed.is_none()
+    }
+
+    /// Queues the faults for a variant whose run without faults has passed.
+    pub(super) fn plan(&mut self, variant: Variant) {
+        let (Some(first), Some(baseline)) = (self.first_baseline(), self.baselines.get(&variant))
+        else {
+            return;
+        };
+        let first_rank = Rank { round: 0, hazard: None };
+        if let Some(schedule) = self.replayed {
+            if schedule.variant == variant
+                && (variant == Variant::Plain || !schedule.faults.is_empty())
+            {
+                self.queue.insert(Job {
+                    rank: first_rank,
+                    schedule: schedule.clone(),
+                    role: Role::Planned,
+                });
+                self.report.planned += 1;
+            }
+            return;
+        }
+        let mut faults = Planner::new(self.options, &first.steps).faults(variant, baseline);
+        if self.is_thinned() {
+            faults.retain(|planned| planned.is_essential);
+        }
+        self.report.planned += faults.len();
+        let may_pack = variant == Variant::Plain && self.options.selection.only.is_empty();
+        let (packed, single): (Vec<_>, Vec<_>) =
+            faults.into_iter().partition(|it| may_pack && plan::is_usually_unnoticed(it.fault));
+        for Planned { rank, fault, .. } in single {
+            self.queue.insert(Job {
+                rank,
+                schedule: Schedule::new(variant, [fault]),
+                role: Role::Planned,
+            });
+        }
+        let essential = packed.iter().filter(|it| it.is_essential && self.room_for_depth > 0);
+        for faults in essential.filter_map(|it| deepen::with_failed_retry(it.fault)) {
+            let rank = Rank { round: 1, hazard: None };
+            self.queue.insert(Job {
+                rank,
+                schedule: Schedule::new(variant, faults),
+                role: Role::Planned,
+            });
+            self.report.planned += 1;
+        }
+        for pack in plan::pack(packed.into_iter().map(|it| it.fault)) {
+            let rank = Rank { round: 1, hazard: pack.first().map(|fault| fault.hazard) };
+            let role = if pack.len() > 1 { Role::Pack } else { Role::Planned };
+            self.queue.insert(Job { rank, schedule: Schedule::new(variant, pack), role });
+        }
+    }
+
+    /// The time is bound by the cores, by the number of jobs, or by the longest stall.
+    fn estimate(&self, baseline: &Baseline) -> Duration {
+        let planned = self.queue.iter().map(|job| if job.role == Role::Baseline { 10 } else { 1 });
+        let runs = planned.sum::<u32>() + self.room_for_depth.min(*DEEPER_STARTS.end()) / 2;
+        let stalls = self
+            .queue
+            .iter()
+            .filter(|job| job.schedule.faults.iter().any(|it| it.hazard.outlasts_timeouts()));
+        let stall = baseline.profile.patience(self.options);
+        let waiting = 4 * baseline.took * runs + stall * stalls.clone().count() as u32;
+        let longest = if stalls.count() > 0 { stall + 2 * baseline.took } else { Duration::ZERO };
+        let time = (self.load.spacing(2 * self.cpu_time) * runs)
+            .max(waiting / self.jobs as u32)
+            .max(longest);
+        self.options.budget.map_or(time, |budget| time.min(budget))
+    }
+}
