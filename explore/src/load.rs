@@ -21,6 +21,8 @@ const FILES_PER_RUN: u64 = 40;
 pub(crate) struct Load {
     /// Every processor of the machine, which in a container may be more than ktrial may use.
     processors: f64,
+    /// Those that ktrial may use.
+    cores: f64,
     average: Mutex<(Instant, f64)>,
 }
 
@@ -31,6 +33,7 @@ impl Load {
         let processors = stat.lines().skip(1).filter(|line| line.starts_with("cpu")).count();
         Self {
             processors: processors.max(1) as f64,
+            cores: cores() as f64,
             average: Mutex::new((Instant::now(), runnable_threads().unwrap_or(0.0))),
         }
     }
@@ -52,7 +55,7 @@ impl Load {
         // A run that is slowed down also lasts longer, and uses some CPU time for as long as it
         // lives. So load counts twice, up to where other programs would be left the whole machine.
         let slowdown = self.slowdown();
-        cpu_time.mul_f64(slowdown * slowdown.min(3.0) / cores() as f64)
+        cpu_time.mul_f64(slowdown * slowdown.min(3.0) / self.cores)
     }
 }
 
@@ -63,7 +66,7 @@ fn runnable_threads() -> Option<f64> {
     runnable.parse().ok().map(|threads: f64| threads - 1.0)
 }
 
-pub(crate) fn cores() -> usize {
+fn cores() -> usize {
     std::thread::available_parallelism().map_or(1, NonZeroUsize::get)
 }
 

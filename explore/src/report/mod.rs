@@ -159,6 +159,10 @@ impl Report {
                 "the worker commits no offsets past its input, so its output says when it is done";
             self.assumptions.push(assumption.to_owned());
         }
+        if observed.profile.has_longest_transactions() && options.selection.only.is_empty() {
+            self.assumptions
+                .push("no outage lasts as long as the worker's transaction timeout".to_owned());
+        }
         if options.guarantees.iter().any(|it| it.input.is_none()) {
             self.assumptions.push("the output of the run without faults is right".to_owned());
         }

@@ -77,8 +77,9 @@ impl Supervisor<'_> {
         for group in self.cluster().state().groups {
             let members = group.members.iter().map(|member| &member.id).chain(&group.awaited);
             let (kept, doomed): (Vec<_>, Vec<_>) = members.partition(|id| spared.contains(id));
-            if kept.is_empty() && !doomed.is_empty() {
-                has_evicted |= self.cluster().evict_group(&group.id).is_ok();
+            if kept.is_empty() {
+                // This also forgets an id that was handed out, and that nobody has joined with yet.
+                has_evicted |= self.cluster().evict_group(&group.id).is_ok() && !doomed.is_empty();
                 continue;
             }
             for member in doomed {

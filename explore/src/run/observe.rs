@@ -15,11 +15,13 @@ use super::supervisor::Supervisor;
 use crate::hazard::{is_step, is_write};
 use crate::schedule::FIRST_INSTANCE;
 
-const TICK: Duration = Duration::from_millis(50);
+/// Traffic wakes a run at once. Without any, it looks up less often the longer nothing has happened.
+const SHORTEST_TICK: Duration = Duration::from_millis(25);
+const IDLE_TICK: Duration = Duration::from_millis(400);
 /// A longer tick means that the machine was suspended, and the worker with it.
 const LONGEST_TICK: Duration = Duration::from_secs(1);
 /// The cluster's own timers change its state too, so it is read this often without any request.
-const IDLE_READING_INTERVAL: Duration = Duration::from_secs(1);
+const IDLE_READING_INTERVAL: Duration = Duration::from_secs(2);
 /// Reading the progress takes at most one part in this many of a run's time.
 const READING_SHARE: u32 = 20;
 /// Ends a run without faults that goes on making progress, as an endless producer's does.
@@ -28,7 +30,8 @@ const LONGEST_FIRST_RUN: Duration = Duration::from_secs(600);
 impl Supervisor<'_> {
     /// Waits for a moment, and carries out the faults that have fallen due.
     pub(super) fn tick(&mut self) -> Result<(), Halt> {
-        self.listen(if self.due.is_empty() { TICK } else { Duration::ZERO })?;
+        let tick = (self.since(self.times.stirred).real / 4).clamp(SHORTEST_TICK, IDLE_TICK);
+        self.listen(if self.due.is_empty() { tick } else { Duration::ZERO })?;
         while let Some((fault, request)) = self.due.pop_front() {
             self.strike(fault, &request)?;
         }
@@ -48,6 +51,7 @@ impl Supervisor<'_> {
         condition: impl Fn(&Self) -> bool,
     ) -> Result<bool, Halt> {
         let began = self.times.now;
+        self.times.stirred = began;
         while !condition(self) {
             if self.since(began).exceeds(wait) {
                 return Ok(false);
@@ -90,6 +94,9 @@ impl Supervisor<'_> {
         let arrived: Vec<_> = first.into_iter().chain(self.traffic.try_iter()).collect();
         for traffic in arrived {
             self.take_in(traffic);
+        }
+        if self.times.next_reading.is_zero() {
+            self.times.stirred = self.times.now;
         }
         if self.context.is_cancelled() { Err(Halt::Cancelled) } else { Ok(()) }
     }

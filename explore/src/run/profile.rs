@@ -15,6 +15,8 @@ const DEFAULT_REBALANCE_TIMEOUT: Duration = Duration::from_secs(300);
 /// A longer transaction timeout is chosen to outlast an outage, not a call. A transaction that is
 /// open is waited for in full all the same.
 const LONGEST_BLOCKING_CALL: Duration = Duration::from_secs(120);
+/// Kafka's default for `transaction.max.timeout.ms`.
+const DEFAULT_MAX_TRANSACTION_TIMEOUT: Duration = Duration::from_secs(900);
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Profile {
@@ -58,6 +60,12 @@ impl Profile {
             // A client takes a while to act on a timeout.
             patience: rhythm + Span::of_timers(options.patience.max(timeout * 5 / 4)),
         }
+    }
+
+    /// Whether it counts on a transaction to outlast any outage, as a two-phase commit must. No setting
+    /// could then do more against a timeout.
+    pub(crate) fn has_longest_transactions(&self) -> bool {
+        self.timeouts.transaction >= Some(DEFAULT_MAX_TRANSACTION_TIMEOUT)
     }
 
     /// The longest that a run waits for a worker that stands still.

@@ -56,6 +56,8 @@ pub(super) struct Times {
     pub(super) active: Span,
     /// The worker got further than it had been, or a fault ended.
     pub(super) advanced: Span,
+    /// A step was answered, a connection closed, or a wait began.
+    pub(super) stirred: Span,
     pub(super) written: Span,
     pub(super) rebalancing_since: Span,
     pub(super) committed: Option<Span>,
@@ -148,6 +150,7 @@ impl<'a> Supervisor<'a> {
                 ticked_at: Instant::now(),
                 active: zero,
                 advanced: zero,
+                stirred: zero,
                 written: zero,
                 rebalancing_since: zero,
                 committed: None,

@@ -22,7 +22,7 @@ use crate::report::{Report, Showings};
 use crate::run::{self, Attempt, Baseline, Context, Purpose, Ruling};
 use crate::schedule::Schedule;
 
-const POLL: Duration = Duration::from_millis(20);
+const POLL: Duration = Duration::from_millis(50);
 /// What a run costs ktrial itself, whatever the worker.
 const LEAST_CPU_TIME: Duration = Duration::from_millis(20);
 static NEVER_CANCELLED: AtomicBool = AtomicBool::new(false);

@@ -85,7 +85,10 @@ impl<'a> Planner<'a> {
         let mut planned = Vec::new();
         for ((hazard, api), faults) in classes {
             let is_at_home = self.home_of(hazard) == variant;
-            let wanted = if is_at_home {
+            let wanted = if hazard == Hazard::Timeout && baseline.profile.has_longest_transactions()
+            {
+                0
+            } else if is_at_home {
                 self.samples_at_home(hazard, api)
             } else {
                 samples_away(hazard, api, variant)
