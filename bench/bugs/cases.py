@@ -27,6 +27,7 @@ def _releases(install: Callable[[str, str], Command], worker: str, *versions: st
     return [Side(version, partial(install, version, worker)) for version in versions]
 
 
+_CONFLUENT_KAFKA_2_16 = partial(confluent_kafka, "2.16.1", "transactional.py")
 _SPRING_BOOT_3_5 = partial(spring, "3.5.6", "3.3.10", "TransactionalListener")
 
 BUGS = (
@@ -44,6 +45,15 @@ BUGS = (
         "librdkafka-missing-topic",
         AT_LEAST_ONCE,
         *_releases(confluent_kafka, "idempotent.py", "1.8.2", "1.9.0"),
+    ),
+    Case(
+        "librdkafka-rebootstrap",
+        EXACTLY_ONCE,
+        Side("2.16.1", _CONFLUENT_KAFKA_2_16),
+        Side(
+            "2.16.1, no rebootstrap",
+            partial(_CONFLUENT_KAFKA_2_16, "metadata.recovery.strategy=none"),
+        ),
     ),
     Case(
         "kafkajs-concurrent-sends",

@@ -8,7 +8,7 @@ from harness.builds import Command, cached, files_in, java_command, run
 HERE = Path(__file__).parent
 
 
-def confluent_kafka(version: str, script: str) -> Command:
+def confluent_kafka(version: str, script: str, *options: str) -> Command:
     python = _python_3_8()
 
     def install(directory: Path) -> None:
@@ -16,7 +16,8 @@ def confluent_kafka(version: str, script: str) -> Command:
         package = f"confluent-kafka=={version}"
         run(directory, *pip, "--root-user-action=ignore", "--target=.", package)
 
-    return [python, cached("python", files_in(HERE / "python"), install, version) / script]
+    installed = cached("python", files_in(HERE / "python"), install, version)
+    return [python, installed / script, *options]
 
 
 def _python_3_8() -> Path:

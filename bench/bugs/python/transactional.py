@@ -1,10 +1,16 @@
-"""Exactly once: an invoice and its offset share a transaction, and any error ends the process."""
+"""Exactly once: an invoice and its offset share a transaction, and any error ends the process.
+
+Each argument is a setting of the producer, as NAME=VALUE.
+"""
+
+import sys
 
 from confluent_kafka import Producer
 
 from orders import CLUSTER, each_order, offset_after, subscribe
 
-producer = Producer({**CLUSTER, "transactional.id": "billing"})
+settings = dict(argument.split("=", 1) for argument in sys.argv[1:])
+producer = Producer({**CLUSTER, "transactional.id": "billing", **settings})
 producer.init_transactions()
 consumer = subscribe()
 for order in each_order(consumer):
