@@ -36,7 +36,7 @@ pub(crate) struct Context<'a> {
     pub(crate) must_stop: &'a (dyn Fn() -> bool + Sync),
     /// Stops this run alone.
     pub(crate) cancelled: &'a AtomicBool,
-    /// Whether other runs may be under way, with which it might share a port or a file.
+    /// Whether a crash before any fault is to be put down to other runs, which may have its port.
     pub(crate) has_company: bool,
 }
 

@@ -195,6 +195,7 @@ impl Supervisor<'_> {
     /// The verdict with the severities that apply to this run.
     pub(super) fn adjusted(&self, mut verdict: Verdict) -> Verdict {
         let options = self.context.options;
+        // Output with no input is the faults' doing if there was none without them.
         if self.purpose.baseline().is_some_and(|it| !it.has_unexpected_output) {
             verdict = verdict.deny(Kind::Unexpected);
         }

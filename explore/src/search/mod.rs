@@ -165,11 +165,10 @@ impl<'a> Search<'a> {
                     && let Some((job, baseline)) = self.next_job()
                 {
                     last_start = (Instant::now(), self.cpu_time * job.schedule.starts());
-                    underway.start(
-                        job,
-                        baseline,
-                        Context { has_company: self.jobs > 1, ..self.context() },
-                    )?;
+                    // A crash on a variant that the worker has never got through may be the variant's doing.
+                    let has_company =
+                        self.jobs > 1 && self.baselines.contains_key(&job.schedule.variant);
+                    underway.start(job, baseline, Context { has_company, ..self.context() })?;
                     continue;
                 }
                 if let Some(suspect) =
