@@ -126,8 +126,8 @@ pub(super) const COMMIT_FIRST: &str = "The offset was committed before the outpu
     the same transaction as that output.";
 
 pub(super) const FAILED_SEND: &str = "Kafka refused the write that held the record, and the \
-    application carried on without it. Check the result of every send before you count its record \
-    as done.";
+    application carried on without it. A record must not count as done until its send has \
+    succeeded.";
 
 pub(super) const STARTED_AT_END: &str = "The group had no committed offset, so the consumer \
     started at the end of the partition. Set auto.offset.reset=earliest.";

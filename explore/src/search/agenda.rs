@@ -122,8 +122,9 @@ impl Search<'_> {
                 role: Role::Planned,
             });
         }
-        let essential = packed.iter().filter(|it| it.is_essential && self.room_for_depth > 0);
-        for faults in essential.filter_map(|it| deepen::with_failed_retry(it.fault)) {
+        // What follows such a write matters, so it is tried at two places in the input.
+        let early = packed.iter().filter(|it| it.rank.round < 2 && self.room_for_depth > 0);
+        for faults in early.filter_map(|it| deepen::with_failed_retry(it.fault)) {
             let rank = Rank { round: 1, hazard: None };
             self.queue.insert(Job {
                 rank,
