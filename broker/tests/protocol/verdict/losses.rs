@@ -94,7 +94,7 @@ fn a_send_is_called_refused_only_if_the_error_was_final() {
         cluster
     };
 
-    assert_mistake(&committed_after("MESSAGE_TOO_LARGE"), "Check the result of every send");
+    assert_mistake(&committed_after("MESSAGE_TOO_LARGE"), "until its send has succeeded");
     assert_mistake(&committed_after("NOT_ENOUGH_REPLICAS"), "committed before the output");
 }
 
@@ -118,7 +118,7 @@ fn a_relay_gets_no_advice_about_offsets() {
     assert_no_advice(&loss(&killed));
     assert_eq!(loss(&killed).steps.len(), 1, "the write that never arrived");
     assert_no_advice(&loss(&aborted));
-    assert_mistake(&refused, "Check the result of every send");
+    assert_mistake(&refused, "until its send has succeeded");
     assert!(!loss(&refused).advice.contains("offset"));
 }
 
@@ -204,7 +204,7 @@ fn a_first_batch_that_was_refused_for_good_is_not_the_protocols_loss() {
     Member::join(&cluster).commit(3).unwrap();
 
     let [lost] = findings(&cluster, [Kind::Lost]);
-    assert_advises(&lost, Blame::Application, "Check the result of every send");
+    assert_advises(&lost, Blame::Application, "until its send has succeeded");
 }
 
 #[test]
