@@ -44,7 +44,7 @@ def _command(worker: str) -> builds.Command:
 
 def _java_command(name: str, folder: Path) -> builds.Command:
     *java, class_path, _ = JAVA.command()
-    libraries, sources = class_path.rpartition(os.pathsep)[2], WORKERS / "java"
+    libraries, sources = class_path.partition(os.pathsep)[2], WORKERS / "java"
     compiler = ["javac", "-proc:none", "-cp", libraries, "-sourcepath", sources, "-d", "classes"]
     subprocess.run([*compiler, sources / f"{name}.java"], cwd=folder, check=True)
     subprocess.run(["jar", "cf", "worker.jar", "-C", "classes", "."], cwd=folder, check=True)
