@@ -30,7 +30,7 @@ pub(crate) fn on_ktrial<T>(work: impl AsyncFnOnce(&Broker) -> Result<T>) -> Resu
         let plan = SHARED_SETTINGS
             .iter()
             .fold(ktrial::Cluster::builder(), |plan, (name, value)| plan.set(*name, value));
-        work(&Broker::Ktrial(plan.simulate()?)).await
+        work(&Broker::Ktrial(Box::new(plan.simulate()?))).await
     })
 }
 

@@ -16,7 +16,7 @@ trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
 
 pub(crate) enum Broker {
-    Ktrial(ktrial::Cluster),
+    Ktrial(Box<ktrial::Cluster>),
     Kafka(String),
 }
 
