@@ -125,6 +125,7 @@ impl Hazard {
             (Self::ErrorAfterApply, EndTxn) => Some("NOT_COORDINATOR"),
             (Self::ErrorAfterApply, OffsetCommit | TxnOffsetCommit)
             | (Self::RetriableError, FindCoordinator) => Some("COORDINATOR_NOT_AVAILABLE"),
+            (Self::RetriableError, OffsetFetch) => Some("COORDINATOR_LOAD_IN_PROGRESS"),
             (Self::RetriableError, _) if goes_to_leader(api) => Some("NOT_LEADER_OR_FOLLOWER"),
             (Self::RetriableError, _) if goes_to_coordinator(api) => Some("NOT_COORDINATOR"),
             _ => None,
@@ -154,7 +155,7 @@ impl Hazard {
             SecondInstance => api == Fetch,
             LateMarkers => api == EndTxn,
             MissingTopic | MoveLeader => matches!(api, Produce | Fetch),
-            MoveCoordinator => is_write(api) && goes_to_coordinator(api),
+            MoveCoordinator => is_write(api) && goes_to_coordinator(api) || api == OffsetFetch,
         }
     }
 

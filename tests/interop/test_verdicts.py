@@ -126,6 +126,11 @@ def test_an_abortable_error_catches_a_worker_that_does_not_rewind(explored):
     assert "seek back" in explored.violations["lost"]["advice"]
 
 
+@explores(example("python/exactly_once"), EXACTLY_ONCE, "--only=retriable_error:OffsetFetch")
+def test_a_retriable_error_is_one_that_the_client_retries(explored):
+    explored.assert_held()
+
+
 @explores(worker("inbox-outbox"), AT_LEAST_ONCE, "--only=drop_response:OffsetCommit")
 def test_work_is_waited_for_while_a_client_blocks_in_a_commit(explored):
     explored.assert_held()

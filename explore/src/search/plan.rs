@@ -158,6 +158,8 @@ impl<'a> Planner<'a> {
             KillBefore | KillAfter if !is_write(api) => 1,
             KillBefore | KillAfter | AbortableError | FinalError | Timeout | SecondInstance => 3,
             Evict => 3,
+            // This would end the search at one known client bug for most workers; see docs/hazards.md.
+            MoveCoordinator if api == Api::OffsetFetch => 0,
             // Only a commit that is apart from the output can get ahead of it.
             StallThenKill if !self.commits_outside_transactions => 0,
             StallThenKill | Terminate | Zombie if matches!(api, Api::Fetch | Api::Produce) => 2,

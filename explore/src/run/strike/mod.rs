@@ -42,6 +42,12 @@ impl Supervisor<'_> {
             Hazard::DropRequest | Hazard::DropResponse => {}
             Hazard::AbortableError | Hazard::FinalError => {}
             Hazard::ErrorAfterApply if api != Api::EndTxn => {}
+            Hazard::RetriableError if api == Api::OffsetFetch => {
+                if let Some(group) = &strike.request.group {
+                    self.cluster().crash_group_coordinator(group)?;
+                }
+                strike.rule.release_with_error(error)?;
+            }
             Hazard::ErrorAfterApply | Hazard::RetriableError => {
                 self.move_away(strike.request)?;
                 strike.rule.release_with_error(error)?;

@@ -10,7 +10,7 @@ use crate::run::Halt;
 use crate::run::armed::Strike;
 use crate::run::clock::Span;
 use crate::run::rest::Output;
-use crate::run::supervisor::Supervisor;
+use crate::run::supervisor::{Instance, Supervisor};
 
 /// What Kubernetes leaves between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_secs(30);
@@ -114,14 +114,16 @@ impl Supervisor<'_> {
         Ok(second.is_some())
     }
 
-    /// Starts another instance. Gives `None` if it never reaches the cluster, as when the first has
+    /// Starts another instance. Gives `None` if it never gets to work, as when the first has
     /// a port or a lock that it needs.
     fn start_beside(&mut self) -> Result<Option<usize>, Halt> {
         let number = self.start_another()?;
-        let has_arrived = |run: &Self| run.instance(number).activity.steps > 0;
-        let startup = self.pace().rhythm * 2;
-        self.wait_until(startup, |run| has_arrived(run) || run.has_exited(number))?;
-        if has_arrived(self) {
+        let is_at_work =
+            |run: &Self| run.is_polling(number) || run.instance(number).activity.joins > 0;
+        self.wait_until(self.pace().rhythm * 2, |run| is_at_work(run) || run.has_exited(number))?;
+        // A client may connect in the background before its program fails to start.
+        let Instance { activity, exit, .. } = self.instance(number);
+        if is_at_work(self) || activity.steps > 0 && exit.is_none_or(|status| status.success()) {
             return Ok(Some(number));
         }
         self.kill(number, &format!("instance {number} could not start"))?;
