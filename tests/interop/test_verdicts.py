@@ -1,8 +1,11 @@
 """Workers that are easy to misjudge, each under the fault at which that is easiest."""
 
+import json
+
 import pytest
 
 from harness.examples import edited, example
+from harness.explorations import explore
 from harness.workers import WORKERS
 
 EXACTLY_ONCE = "--exactly-once=orders:invoices"
@@ -217,3 +220,14 @@ def test_a_secure_client_is_told_that_the_cluster_is_plain(explored, protocol):
     assert explored.status == 3
     assert protocol in explored.warnings["security_mismatch"]["summary"]
     assert "never connected" not in explored.text
+
+
+def test_a_successor_that_is_killed_as_it_takes_over_is_restarted(tmp_path):
+    faults = [
+        {"trigger": {"instance": 1, "api": "EndTxn", "nth": 1}, "action": "zombie"},
+        {"trigger": {"instance": 2, "api": "InitProducerId", "nth": 1}, "action": "kill_after"},
+    ]
+    saved = tmp_path / "schedule.json"
+    saved.write_text(json.dumps({"version": 1, "variant": "plain", "faults": faults}))
+
+    explore(example("python/exactly_once")(), EXACTLY_ONCE, "--replay", str(saved)).assert_held()

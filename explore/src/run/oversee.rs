@@ -11,7 +11,6 @@ use super::supervisor::{LastRestart, Supervisor};
 use super::{Halt, Purpose};
 use crate::hazard::Variant;
 use crate::process::describe_exit;
-use crate::schedule::FIRST_INSTANCE;
 
 impl Supervisor<'_> {
     pub(super) fn see_through(mut self) -> Result<Attempt, Halt> {
@@ -28,8 +27,11 @@ impl Supervisor<'_> {
 
     fn supervise(&mut self) -> Result<Ending, Halt> {
         self.read_progress();
-        self.start(FIRST_INSTANCE)?;
         loop {
+            // Besides at the beginning, an instance may have been killed before it became the main one.
+            if self.instance(self.main).process.is_none() {
+                self.start(self.main)?;
+            }
             self.tick()?;
             if self.is_reading_due() {
                 continue;
