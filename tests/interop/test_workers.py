@@ -22,4 +22,4 @@ def test_it_gets_its_verdict(explored, worker, round_number):
         explored.assert_held()
         assert worker.expected in explored.warnings, explored.text
     else:
-        assert worker.expected in explored.violations, explored.text
+        assert {worker.expected, worker.alternative} & set(explored.violations), explored.text

@@ -35,6 +35,8 @@ class Worker:
     expected: Verdict
     # A single fault exposes each flaw of set 1. Set 2 pairs each flaw with its correction.
     set: Literal[1, 2] = 1
+    # Another finding that is just as true, and that another fault may bring first.
+    alternative: Verdict | None = None
 
 
 def _python(script: str, *options: str) -> Program:
@@ -83,7 +85,7 @@ _SET_1 = (
     Worker("stale-pid-file", _python("stale_pid_file"), EXACTLY_ONCE, "stuck"),
     Worker("outbox-marks-first", _python("outbox_relay", "--mark-first"), OUTBOX_SENT, "lost"),
     Worker("aborts-without-rewind", _java("AbortsWithoutRewind"), EXACTLY_ONCE, "lost"),
-    Worker("running-total", _python("running_total"), SAME_TOTALS, "lost"),
+    Worker("running-total", _python("running_total"), SAME_TOTALS, "lost", 1, "duplicated"),
 )
 
 _FLAWS_OF_SET_2 = (
