@@ -133,6 +133,18 @@ pub(super) fn decide(standing: Standing, habits: Habits, pace: Pace, is_repeat: 
             && (is_out_of_patience || !is_owed_patience);
         return match process {
             Process::Succeeded if is_drained && (is_complete || has_given_up) => Decision::Finished,
+            // A job with nothing to resume from would start over, which would hide what it had lost.
+            Process::Succeeded if !habits.polls && !habits.keeps_files => Decision::Finished,
+            // A process that no fault has touched found nothing left to do, whatever its exit status.
+            Process::Failed
+                if is_complete
+                    && is_drained
+                    && standing.is_polling
+                    && !standing.was_struck
+                    && !standing.holds_records =>
+            {
+                Decision::Finished
+            }
             // Its output is whole, and its next starts have shown that they repeat nothing.
             Process::Succeeded if is_complete && has_given_up => Decision::Finished,
             _ if is_out_of_patience

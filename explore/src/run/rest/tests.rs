@@ -163,6 +163,23 @@ fn a_job_that_exits_early_is_started_again() {
 }
 
 #[test]
+fn a_producer_that_reports_success_is_started_again_only_if_it_can_resume() {
+    let exited = Standing { process: Process::Succeeded, ..Standing::default() };
+
+    assert_eq!(with_faults(exited, RELAY), Some((0, Finished)));
+    assert_eq!(with_faults(exited, Habits { keeps_files: true, ..RELAY }), Some((0, Restart)));
+}
+
+#[test]
+fn a_worker_that_fails_for_want_of_input_has_finished() {
+    let idle = Standing { process: Process::Failed, ..polling(Output::Complete, true) };
+
+    assert_eq!(with_faults(idle, CONSUMER), Some((0, Finished)));
+    assert_eq!(with_faults(Standing { was_struck: true, ..idle }, CONSUMER), Some((0, Restart)));
+    assert_eq!(with_faults(Standing { is_polling: false, ..idle }, CONSUMER), Some((0, Restart)));
+}
+
+#[test]
 fn a_busy_machine_stretches_a_silence() {
     let passed = polling(Output::Incomplete, true);
 
