@@ -70,6 +70,7 @@ impl Core {
 
     /// Applies a request. Its consequences, such as markers, wait for [`settle`](Self::settle).
     pub(crate) fn serve(&mut self, call: &Call, request: &Request) {
+        tracing::trace!(api = %request.api(), principal = call.principal.as_str(), "serving");
         let Self { env, txns, groups, fetches, .. } = self;
         let response = request.serve(call, &mut Context { env, txns, groups, fetches });
         self.follow_logs();

@@ -22,6 +22,25 @@ pub(crate) struct Ticket(pub(crate) u64);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct ConnectionId(pub(crate) u64);
 
+/// Who a client is, in the form that ACLs use, such as `User:alice`.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Principal(Arc<str>);
+
+impl Principal {
+    pub(crate) fn user(name: &str) -> Self {
+        Self(format!("User:{name}").into())
+    }
+
+    /// A client that has neither logged in nor shown a certificate.
+    pub(crate) fn anonymous() -> Self {
+        Self::user("ANONYMOUS")
+    }
+
+    pub(crate) fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct TopicPartition {
     pub(crate) topic: Arc<str>,

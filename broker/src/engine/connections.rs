@@ -7,7 +7,7 @@ use tokio::sync::{mpsc, watch};
 
 use crate::core::api::{Call, Response};
 use crate::core::timers::Timers;
-use crate::core::types::{BrokerId, ConnectionId, ListenerId, Millis, Ticket};
+use crate::core::types::{BrokerId, ConnectionId, ListenerId, Millis, Principal, Ticket};
 
 /// What a connection is to do next.
 #[derive(Debug)]
@@ -44,6 +44,7 @@ pub(super) struct Peer {
     pub(super) broker: BrokerId,
     /// The id in its latest request.
     pub(super) client_id: Arc<str>,
+    pub(super) principal: Principal,
     host: Arc<str>,
     pub(super) latest_request: Ticket,
     deliveries: mpsc::UnboundedSender<Delivery>,
@@ -66,6 +67,7 @@ impl Connections {
             listener,
             broker,
             client_id: Arc::default(),
+            principal: Principal::anonymous(),
             // Kafka shows a host as Java prints an address.
             host: format!("/{host}").into(),
             latest_request: Ticket::default(),
@@ -109,6 +111,7 @@ impl Connections {
             version,
             client_id: peer.client_id.clone(),
             client_host: peer.host.clone(),
+            principal: peer.principal.clone(),
             denial: None,
         })
     }

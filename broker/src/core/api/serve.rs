@@ -11,7 +11,7 @@ use super::Denial;
 use crate::core::context::Context;
 use crate::core::env::Env;
 use crate::core::log::{InternalTopic, Logs, Partition};
-use crate::core::types::{BrokerId, ListenerId, Ticket};
+use crate::core::types::{BrokerId, ListenerId, Principal, Ticket};
 
 pub(super) trait Serve {
     type Response;
@@ -41,6 +41,7 @@ pub(crate) struct Call {
     pub(crate) client_id: Arc<str>,
     /// The client's address as Kafka reports it, such as `/127.0.0.1`.
     pub(crate) client_host: Arc<str>,
+    pub(crate) principal: Principal,
     /// The part of the request that a fault rule makes fail.
     pub(crate) denial: Option<Denial>,
 }
