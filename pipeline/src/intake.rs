@@ -55,7 +55,7 @@ impl Intake {
         self.taken.extend(self.polled.pop_front());
     }
 
-    pub(crate) fn taken_offsets(&self) -> Offsets {
+    fn taken_offsets(&self) -> Offsets {
         self.taken
             .iter()
             .map(|message| (message.partition().clone(), message.offset() + 1))

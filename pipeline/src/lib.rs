@@ -41,6 +41,10 @@ mod source;
 #[cfg(test)]
 mod testing;
 
+// `testing` is also part of the regression tests, which know the crate by this name.
+#[cfg(test)]
+extern crate self as ktrial_pipeline;
+
 pub use async_trait::async_trait;
 pub use channel::kafka::{Format, KafkaInlet, KafkaOutlet};
 pub use channel::memory::{MemoryChannel, MemoryInlet, MemoryOutlet};

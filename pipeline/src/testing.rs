@@ -1,11 +1,10 @@
-//! Shorthand for the tests beside each component.
+//! Shorthand for the tests beside each component, and for those in `tests/regressions`.
 
 use std::ops::RangeInclusive;
 
 use ktrial::Cluster;
-use ktrial_client::{Client, ConsumerBuilder, OffsetReset};
-
-use crate::{Event, Inlet, MemoryChannel, Outlet, Result, Take};
+use ktrial_client::{Client, Consumer, ConsumerBuilder, OffsetReset};
+use ktrial_pipeline::{Event, Inlet, KafkaInlet, KafkaOutlet, MemoryChannel, Outlet, Result, Take};
 
 pub(crate) const TOPIC: &str = "channel";
 pub(crate) const GROUP: &str = "flume";
@@ -20,6 +19,25 @@ impl Kafka {
     pub(crate) fn new(partitions: i32) -> Self {
         let cluster = Cluster::builder().topic(TOPIC, partitions).simulate().unwrap();
         Self { client: Client::simulated(cluster.network()), cluster }
+    }
+
+    /// One partition, with an event for each number.
+    pub(crate) async fn holding(bodies: RangeInclusive<u32>) -> Self {
+        let kafka = Self::new(1);
+        put_all(&mut kafka.inlet().await, bodies).await.unwrap();
+        kafka
+    }
+
+    pub(crate) async fn inlet(&self) -> KafkaInlet {
+        KafkaInlet::new(self.client.producer().connect().await.unwrap(), TOPIC)
+    }
+
+    pub(crate) async fn outlet(&self) -> KafkaOutlet {
+        KafkaOutlet::new(self.join().await).unwrap()
+    }
+
+    pub(crate) async fn join(&self) -> Consumer {
+        self.member().subscribe([TOPIC]).await.unwrap()
     }
 
     pub(crate) fn member(&self) -> ConsumerBuilder {

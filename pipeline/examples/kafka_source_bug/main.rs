@@ -4,8 +4,6 @@
 
 mod faulty;
 mod plant;
-#[cfg(test)]
-mod tests;
 
 use ktrial_pipeline::{BoxError, Stage};
 
@@ -57,4 +55,9 @@ async fn main() -> Result<(), BoxError> {
     tell(Parts::Flume).await?;
     println!("\nAs ktrial-pipeline does it");
     tell(Parts::Ours).await
+}
+
+#[test]
+fn the_story_runs() -> Result<(), BoxError> {
+    main()
 }

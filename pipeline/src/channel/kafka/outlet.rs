@@ -19,7 +19,7 @@ const POLL_TIMEOUT: Duration = Duration::from_millis(500);
 /// with [`Error::Undecodable`] and goes no further, unless it has a dead-letter topic.
 #[derive(Debug)]
 pub struct KafkaOutlet {
-    pub(super) intake: Intake,
+    intake: Intake,
     format: Format,
     dead_letters: Option<(Producer, Arc<str>)>,
 }

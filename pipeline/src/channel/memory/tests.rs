@@ -4,40 +4,15 @@ use super::*;
 use crate::testing::{channel_of, drain, put_all, take_some};
 
 #[tokio::test(start_paused = true)]
-async fn scenario_01_misuse() {
-    // Faulty: the transaction is closed while open, and neither commits nor rolls back.
+async fn a_take_that_is_dropped_while_open_rolls_back() {
     let channel = channel_of(1..=2).await;
     let mut outlet = channel.outlet();
     let mut take = outlet.begin();
     take.take().await.unwrap();
-    std::mem::forget(take);
-    assert_eq!(drain(&mut channel.outlet()).await, ["2"]);
 
-    // Correct: there is no such call. The nearest, a drop, rolls back.
-    let channel = channel_of(1..=2).await;
-    let mut outlet = channel.outlet();
-    let mut take = outlet.begin();
-    take.take().await.unwrap();
     drop(take);
+
     assert_eq!(drain(&mut channel.outlet()).await, ["1", "2"]);
-}
-
-#[tokio::test(start_paused = true)]
-async fn scenario_02_memory_rollback() {
-    // Faulty: the events go back in at the far end.
-    let channel = channel_of(1..=5).await;
-    let mut outlet = channel.outlet();
-    let mut take = outlet.begin();
-    take_some(&mut take, 2).await;
-    drop(take);
-    channel.lock().events.rotate_left(2);
-    assert_eq!(drain(&mut outlet).await, ["3", "4", "5", "1", "2"]);
-
-    let mut outlet = channel_of(1..=5).await.outlet();
-    let mut take = outlet.begin();
-    take_some(&mut take, 2).await;
-    take.rollback();
-    assert_eq!(drain(&mut outlet).await, ["1", "2", "3", "4", "5"]);
 }
 
 #[tokio::test(start_paused = true)]

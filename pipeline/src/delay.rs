@@ -1,8 +1,5 @@
 //! A consumer that delivers each record some time after it was written.
 
-#[cfg(test)]
-mod tests;
-
 use std::collections::{BTreeMap, VecDeque};
 use std::time::{Duration, SystemTime};
 
@@ -29,7 +26,9 @@ pub struct DelayQueue {
 impl DelayQueue {
     /// The consumer needs a group, and no `auto_commit`.
     pub fn new(consumer: Consumer, delay: Duration) -> Result<Self> {
-        require_manual_commits(&consumer).map(|()| Self::unchecked(consumer, delay))
+        require_manual_commits(&consumer)?;
+        let clock = Box::new(SystemTime::now);
+        Ok(Self { consumer, delay, clock, held: BTreeMap::new(), delivered: Offsets::new() })
     }
 
     /// Replaces the system's clock, as with `ktrial::Network::now` in a simulation.
@@ -64,11 +63,6 @@ impl DelayQueue {
     /// Leaves the group, without committing.
     pub async fn close(self) -> Result<()> {
         Ok(self.consumer.close().await?)
-    }
-
-    fn unchecked(consumer: Consumer, delay: Duration) -> Self {
-        let clock = Box::new(SystemTime::now);
-        Self { consumer, delay, clock, held: BTreeMap::new(), delivered: Offsets::new() }
     }
 
     /// The partition whose first record falls due first, and how long until then.
