@@ -23,8 +23,8 @@
 //! # Ok(()) }
 //! ```
 //!
-//! Files are read and written with blocking calls, which suits local disks and keeps a simulation
-//! deterministic.
+//! Stages and jobs use their files on Tokio's blocking threads. In a simulation each use takes one
+//! millisecond, however slow the disk is, so a run can be repeated exactly.
 
 mod avro;
 mod channel;
@@ -33,6 +33,7 @@ mod disk;
 mod error;
 mod event;
 mod intake;
+mod offload;
 mod processor;
 mod runner;
 mod selector;

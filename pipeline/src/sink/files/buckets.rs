@@ -17,10 +17,12 @@ const MAX_BUCKETS: usize = 5000;
 ///
 /// A file is `PREFIX.COUNTER.tmp` while it grows, and loses `.tmp` when it rolls. One that a crash
 /// leaves behind keeps its `.tmp`; its whole lines are delivered events all the same.
+///
+/// Its methods block. A [`FileSink`](crate::FileSink) calls them on Tokio's blocking threads.
 #[derive(Debug)]
 pub struct BucketedFiles {
     folder: PathBuf,
-    template: Template,
+    pub(super) template: Template,
     roll_after: Duration,
     roll_bytes: usize,
     roll_events: usize,
@@ -71,7 +73,11 @@ impl BucketedFiles {
     /// Adds an event, which is not safe until the next [`flush`](Self::flush). Fails with
     /// [`Error::BadEvent`] if its headers do not fit the template.
     pub fn append(&mut self, event: &Event) -> Result<()> {
-        let prefix = self.folder.join(self.template.expand(event)?);
+        self.append_to(&self.template.expand(event)?, &event.body)
+    }
+
+    pub(super) fn append_to(&mut self, bucket: &Path, body: &[u8]) -> Result<()> {
+        let prefix = self.folder.join(bucket);
         if self.buckets.len() >= MAX_BUCKETS && !self.buckets.contains_key(&prefix) {
             self.close_least_recent()?;
         }
@@ -84,8 +90,8 @@ impl BucketedFiles {
                 none.insert(create(&prefix, &mut bucket.next_counter).map_err(Error::io(&prefix))?)
             }
         };
-        file.unflushed.extend([&event.body[..], b"\n"].concat());
-        (file.bytes, file.events) = (file.bytes + event.body.len(), file.events + 1);
+        file.unflushed.extend([body, b"\n"].concat());
+        (file.bytes, file.events) = (file.bytes + body.len(), file.events + 1);
         let reached = |limit, count| limit > 0 && count >= limit;
         let full = reached(self.roll_bytes, file.bytes) || reached(self.roll_events, file.events);
         if full { bucket.roll() } else { Ok(()) }

@@ -8,6 +8,8 @@ mod tests;
 use async_trait::async_trait;
 
 pub use self::buckets::BucketedFiles;
+use self::template::Template;
+use crate::offload::Offloaded;
 use crate::{Error, Inlet, Outlet, Put, Result, Stage, Take};
 
 /// Takes batches from a channel into [`BucketedFiles`], and commits each once it is on the disk.
@@ -15,7 +17,8 @@ use crate::{Error, Inlet, Outlet, Put, Result, Stage, Take};
 /// An event that does not fit the template halts the sink, unless it has a dead-letter channel.
 pub struct FileSink {
     outlet: Box<dyn Outlet>,
-    files: BucketedFiles,
+    template: Template,
+    files: Offloaded<BucketedFiles>,
     batch_size: usize,
     dead_letters: Option<Box<dyn Inlet>>,
 }
@@ -23,7 +26,8 @@ pub struct FileSink {
 impl FileSink {
     /// Joins a channel to files.
     pub fn new(outlet: impl Outlet + 'static, files: BucketedFiles) -> Self {
-        Self { outlet: Box::new(outlet), files, batch_size: 100, dead_letters: None }
+        let (template, files) = (files.template.clone(), Offloaded::new(files));
+        Self { outlet: Box::new(outlet), template, files, batch_size: 100, dead_letters: None }
     }
 
     /// The most events in a transaction. The default is 100.
@@ -43,25 +47,35 @@ impl FileSink {
 impl Stage for FileSink {
     async fn step(&mut self) -> Result<usize> {
         let mut take = Take::new(&mut *self.outlet);
-        let mut count = 0;
-        while count < self.batch_size
-            && let Some(event) = take.take().await?
-        {
-            match (self.files.append(&event), &mut self.dead_letters) {
-                (Err(Error::BadEvent(reason)), Some(inlet)) => {
-                    let mut put = Put::new(&mut **inlet);
-                    put.put(event.header("error", reason))?;
-                    put.commit().await?;
+        let (mut lines, mut count) = (Vec::new(), 0);
+        let gathered = async {
+            while count < self.batch_size
+                && let Some(event) = take.take().await?
+            {
+                match (self.template.expand(&event), &mut self.dead_letters) {
+                    (Err(Error::BadEvent(reason)), Some(inlet)) => {
+                        let mut put = Put::new(&mut **inlet);
+                        put.put(event.header("error", reason))?;
+                        put.commit().await?;
+                    }
+                    (bucket, _) => lines.push((bucket?, event.body)),
                 }
-                (appended, _) => appended?,
+                count += 1;
             }
-            count += 1;
-        }
-        self.files.flush()?;
+            Ok(())
+        };
+        let gathered: Result<()> = gathered.await;
+        // What came before a failure is written too, so that moving the group's offset past a bad
+        // record skips nothing else.
+        let written = self.files.call(move |files| {
+            lines.iter().try_for_each(|(bucket, body)| files.append_to(bucket, body))?;
+            files.flush()
+        });
+        written.await.and(gathered)?;
         take.commit().await.map(|()| count)
     }
 
     async fn stop(&mut self) -> Result<()> {
-        self.files.close()
+        self.files.call(BucketedFiles::close).await
     }
 }

@@ -12,10 +12,10 @@ const DATE_ESCAPES: &str = "YymdHMSjs";
 const MAX_NAME_BYTES: usize = 220;
 
 /// The pieces of each name in the path. The last name is the prefix of the files.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct Template(Vec<Vec<Piece>>);
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 enum Piece {
     Literal(char),
     Header(String),

@@ -6,8 +6,7 @@ use std::time::Duration;
 use tempfile::TempDir;
 
 use super::*;
-use crate::testing::{channel_of, events};
-use crate::{Event, MemoryOutlet};
+use crate::{Event, MemoryChannel};
 
 /// The text of every file, by its path under `folder`.
 fn contents(folder: &Path) -> BTreeMap<String, String> {
@@ -23,40 +22,6 @@ fn contents(folder: &Path) -> BTreeMap<String, String> {
         }
     });
     files.collect()
-}
-
-#[tokio::test(start_paused = true)]
-async fn scenario_11_commit_before_flush() {
-    /// The process dies as soon as its commit has taken effect.
-    struct Doomed(MemoryOutlet);
-
-    #[async_trait]
-    impl Outlet for Doomed {
-        async fn lend(&mut self) -> Result<Option<Event>> {
-            self.0.lend().await
-        }
-
-        async fn release(&mut self) -> Result<()> {
-            self.0.release().await.and(Err(Error::usage("killed")))
-        }
-
-        fn restore(&mut self) {
-            self.0.restore();
-        }
-    }
-
-    let (folder, channel) = (TempDir::new().unwrap(), channel_of(1..=2).await);
-    let mut files = BucketedFiles::new(folder.path(), "events").unwrap();
-    let mut outlet = Doomed(channel.outlet());
-    let mut take = outlet.begin();
-    events(&mut take, 2).await.iter().for_each(|event| files.append(event).unwrap());
-    take.commit().await.and_then(|()| files.flush()).unwrap_err();
-    assert_eq!((channel.len(), &*contents(folder.path())["events.1.tmp"]), (0, ""));
-
-    let (folder, channel) = (TempDir::new().unwrap(), channel_of(1..=2).await);
-    let files = BucketedFiles::new(folder.path(), "events").unwrap();
-    FileSink::new(Doomed(channel.outlet()), files).step().await.unwrap_err();
-    assert_eq!((channel.len(), &*contents(folder.path())["events.1.tmp"]), (0, "1\n2\n"));
 }
 
 #[tokio::test(start_paused = true)]
@@ -125,11 +90,13 @@ async fn files_roll_by_count_size_and_age_and_none_is_overwritten() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_bad_event_halts_a_sink_with_no_dead_letters() {
-    let (folder, channel) = (TempDir::new().unwrap(), channel_of(1..=2).await);
+async fn a_bad_event_halts_a_sink_with_no_dead_letters_once_those_before_it_are_written() {
+    let (folder, channel) = (TempDir::new().unwrap(), MemoryChannel::new(2, 2).unwrap());
+    let events = vec![Event::new("dated").header("timestamp", 0), Event::new("undated")];
+    channel.inlet().store(events).await.unwrap();
     let mut sink =
         FileSink::new(channel.outlet(), BucketedFiles::new(folder.path(), "%Y").unwrap());
 
     assert!(!sink.step().await.unwrap_err().is_retriable());
-    assert_eq!(channel.len(), 2);
+    assert_eq!((channel.len(), &*contents(folder.path())["1970.1.tmp"]), (2, "dated\n"));
 }

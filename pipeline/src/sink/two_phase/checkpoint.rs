@@ -28,28 +28,34 @@ struct Stored {
 
 #[derive(Debug)]
 pub(super) struct Store {
-    path: PathBuf,
+    folder: PathBuf,
     /// Two jobs on one folder would each commit the same input.
-    _lock: File,
+    lock: Option<File>,
 }
 
 impl Store {
-    pub(super) fn open(folder: &Path) -> Result<Self> {
+    pub(super) fn new(folder: &Path) -> Self {
+        Self { folder: folder.to_owned(), lock: None }
+    }
+
+    /// Claims the folder until the store is dropped.
+    pub(super) fn lock(&mut self) -> Result<()> {
+        let folder = &self.folder;
         let lock = fs::create_dir_all(folder).and_then(|()| File::create(folder.join("lock")));
-        let lock = lock.map_err(Error::io(folder))?;
-        match lock.try_lock() {
-            Ok(()) => Ok(Self { path: folder.join("checkpoint.json"), _lock: lock }),
-            Err(TryLockError::Error(error)) => Err(Error::io(folder)(error)),
-            Err(TryLockError::WouldBlock) => Err(Error::usage(format!(
-                "another job is using {}; stop it first",
-                folder.display()
-            ))),
-        }
+        let lock = self.lock.insert(lock.map_err(Error::io(folder))?);
+        lock.try_lock().map_err(|refusal| match refusal {
+            TryLockError::Error(error) => Error::io(folder)(error),
+            TryLockError::WouldBlock => {
+                Error::usage(format!("another job is using {}; stop it first", folder.display()))
+            }
+        })
     }
 
     pub(super) fn load(&self) -> Result<Checkpoint> {
-        let Some(json) = disk::load::<Value>(&self.path)? else { return Ok(Checkpoint::default()) };
-        let unreadable = |reason| Error::Unreadable { path: self.path.clone(), reason };
+        let Some(json) = disk::load::<Value>(&self.path())? else {
+            return Ok(Checkpoint::default());
+        };
+        let unreadable = |reason| Error::Unreadable { path: self.path(), reason };
         if let Some(format) = json["format"].as_u64().filter(|&format| format != FORMAT) {
             return Err(unreadable(format!("its format is {format}, which needs a newer release")));
         }
@@ -64,6 +70,10 @@ impl Store {
         let offsets = checkpoint.offsets.iter();
         let offsets = offsets.map(|(at, &offset)| (at.topic().to_owned(), at.partition(), offset));
         let sinks = checkpoint.sinks.clone();
-        disk::save(&self.path, &Stored { format: FORMAT, offsets: offsets.collect(), sinks })
+        disk::save(&self.path(), &Stored { format: FORMAT, offsets: offsets.collect(), sinks })
+    }
+
+    fn path(&self) -> PathBuf {
+        self.folder.join("checkpoint.json")
     }
 }

@@ -8,8 +8,9 @@ use ktrial_client::{Consumer, Message, OffsetReset, Offsets, Position, Record, T
 use tokio::time::{Instant, timeout_at};
 
 use super::checkpoint::{Checkpoint, Store};
-use super::{TwoPhaseSettings, TwoPhaseSink, broken};
+use super::{SinkState, TwoPhaseSettings, TwoPhaseSink, broken};
 use crate::Result;
+use crate::offload::Offloaded;
 
 /// Reads a topic in parallel subtasks, transforms its records, and writes them to [`TwoPhaseSink`]s.
 ///
@@ -17,7 +18,7 @@ use crate::Result;
 /// to the input are found then too.
 #[derive(Debug)]
 pub struct CheckpointedJob {
-    store: Store,
+    store: Offloaded<Store>,
     offsets: Offsets,
     subtasks: Vec<Subtask>,
     /// Set during a step, so that one that failed or was cancelled is not followed by another.
@@ -37,8 +38,8 @@ impl CheckpointedJob {
         input: &str,
         folder: impl AsRef<Path>,
     ) -> Result<Self> {
-        let store = Store::open(folder.as_ref())?;
-        let saved = store.load()?;
+        let mut store = Offloaded::new(Store::new(folder.as_ref()));
+        let saved = store.call(|store| store.lock().and_then(|()| store.load())).await?;
         let partitions = settings.client.admin().partitions(input).await?;
         let subtasks = (0..settings.parallelism).map(|number| {
             let share = partitions.iter().skip(number).step_by(settings.parallelism);
@@ -70,10 +71,10 @@ impl CheckpointedJob {
 
     /// Stops cleanly. Do so before a pause of days: Kafka forgets a transactional id after seven,
     /// and could then not confirm that the last checkpoint was committed.
-    pub async fn close(self) -> Result<()> {
+    pub async fn close(mut self) -> Result<()> {
         if !self.interrupted {
             let sinks = self.subtasks.iter().map(|subtask| subtask.sink.state.clone()).collect();
-            self.store.save(&Checkpoint { offsets: self.offsets, sinks })?;
+            self.save(sinks).await?;
         }
         try_join_all(self.subtasks.into_iter().map(|subtask| subtask.sink.close())).await.map(drop)
     }
@@ -82,9 +83,14 @@ impl CheckpointedJob {
         let pre_commits = self.subtasks.iter_mut().map(|subtask| subtask.sink.pre_commit());
         let sinks = try_join_all(pre_commits).await?;
         self.offsets.extend(self.subtasks.iter().flat_map(|subtask| subtask.input.positions()));
-        self.store.save(&Checkpoint { offsets: self.offsets.clone(), sinks })?;
+        self.save(sinks).await?;
         let commits = self.subtasks.iter_mut().map(|subtask| subtask.sink.commit(u64::MAX));
         try_join_all(commits).await.map(drop)
+    }
+
+    async fn save(&mut self, sinks: Vec<SinkState>) -> Result<()> {
+        let checkpoint = Checkpoint { offsets: self.offsets.clone(), sinks };
+        self.store.call(move |store| store.save(&checkpoint)).await
     }
 }
 

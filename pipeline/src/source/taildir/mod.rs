@@ -5,8 +5,8 @@ mod lines;
 mod scan;
 #[cfg(test)]
 mod tests;
+mod turn;
 
-use std::io;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -14,13 +14,13 @@ use async_trait::async_trait;
 use regex_lite::Regex;
 use tokio::time::Instant;
 
-use self::cursor::{Cursor, FileId, Position};
+use self::cursor::{FileId, Position};
 use self::lines::Limits;
-use self::scan::Files;
-use crate::{ChannelProcessor, Error, Event, Result, Routed, Stage, disk};
+use self::scan::{Files, Group};
+use crate::offload::Offloaded;
+use crate::{ChannelProcessor, Error, Result, Routed, Stage};
 
 const SAVE_INTERVAL: Duration = Duration::from_secs(3);
-const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// Makes an event of each line that is added to some files, with the file's path in header `file`.
 ///
@@ -28,29 +28,28 @@ const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
 /// idle for two minutes. A renamed file keeps its position, and a truncated one starts again. The
 /// positions are saved every 3 s and at the stop, so a crash repeats lines and loses none.
 pub struct Taildir {
-    files: Files,
+    files: Offloaded<Files>,
+    groups: Vec<Group>,
     processor: ChannelProcessor,
     limits: Limits,
-    batches_per_turn: usize,
     /// A batch that is not yet delivered, its number of lines, and where it leaves its file.
     pending: Option<(Routed, usize, FileId, Position)>,
-    position_file: PathBuf,
-    saved: (Instant, Vec<Position>),
+    /// Where the last delivered batch left its file, until `files` has been told.
+    delivered_to: Option<(FileId, Position)>,
+    saved_at: Instant,
 }
 
 impl Taildir {
-    /// Resumes from the position file, which may be Flume's, if it exists.
+    /// Resumes from the position file, which may be Flume's, if it exists. Reading it blocks.
     pub fn open(position_file: impl Into<PathBuf>, processor: ChannelProcessor) -> Result<Self> {
-        let position_file = position_file.into();
-        let saved: Vec<Position> = disk::load(&position_file)?.unwrap_or_default();
         Ok(Self {
-            files: Files { saved: saved.clone(), ..Files::default() },
+            files: Offloaded::new(Files::load(position_file.into())?),
+            groups: Vec::new(),
             processor,
             limits: Limits { lines: 100, line_bytes: 256 << 10 },
-            batches_per_turn: 10,
             pending: None,
-            position_file,
-            saved: (Instant::now(), saved),
+            delivered_to: None,
+            saved_at: Instant::now(),
         })
     }
 
@@ -58,7 +57,7 @@ impl Taildir {
     pub fn follow(mut self, folder: impl Into<PathBuf>, pattern: &str) -> Result<Self> {
         let whole = Regex::new(pattern).and_then(|_| Regex::new(&format!("^(?:{pattern})$")));
         let bad = |error| Error::usage(format!("{pattern:?} is not a regular expression: {error}"));
-        self.files.groups.push((folder.into(), whole.map_err(bad)?));
+        self.groups.push(Group { folder: folder.into(), pattern: whole.map_err(bad)? });
         Ok(self)
     }
 
@@ -77,15 +76,14 @@ impl Taildir {
     }
 
     /// Gives each file a turn, and says how many lines that delivered.
-    async fn visit(&mut self, files: Vec<FileId>) -> Result<usize> {
+    async fn visit(&mut self) -> Result<usize> {
+        let (groups, limits) = (self.groups.clone(), self.limits);
+        self.with_files(move |files| files.scan(&groups)).await?;
         let mut delivered = 0;
-        for id in files {
-            for _ in 0..self.batches_per_turn {
-                let Some(cursor) = self.files.cursors.get_mut(&id) else { break };
-                let read = read(cursor, self.limits).map_err(Error::io(&cursor.path))?;
-                let Some((events, position)) = read else { break };
+        while let Some(turn) = self.with_files(move |files| files.next_turn(limits)).await? {
+            for (events, position) in turn.batches {
                 let count = events.len();
-                self.pending = Some((self.processor.prepare(events)?, count, id, position));
+                self.pending = Some((self.processor.prepare(events)?, count, turn.file, position));
                 delivered += self.deliver().await?;
             }
         }
@@ -97,53 +95,36 @@ impl Taildir {
             self.processor.deliver(batch).await?;
         }
         let Some((_, count, id, position)) = self.pending.take() else { return Ok(0) };
-        self.files.cursors.entry(id).and_modify(|cursor| cursor.position = position);
+        self.delivered_to = Some((id, position));
         Ok(count)
     }
 
-    fn save(&mut self) -> Result<()> {
-        let positions = self.files.positions();
-        if positions != self.saved.1 {
-            disk::save(&self.position_file, &positions)?;
-        }
-        self.saved = (Instant::now(), positions);
-        Ok(())
+    async fn with_files<Output: Send + 'static>(
+        &mut self,
+        call: impl FnOnce(&mut Files) -> Result<Output> + Send + 'static,
+    ) -> Result<Output> {
+        let delivered_to = self.delivered_to.take();
+        let advance_and_call = move |files: &mut Files| {
+            if let Some((id, position)) = delivered_to {
+                files.cursors.entry(id).and_modify(|cursor| cursor.position = position);
+            }
+            call(files)
+        };
+        self.files.call(advance_and_call).await
     }
-}
-
-/// The next batch of a file and the position after it. Closes a file that is idle and drained.
-fn read(cursor: &mut Cursor, limits: Limits) -> io::Result<Option<(Vec<Event>, Position)>> {
-    let Some(file) = &cursor.file else { return Ok(None) };
-    let metadata = file.metadata()?;
-    let seen = (metadata.len(), metadata.modified().ok());
-    if std::mem::replace(&mut cursor.seen, seen) != seen {
-        cursor.changed_at = Instant::now();
-    }
-    if !cursor.position.fits(file)? {
-        cursor.position = cursor.position.moved_to(0, file)?;
-    }
-    let idle = cursor.changed_at.elapsed() >= IDLE_TIMEOUT;
-    let (events, pos) = lines::read(file, cursor.position.pos, limits, idle)?;
-    if events.is_empty() {
-        cursor.file.take_if(|_| idle);
-        return Ok(None);
-    }
-    let events = events.into_iter().map(|event| event.header("file", &cursor.position.file));
-    Ok(Some((events.collect(), cursor.position.moved_to(pos, file)?)))
 }
 
 #[async_trait]
 impl Stage for Taildir {
     async fn step(&mut self) -> Result<usize> {
-        if self.saved.0.elapsed() >= SAVE_INTERVAL {
-            self.save()?;
+        if self.saved_at.elapsed() >= SAVE_INTERVAL {
+            self.with_files(Files::save).await?;
+            self.saved_at = Instant::now();
         }
-        let retried = self.deliver().await?;
-        let files = self.files.scan()?;
-        Ok(retried + self.visit(files).await?)
+        Ok(self.deliver().await? + self.visit().await?)
     }
 
     async fn stop(&mut self) -> Result<()> {
-        self.save()
+        self.with_files(Files::save).await
     }
 }

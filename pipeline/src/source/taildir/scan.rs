@@ -1,6 +1,6 @@
-//! Finding the files to read.
+//! Finding the files to read, and keeping their positions.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::fs::{self, File, Metadata};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
@@ -9,21 +9,46 @@ use regex_lite::Regex;
 use tokio::time::Instant;
 
 use super::cursor::{Cursor, FileId, Position, id_of};
-use crate::{Error, Result};
+use crate::{Error, Result, disk};
+
+/// The files of a folder whose names match a pattern.
+#[derive(Clone, Debug)]
+pub(super) struct Group {
+    pub(super) folder: PathBuf,
+    pub(super) pattern: Regex,
+}
 
 #[derive(Debug, Default)]
 pub(super) struct Files {
-    pub(super) groups: Vec<(PathBuf, Regex)>,
     pub(super) cursors: BTreeMap<FileId, Cursor>,
+    pub(super) awaiting_turn: VecDeque<FileId>,
     /// From the position file, until a scan has looked for their files.
-    pub(super) saved: Vec<Position>,
+    saved: Vec<Position>,
+    position_file: PathBuf,
+    /// What the position file holds now.
+    written: Vec<Position>,
 }
 
 impl Files {
-    /// Brings the cursors up to date, and gives the open files, the least recently changed first.
-    pub(super) fn scan(&mut self) -> Result<Vec<FileId>> {
+    pub(super) fn load(position_file: PathBuf) -> Result<Self> {
+        let saved: Vec<Position> = disk::load(&position_file)?.unwrap_or_default();
+        Ok(Self { written: saved.clone(), saved, position_file, ..Self::default() })
+    }
+
+    pub(super) fn save(&mut self) -> Result<()> {
+        let positions = self.cursors.values().map(|cursor| &cursor.position).chain(&self.saved);
+        let positions: Vec<_> = positions.cloned().collect();
+        if positions != self.written {
+            disk::save(&self.position_file, &positions)?;
+            self.written = positions;
+        }
+        Ok(())
+    }
+
+    /// Brings the cursors up to date, and lines the open files up, the least recently changed first.
+    pub(super) fn scan(&mut self, groups: &[Group]) -> Result<()> {
         let mut present = BTreeSet::new();
-        for (path, metadata, wanted) in self.list()? {
+        for (path, metadata, wanted) in list(groups)? {
             present.insert(id_of(&metadata));
             match self.notice(&path, &metadata, wanted) {
                 // It was removed since the listing.
@@ -40,26 +65,8 @@ impl Files {
         self.cursors.retain(|id, cursor| cursor.file.is_some() || present.contains(id));
         let mut open: Vec<_> = self.cursors.iter().filter(|(_, at)| at.file.is_some()).collect();
         open.sort_by_key(|(_, cursor)| (cursor.seen.1, &cursor.path));
-        Ok(open.into_iter().map(|(&id, _)| id).collect())
-    }
-
-    pub(super) fn positions(&self) -> Vec<Position> {
-        self.cursors.values().map(|cursor| &cursor.position).chain(&self.saved).cloned().collect()
-    }
-
-    /// Every file in the groups' folders, and whether its name is wanted.
-    fn list(&self) -> Result<Vec<(PathBuf, Metadata, bool)>> {
-        let mut found = Vec::new();
-        for (folder, pattern) in &self.groups {
-            for entry in fs::read_dir(folder).map_err(Error::io(folder))? {
-                let entry = entry.map_err(Error::io(folder))?;
-                if let Some(metadata) = fs::metadata(entry.path()).ok().filter(Metadata::is_file) {
-                    let wanted = pattern.is_match(&entry.file_name().to_string_lossy());
-                    found.push((entry.path(), metadata, wanted));
-                }
-            }
-        }
-        Ok(found)
+        self.awaiting_turn = open.into_iter().map(|(&id, _)| id).collect();
+        Ok(())
     }
 
     fn notice(&mut self, path: &Path, metadata: &Metadata, wanted: bool) -> io::Result<()> {
@@ -96,4 +103,19 @@ impl Files {
         self.cursors.insert(id, Cursor { path, position, file, seen, changed_at: Instant::now() });
         Ok(())
     }
+}
+
+/// Every file in the groups' folders, and whether its name is wanted.
+fn list(groups: &[Group]) -> Result<Vec<(PathBuf, Metadata, bool)>> {
+    let mut found = Vec::new();
+    for Group { folder, pattern } in groups {
+        for entry in fs::read_dir(folder).map_err(Error::io(folder))? {
+            let entry = entry.map_err(Error::io(folder))?;
+            if let Some(metadata) = fs::metadata(entry.path()).ok().filter(Metadata::is_file) {
+                let wanted = pattern.is_match(&entry.file_name().to_string_lossy());
+                found.push((entry.path(), metadata, wanted));
+            }
+        }
+    }
+    Ok(found)
 }

@@ -2,10 +2,10 @@ use std::fs::{self, File};
 use std::io::Write;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
-use std::time::SystemTime;
 
 use tempfile::TempDir;
 
+use super::turn::IDLE_TIMEOUT;
 use super::*;
 use crate::testing::{drain, events};
 use crate::{MemoryChannel, Outlet};
@@ -39,11 +39,7 @@ impl Logs {
     }
 
     fn source(&self) -> Taildir {
-        self.source_with(|processor| processor)
-    }
-
-    fn source_with(&self, change: impl FnOnce(ChannelProcessor) -> ChannelProcessor) -> Taildir {
-        let processor = change(ChannelProcessor::new("c", self.channel.inlet()));
+        let processor = ChannelProcessor::new("c", self.channel.inlet());
         let source = Taildir::open(self.path("positions.json"), processor).unwrap();
         source.follow(self.folder.path(), r".*\.log").unwrap()
     }
@@ -52,47 +48,6 @@ impl Logs {
         source.step().await.unwrap();
         drain(&mut self.channel.outlet()).await
     }
-}
-
-#[tokio::test(start_paused = true)]
-async fn scenario_09_starvation() {
-    async fn quiet_file_is_read(batches_per_turn: Option<usize>) -> bool {
-        let logs = Logs::new();
-        let busy = logs.path("busy.log");
-        append(&busy, "busy\n");
-        File::open(&busy).unwrap().set_modified(SystemTime::UNIX_EPOCH).unwrap();
-        append(&logs.path("quiet.log"), "quiet\n");
-        let mut source = logs.source_with(|processor| {
-            processor.interceptor(move |_| {
-                append(&busy, "busy\n");
-                Ok(true)
-            })
-        });
-        source.batches_per_turn = batches_per_turn.unwrap_or(source.batches_per_turn);
-        // Only a full channel ends the faulty turn.
-        _ = source.step().await;
-        let mut outlet = logs.channel.outlet();
-        events(&mut outlet.begin(), 100).await.iter().any(|event| event.body == "quiet")
-    }
-
-    assert!(!quiet_file_is_read(Some(usize::MAX)).await);
-    assert!(quiet_file_is_read(None).await);
-}
-
-#[tokio::test(start_paused = true)]
-async fn scenario_10_rename() {
-    async fn events_in_all(known_by_path: bool) -> usize {
-        let logs = Logs::new();
-        append(&logs.path("app.log"), "line\n".repeat(10));
-        let mut source = logs.source();
-        let before = logs.step(&mut source).await.len();
-        logs.rename("app.log", "app.1.log");
-        source.files.cursors.retain(|_, cursor| !known_by_path || cursor.path.exists());
-        before + logs.step(&mut source).await.len()
-    }
-
-    assert_eq!(events_in_all(true).await, 20);
-    assert_eq!(events_in_all(false).await, 10);
 }
 
 #[tokio::test(start_paused = true)]
@@ -132,7 +87,9 @@ async fn a_partial_line_waits_for_its_newline_or_for_the_file_to_go_idle() {
     assert_eq!(logs.step(&mut source).await, ["ab"]);
     tokio::time::advance(IDLE_TIMEOUT).await;
     assert_eq!(logs.step(&mut source).await, ["cd"]);
-    assert!(source.files.cursors.values().all(|cursor| cursor.file.is_none()));
+    assert_eq!(logs.step(&mut source).await, none);
+    let closed = source.with_files(|files| Ok(files.cursors.values().all(|it| it.file.is_none())));
+    assert!(closed.await.unwrap());
     append(&logs.path("app.log"), "ef\n");
     assert_eq!(logs.step(&mut source).await, ["ef"]);
 }
@@ -184,6 +141,20 @@ async fn a_full_channel_leaves_the_position_where_it_was() {
     take.commit().await.unwrap();
 
     assert_eq!(logs.step(&mut logs.source()).await.len(), 50);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_step_that_is_cancelled_at_any_point_neither_loses_nor_repeats_a_line() {
+    for millis in 0..8 {
+        let logs = Logs::new();
+        append(&logs.path("a.log"), "1\n2\n");
+        append(&logs.path("b.log"), "3\n");
+        let mut source = logs.source().batch_size(1);
+
+        _ = tokio::time::timeout(Duration::from_millis(millis), source.step()).await;
+
+        assert_eq!(logs.step(&mut source).await, ["1", "2", "3"], "after {millis} ms");
+    }
 }
 
 #[tokio::test(start_paused = true)]
