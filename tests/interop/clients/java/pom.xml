@@ -65,6 +65,41 @@
         </dependency>
       </dependencies>
     </profile>
+    <profile>
+      <id>FlumeAgent</id>
+      <dependencies>
+        <dependency>
+          <groupId>org.apache.flume.flume-ng-channels</groupId>
+          <artifactId>flume-kafka-channel</artifactId>
+          <version>${flume.version}</version>
+        </dependency>
+        <dependency>
+          <groupId>org.apache.flume.flume-ng-sources</groupId>
+          <artifactId>flume-kafka-source</artifactId>
+          <version>${flume.version}</version>
+        </dependency>
+        <dependency>
+          <groupId>org.apache.flume.flume-ng-sources</groupId>
+          <artifactId>flume-taildir-source</artifactId>
+          <version>${flume.version}</version>
+        </dependency>
+        <dependency>
+          <groupId>org.apache.flume.flume-ng-sinks</groupId>
+          <artifactId>flume-hdfs-sink</artifactId>
+          <version>${flume.version}</version>
+        </dependency>
+        <dependency>
+          <groupId>org.apache.hadoop</groupId>
+          <artifactId>hadoop-client-runtime</artifactId>
+          <version>${hadoop.version}</version>
+        </dependency>
+        <dependency>
+          <groupId>org.apache.hadoop</groupId>
+          <artifactId>hadoop-client-api</artifactId>
+          <version>${hadoop.version}</version>
+        </dependency>
+      </dependencies>
+    </profile>
   </profiles>
 
   <build>
