@@ -1,4 +1,7 @@
-//! One topic to another through a two-phase-commit sink, with a crash halfway: exactly once.
+//! One topic to another through a two-phase-commit sink: exactly once.
+//!
+//! With no arguments it shows this on topics of its own, with a crash halfway. With
+//! `FROM TO CHECKPOINT_FOLDER` it copies until it is killed.
 //!
 //! It uses the cluster that `KAFKA_BOOTSTRAP_SERVERS` names, or else starts a ktrial.
 
@@ -12,15 +15,50 @@ const INTERVAL: Duration = Duration::from_millis(200);
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<(), BoxError> {
-    let ktrial = ktrial::Cluster::builder().start()?;
-    let client =
-        Client::new(env::var("KAFKA_BOOTSTRAP_SERVERS").unwrap_or(ktrial.bootstrap_servers()));
+    let ktrial;
+    let client = Client::new(match env::var("KAFKA_BOOTSTRAP_SERVERS") {
+        Ok(servers) => servers,
+        Err(_) => {
+            ktrial = ktrial::Cluster::builder().start()?;
+            ktrial.bootstrap_servers()
+        }
+    });
+    match &Vec::from_iter(env::args().skip(1))[..] {
+        [] => demonstrate(&client).await,
+        // As a string, the error is printed with its advice.
+        [from, to, folder] => {
+            Ok(serve(client, from, to, folder).await.map_err(|it| it.to_string())?)
+        }
+        _ => Err("give no arguments, or FROM TO CHECKPOINT_FOLDER".into()),
+    }
+}
+
+/// Any error ends the process. Starting it again restores the job from its last checkpoint.
+async fn serve(client: Client, from: &str, to: &str, folder: &str) -> ktrial_pipeline::Result<()> {
+    let settings = TwoPhaseSettings::new(client, to).parallelism(2);
+    let mut job = CheckpointedJob::restore(&settings, from, folder).await?;
+    loop {
+        job.step(INTERVAL, |message| [copy(message, to)]).await?;
+    }
+}
+
+fn copy(message: &Message, topic: &str) -> Record {
+    let mut record = Record::to(topic);
+    if let Some(key) = message.key() {
+        record = record.key(key.clone());
+    }
+    if let Some(value) = message.value() {
+        record = record.value(value.clone());
+    }
+    record
+}
+
+async fn demonstrate(client: &Client) -> Result<(), BoxError> {
     let [orders, copies] =
         ["orders", "copies"].map(|name| format!("{name}-{}", std::process::id()));
     client.admin().create_topic(NewTopic::new(&*orders, 4)).await?;
     client.admin().create_topic(NewTopic::new(&*copies, 1)).await?;
     let checkpoints = tempfile::tempdir()?;
-    let copy = |order: &Message| order.key().map(|key| Record::to(&*copies).key(key.clone()));
 
     let producer = client.producer().connect().await?;
     for (round, subtasks) in [(0, 3), (1, 2)] {
@@ -32,7 +70,7 @@ async fn main() -> Result<(), BoxError> {
         let mut job = CheckpointedJob::restore(&settings, &orders, &checkpoints).await?;
         let mut copied = 0;
         while copied < 100 {
-            copied += job.step(INTERVAL, copy).await?;
+            copied += job.step(INTERVAL, |order| [copy(order, &copies)]).await?;
         }
         println!("{subtasks} subtasks copied {copied} orders, and crashed");
     }
@@ -48,7 +86,8 @@ async fn main() -> Result<(), BoxError> {
     Ok(())
 }
 
-#[test]
-fn every_order_is_copied_once() -> Result<(), BoxError> {
-    main()
+#[tokio::test]
+async fn every_order_is_copied_once() -> Result<(), BoxError> {
+    let ktrial = ktrial::Cluster::builder().start()?;
+    demonstrate(&Client::new(ktrial.bootstrap_servers())).await
 }
