@@ -38,5 +38,7 @@ pub use crate::engine::journal::MemoryDisk;
 pub use crate::error::{Error, Result};
 pub use crate::fault::{FaultStatus, Operation, Rule};
 pub use crate::net::Network;
-pub use crate::verdict::promise::{Identity, Promise};
+pub use crate::verdict::identity::Identity;
+pub use crate::verdict::promise::Promise;
 pub use crate::verdict::record::Record;
+pub use crate::verdict::row::Row;

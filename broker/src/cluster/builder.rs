@@ -161,7 +161,7 @@ impl Builder {
         let clock = Clock::real(self.start_time.unwrap_or(now));
         let engine = self.engine(Brokers::new(host, ports), self.seed.unwrap_or(seed), clock)?;
         let server = Server::spawn(engine.clone(), listeners)?;
-        Ok(Cluster { engine, server: Some(server), promises: Mutex::default(), builder: self })
+        Ok(Cluster { engine, server: Some(server), claims: Mutex::default(), builder: self })
     }
 
     /// Starts the cluster on the current Tokio runtime, with no sockets and no thread.
@@ -175,7 +175,7 @@ impl Builder {
         let brokers = Brokers::new(SIMULATED_HOST, self.ports_from(SIMULATED_FIRST_PORT)?);
         let engine = self.engine(brokers, self.seed.unwrap_or(0), clock)?;
         runtime.spawn(net::run_timers(engine.clone()));
-        Ok(Cluster { engine, server: None, promises: Mutex::default(), builder: self })
+        Ok(Cluster { engine, server: None, claims: Mutex::default(), builder: self })
     }
 
     pub(super) fn listening_host(&self) -> &str {

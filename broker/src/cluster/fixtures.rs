@@ -182,9 +182,9 @@ fn append(
 ) -> Result<()> {
     let mut sequences = SortedMap::new();
     for (partition, record) in placed {
-        let header = |(name, value): (String, Vec<u8>)| Header {
+        let header = |(name, value): (String, Option<Vec<u8>>)| Header {
             key: name.into(),
-            value: Some(value.into()),
+            value: value.map(Into::into),
         };
         let headers: Vec<_> = record.headers.into_iter().map(header).collect();
         let mut builder = BatchBuilder::new();

@@ -29,7 +29,7 @@ use crate::engine::Engine;
 use crate::engine::tap::Traffic;
 use crate::error::Result;
 use crate::net::{Network, Server};
-use crate::verdict::promise::Promise;
+use crate::verdict::Claims;
 
 /// A running Kafka cluster. Dropping it closes its connections and frees its ports.
 ///
@@ -39,7 +39,7 @@ use crate::verdict::promise::Promise;
 pub struct Cluster {
     engine: Arc<Engine>,
     server: Option<Server>,
-    promises: Mutex<Vec<Promise>>,
+    claims: Mutex<Claims>,
     /// What a reset returns to.
     builder: Builder,
 }
@@ -86,8 +86,8 @@ impl Cluster {
     ///
     /// No producer id is given out again, so a client from before cannot pass for a new one.
     pub fn reset(&self) -> Result<()> {
-        let mut promises = self.promises();
-        promises.clear();
+        let mut claims = self.claims();
+        *claims = Claims::default();
         self.engine.reset(|old, now| self.builder.fresh_core(old, now))
     }
 }

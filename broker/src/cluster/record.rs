@@ -1,5 +1,7 @@
 //! A record as tests write it.
 
+use crate::verdict::row::Row;
+
 /// A record to write. A `(key, value)` pair converts to one.
 ///
 /// It goes to the partition that the Java client would choose for its key. Records without a key
@@ -9,7 +11,7 @@
 pub struct NewRecord {
     pub(super) key: Option<Vec<u8>>,
     pub(super) value: Option<Vec<u8>>,
-    pub(super) headers: Vec<(String, Vec<u8>)>,
+    pub(super) headers: Vec<(String, Option<Vec<u8>>)>,
     pub(super) partition: Option<i32>,
     pub(super) timestamp: Option<i64>,
 }
@@ -32,7 +34,13 @@ impl NewRecord {
 
     /// Adds a header.
     pub fn header(mut self, name: impl Into<String>, value: impl AsRef<[u8]>) -> Self {
-        self.headers.push((name.into(), value.as_ref().to_vec()));
+        self.headers.push((name.into(), Some(value.as_ref().to_vec())));
+        self
+    }
+
+    /// Adds a header whose value is null.
+    pub fn null_header(mut self, name: impl Into<String>) -> Self {
+        self.headers.push((name.into(), None));
         self
     }
 
@@ -50,5 +58,17 @@ impl NewRecord {
 impl<K: AsRef<[u8]>, V: AsRef<[u8]>> From<(K, V)> for NewRecord {
     fn from((key, value): (K, V)) -> Self {
         Self::new().key(key).value(value)
+    }
+}
+
+impl From<NewRecord> for Row {
+    fn from(NewRecord { key, value, headers, .. }: NewRecord) -> Self {
+        Self::new(key, value, headers)
+    }
+}
+
+impl<K: AsRef<[u8]>, V: AsRef<[u8]>> From<(K, V)> for Row {
+    fn from(pair: (K, V)) -> Self {
+        NewRecord::from(pair).into()
     }
 }

@@ -7,17 +7,36 @@ use crate::error::Result;
 use crate::fault::Operation;
 use crate::history::History;
 use crate::verdict::promise::Promise;
-use crate::verdict::{Application, Verdict};
+use crate::verdict::row::Row;
+use crate::verdict::{Application, Claims, Verdict};
 
 impl Cluster {
     /// Adds a promise for the verdict to check. It covers what was written before it, too.
     pub fn promise(&self, promise: Promise) -> Result<()> {
         promise.check()?;
-        let mut promises = self.promises();
+        let promises = &mut self.claims().promises;
         if !promises.contains(&promise) {
             promises.push(promise);
         }
         Ok(())
+    }
+
+    /// Says what an output outside Kafka holds now, such as a table, so that `name` can stand for an
+    /// output in a promise. It replaces what was said before, so call it just before the verdict.
+    ///
+    /// ```
+    /// let cluster = ktrial::Cluster::builder().topic("orders", 1).start()?;
+    /// cluster.promise(ktrial::Promise::exactly_once("orders", "db"))?;
+    /// cluster.write("orders", [("order-1", "two coffees")])?;
+    ///
+    /// // Your application runs here, and you then ask its database for the keys.
+    /// cluster.set_sink("db", ["order-1"]);
+    /// assert!(cluster.verdict().held());
+    /// # Ok::<(), ktrial::Error>(())
+    /// ```
+    pub fn set_sink(&self, name: impl Into<String>, rows: impl IntoIterator<Item: Into<Row>>) {
+        let rows = rows.into_iter().map(Into::into).collect();
+        self.claims().sinks.insert(name.into(), rows);
     }
 
     /// Judges the history so far. Ask once the application has finished or come to rest, such as
@@ -35,11 +54,11 @@ impl Cluster {
 
     fn judge(&self, application: Application) -> Verdict {
         let judged = self.engine.failure.catch(|| {
-            let locked = self.promises();
+            let locked = self.claims();
             let (history, faults) = self.engine.read(|view| (view.history(), view.faults()));
-            let promises = locked.clone();
+            let claims = locked.clone();
             drop(locked);
-            Verdict::of(&history, &promises, &faults, application)
+            Verdict::of(&history, &claims, &faults, application)
         });
         // This comes last, so that it covers all that the verdict was drawn from.
         let trusted = self.engine.failure.check().and(judged);
@@ -64,8 +83,8 @@ impl Cluster {
     }
 
     /// Held across a call to the engine, this keeps a reset from parting promises and history.
-    pub(super) fn promises(&self) -> MutexGuard<'_, Vec<Promise>> {
-        // The list is whole whatever has panicked, since it is only ever pushed to or cleared.
-        self.promises.lock().unwrap_or_else(PoisonError::into_inner)
+    pub(super) fn claims(&self) -> MutexGuard<'_, Claims> {
+        // They are whole whatever has panicked, since they are only ever added to or replaced.
+        self.claims.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -135,7 +135,25 @@ pub(super) const STARTED_AT_END: &str = "The group had no committed offset, so t
 pub(super) const NEVER_FETCHED: &str = "No consumer ever fetched the record, yet an offset beyond \
     it was committed. Commit only the offset that follows the last record that was processed.";
 
+// Sinks.
+
+pub(super) const REPEATED_IN_SINK: &str = "The input was read again after it had reached the sink, \
+    which Kafka's transactions do not cover. Make the write idempotent, such as with an upsert on a \
+    unique key. Or keep the offsets in the sink, in the same transaction as the write, and resume \
+    from there.";
+
+pub(super) const COMMITTED_AHEAD_OF_SINK: &str = "The offset was committed, and the record is not \
+    in the sink. Commit an offset only once the sink has durably stored the records before it.";
+
+pub(super) const RESUMED_AHEAD_OF_SINK: &str = "The record was fetched and is not in the sink, yet \
+    the consumer resumed from beyond it. If it keeps its own offsets, save them in the same \
+    transaction as the write.";
+
 // Other output.
+
+pub(super) const APPLIED_TWICE: &str = "Some input was read again, and the output is not written in \
+    a transaction, so an update may have been applied twice. Commit the state, the output and the \
+    offsets together, as Kafka Streams does under exactly_once_v2.";
 
 pub(super) const STATE_NOT_RESTORED: &str = "The output was as expected until a restart, and \
     differs after it. If it depends on earlier input, as a running total does, then that state was \

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{Blame, Finding, Outcome, Severity, Verdict};
+use super::{Blame, Finding, Outcome, RecordRef, Severity, Verdict};
 use crate::text::{counted, printable};
 
 const WIDTH: usize = 88;
@@ -18,6 +18,7 @@ impl fmt::Display for Verdict {
                 (counted(tally.inputs, "input"), counted(tally.outputs, "output"));
             write!(f, "\n  {}: {inputs}, {outputs}", tally.promise)?;
         }
+        self.checks.iter().try_for_each(|check| write!(f, "\n  check: {check}"))?;
         self.doubts.iter().try_for_each(|doubt| write!(f, "\n  {}", printable(doubt)))
     }
 }
@@ -43,14 +44,14 @@ impl fmt::Display for Finding {
 
         let namesakes = self.records.chunk_by(|one, next| one.label == next.label);
         let records = namesakes.clone().take(MAX_LABELS_SHOWN).map(|records| {
-            let places =
-                records.iter().map(|at| format!("{}-{}@{}", at.topic, at.partition, at.offset));
+            let places = records.iter().map(RecordRef::place);
             let label = records.first().map_or("", |record| &record.label);
             format!("\"{label}\" at {}", places.collect::<Vec<_>>().join(", "))
         });
         let more = (namesakes.count() > MAX_LABELS_SHOWN).then(|| "and more".to_owned());
         section(f, "records", records.chain(more))?;
         section(f, "steps", self.steps.iter().map(ToString::to_string))?;
+        section(f, "printed", self.output.iter().cloned())?;
         let blame = match self.blame {
             Blame::Application => "the application, or its client library",
             Blame::Protocol => "Kafka's protocol; a correct application cannot avoid this",

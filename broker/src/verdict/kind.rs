@@ -99,6 +99,13 @@ kinds! {
     FirstBatchOvertaken("first_batch_overtaken", Warning),
     /// A client speaks TLS or SASL, and the cluster does not.
     SecurityMismatch("security_mismatch", Warning),
+    /// An output first appears behind that of a later input, although order was promised.
+    OutOfOrder("out_of_order", Violation),
+    /// An output has the right identity and another value, or a key ends on another value. That is
+    /// a violation if the value was promised, and a warning if it is only the usual one.
+    WrongValue("wrong_value", Violation),
+    /// A command of `--check` failed.
+    CheckFailed("check_failed", Violation),
 }
 
 impl fmt::Display for Kind {

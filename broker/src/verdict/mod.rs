@@ -19,10 +19,12 @@
 
 mod advice;
 mod broker_fault;
+mod check;
 mod consumers;
 mod delivery;
 mod display;
 mod finding;
+pub(crate) mod identity;
 mod kind;
 mod ledger;
 mod page;
@@ -32,6 +34,7 @@ mod report;
 mod resend;
 mod resets;
 mod retries;
+pub(crate) mod row;
 mod security;
 mod stalls;
 mod stuck;
@@ -53,6 +56,7 @@ pub use crate::history::{History, Step};
 use delivery::Delivery;
 use promise::Promise;
 use report::Report;
+use row::Sinks;
 
 const NO_PROMISE: &str = "no promise was made, so losses and duplicates were not sought";
 
@@ -66,11 +70,21 @@ pub struct Verdict {
     pub findings: Vec<Finding>,
     /// Each promise that could be checked.
     pub promises: Vec<Tally>,
+    /// The commands of `--check` that were run.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub checks: Vec<String>,
     /// What could not be concluded, and why. A verdict with a doubt is never "held".
     pub doubts: Vec<String>,
     /// The kinds that have been allowed or denied.
     #[serde(skip)]
     severities: SortedMap<Kind, Severity>,
+}
+
+/// What a test has told the verdict, beside what the history shows.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Claims {
+    pub(crate) promises: Vec<Promise>,
+    pub(crate) sinks: Sinks,
 }
 
 /// The conclusion of a verdict.
@@ -122,6 +136,7 @@ impl Verdict {
             outcome: Outcome::Inconclusive,
             findings: Vec::new(),
             promises: Vec::new(),
+            checks: Vec::new(),
             doubts: Vec::new(),
             severities: SortedMap::new(),
         }
@@ -143,7 +158,7 @@ impl Verdict {
 
     pub(crate) fn of(
         history: &History,
-        promises: &[Promise],
+        claims: &Claims,
         faults: &[FaultStatus],
         application: Application,
     ) -> Self {
@@ -156,11 +171,11 @@ impl Verdict {
         security::check(history, &mut report);
 
         let (mut tallies, mut doubts) = (Vec::new(), Vec::new());
-        if promises.is_empty() {
+        if claims.promises.is_empty() {
             doubts.push(NO_PROMISE.to_owned());
         } else if ledger.complete {
-            for promise in promises {
-                let delivery = Delivery::of(history, &ledger, promise, application);
+            for promise in &claims.promises {
+                let delivery = Delivery::of(history, &ledger, claims, promise, application);
                 doubts.extend(delivery.check(&mut report));
                 tallies.push(delivery.tally());
             }

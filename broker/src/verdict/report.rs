@@ -6,7 +6,7 @@ use super::finding::{Blame, Finding, RecordRef};
 use super::kind::{Kind, Severity};
 use super::ledger::StoredBatch;
 use crate::history::{Event, History};
-use crate::text::{preview, printable};
+use crate::text::preview;
 
 const MAX_FINDINGS_OF_A_KIND: usize = 10;
 pub(super) const MAX_RECORDS: usize = 20;
@@ -45,14 +45,10 @@ impl<'a> Report<'a> {
         records.truncate(MAX_RECORDS);
         let steps = with_faults(self.history, events).map(|event| self.history.step(event));
         let finding = Finding {
-            kind,
-            severity: kind.usual_severity(),
-            blame,
-            summary: printable(&summary),
             records,
             steps: steps.collect(),
             advice: advice.to_owned(),
-            times: 1,
+            ..Finding::new(kind, blame, &summary)
         };
         found.push((subject.to_owned(), finding));
     }

@@ -8,14 +8,14 @@ use super::{Finding, NO_PROMISE, Outcome, Tally, Verdict, delivery};
 impl Verdict {
     /// Joins the verdicts that were drawn before each reset with the one drawn at the end.
     ///
-    /// `standing` was promised for the whole run. It is enough that one cluster tried it, so a test
+    /// `standing` were promised for the whole run. It is enough that one cluster tried each, so a test
     /// suite may reset before its first test and after its last.
     #[doc(hidden)]
-    pub fn of_run(mut verdicts: Vec<Self>, standing: Option<&Promise>) -> Self {
+    pub fn of_run(mut verdicts: Vec<Self>, standing: &[Promise]) -> Self {
         if verdicts.len() == 1 {
             return verdicts.remove(0);
         }
-        if let Some(promise) = standing {
+        for promise in standing {
             excuse_idle_clusters(&mut verdicts, promise);
         }
         let was_promised = verdicts.iter().any(|verdict| !verdict.lacks_promise());

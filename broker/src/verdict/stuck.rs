@@ -5,7 +5,6 @@ use ktrial_wire::sorted::SortedMap;
 use super::finding::{Blame, Finding};
 use super::kind::Kind;
 use crate::history::History;
-use crate::text::printable;
 
 const LAST_FAULTS_SHOWN: usize = 3;
 const LAST_REQUESTS_SHOWN: usize = 5;
@@ -17,13 +16,8 @@ pub(super) fn finding(history: &History, summary: &str, advice: String) -> Findi
     let events = faults.chain(requests.take(LAST_REQUESTS_SHOWN));
     let steps: SortedMap<_, _> = events.map(|event| (event.number, history.step(event))).collect();
     Finding {
-        kind: Kind::Stuck,
-        severity: Kind::Stuck.usual_severity(),
-        blame: Blame::Application,
-        summary: printable(summary),
-        records: Vec::new(),
         steps: steps.into_values().collect(),
         advice,
-        times: 1,
+        ..Finding::new(Kind::Stuck, Blame::Application, summary)
     }
 }

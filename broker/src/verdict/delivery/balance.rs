@@ -47,8 +47,9 @@ impl Balance {
     pub(super) fn of(ledger: &Ledger<'_>, same: &SameIdentity<'_, '_>, terms: Terms) -> Self {
         if same.inputs.is_empty() {
             return match same.has_input() {
-                true => Self { from_uncommitted: same.outputs.len(), ..Self::default() },
-                false => Self { unexpected: same.outputs.len(), ..Self::default() },
+                true => Self { from_uncommitted: same.output_count(), ..Self::default() },
+                false if same.is_claimed => Self::default(),
+                false => Self { unexpected: same.output_count(), ..Self::default() },
             };
         }
         let [passed, waiting, blocked, deleted_unread] = [
@@ -70,12 +71,12 @@ impl Balance {
         let allowed = if terms.never_fetched { same.inputs.len() } else { readable.max(1) };
         let surplus = match terms.allows_repeats {
             true => 0,
-            false => (same.outputs.len() - deleted).saturating_sub(allowed),
+            false => (same.output_count() - deleted).saturating_sub(allowed),
         };
         let uncommitted = same.uncommitted_inputs.iter();
         let fetched = uncommitted.filter(|input| input.batch.read_uncommitted.is_some()).count();
         let from_uncommitted = contents::copies_of_uncommitted(same).max(surplus.min(fetched));
-        let outputs = same.outputs.len() - from_uncommitted;
+        let outputs = same.output_count() - from_uncommitted;
         let lost = due.saturating_sub(outputs + same.open_outputs);
         let adds_up = outputs >= readable && surplus + from_uncommitted + deleted == 0;
         Self {

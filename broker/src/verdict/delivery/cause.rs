@@ -1,7 +1,10 @@
 //! What tracing a loss and tracing a duplicate have in common.
 
+use std::ops::Range;
+
 use super::matching::Matching;
 use super::offsets::GroupOffsets;
+use super::reader::Reader;
 use crate::history::{Event, History};
 use crate::verdict::advice;
 use crate::verdict::finding::Blame;
@@ -22,7 +25,7 @@ pub(super) struct Evidence<'l, 'a> {
     pub(super) ledger: &'l Ledger<'a>,
     pub(super) offsets: GroupOffsets<'l, 'a>,
     pub(super) matching: Matching<'l, 'a>,
-    pub(super) output: &'l str,
+    pub(super) reader: Reader<'l, 'a>,
 }
 
 impl<'a> Cause<'a> {
@@ -66,14 +69,19 @@ impl<'l, 'a> Evidence<'l, 'a> {
     /// The first fetch between two events that went back to records which had been fetched before,
     /// in any topic but the output.
     pub(super) fn any_reread(&self, after: &Event, before: &Event) -> Option<&'a Event> {
-        let logs = self.ledger.logs.iter().filter(|log| *log.partition.topic != *self.output);
+        self.first_reread(after.number..before.number)
+    }
+
+    /// The same, among the events with these numbers.
+    pub(super) fn first_reread(&self, numbers: Range<u64>) -> Option<&'a Event> {
+        let promise = self.reader.promise;
+        let logs = self.ledger.logs.iter().filter(|log| !promise.has_output(&log.partition.topic));
         let rereads = logs.filter_map(|log| {
             let mut highest = -1;
             log.fetches.iter().find_map(|&(event, read)| {
                 let goes_back = read.position <= highest;
                 highest = read.last.max(highest);
-                (goes_back && (after.number..before.number).contains(&event.number))
-                    .then_some(event)
+                (goes_back && numbers.contains(&event.number)).then_some(event)
             })
         });
         rereads.min_by_key(|event| event.number)

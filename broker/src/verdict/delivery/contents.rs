@@ -40,7 +40,7 @@ impl Values {
     fn of(same: &SameIdentity<'_, '_>) -> Self {
         Self {
             inputs: counts(same.readable_inputs().map(|input| input.content.value)),
-            outputs: counts(same.outputs.iter().map(|output| output.content.value)),
+            outputs: counts(same.output_contents().map(|content| content.value)),
         }
     }
 
@@ -50,6 +50,11 @@ impl Values {
     }
 }
 
+/// Whether each output has the value of an input, so that the values tell which is whose.
+pub(super) fn are_copied(same: &SameIdentity<'_, '_>) -> bool {
+    Values::of(same).are_copied()
+}
+
 /// For an identity that has enough outputs.
 pub(super) fn pairing(same: &SameIdentity<'_, '_>) -> Pairing {
     if same.readable_inputs().nth(1).is_none() {
@@ -57,7 +62,7 @@ pub(super) fn pairing(same: &SameIdentity<'_, '_>) -> Pairing {
     }
     let values = Values::of(same);
     let inputs = counts(same.readable_inputs().map(|input| input.content.whole));
-    let outputs = counts(same.outputs.iter().map(|output| output.content.whole));
+    let outputs = counts(same.output_contents().map(|content| content.whole));
     let values_pair_off = shortfall(&values.inputs, &values.outputs) == 0;
     // Inputs that are all alike can stand in for each other.
     let all_alike = inputs.len() == 1 && outputs.len() == 1;

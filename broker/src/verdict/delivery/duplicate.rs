@@ -5,6 +5,7 @@ use ktrial_wire::Outcome;
 use super::cause::{Cause, Evidence, offset_forgotten};
 use super::contents::repeated_output;
 use super::matching::{LogRecord, SameIdentity};
+use super::sink;
 use crate::history::{Event, RequestSummary};
 use crate::verdict::advice;
 use crate::verdict::finding::Blame;
@@ -92,6 +93,9 @@ pub(super) fn diagnose<'l, 'a>(
     evidence: &Evidence<'l, 'a>,
     same: &SameIdentity<'l, 'a>,
 ) -> Cause<'a> {
+    if !same.rows.is_empty() {
+        return sink::repeated(evidence, same);
+    }
     let deleted =
         reread_after_reset(evidence, same).find(|(_, cause)| cause.blame == Blame::Application);
     if let Some((_, cause)) = deleted {

@@ -5,6 +5,7 @@ use ktrial_wire::Outcome;
 use super::cause::{Cause, Evidence, offset_forgotten};
 use super::contents::input_without_output;
 use super::matching::{Input, SameIdentity};
+use super::sink;
 use crate::history::{Event, RequestSummary};
 use crate::verdict::advice;
 use crate::verdict::finding::Blame;
@@ -124,7 +125,10 @@ pub(super) fn diagnose<'l, 'a>(
     }
     let trail = Trail::of(evidence, same, input);
     let mut events = trail.events(evidence);
-    let advice = trail.advice(evidence, &mut events);
+    let advice = match trail.attempt {
+        None if evidence.reader.has_sink() => sink::missing(evidence, input, &mut events),
+        _ => trail.advice(evidence, &mut events),
+    };
     Cause::in_application(advice, events)
 }
 

@@ -7,9 +7,9 @@ use ktrial_wire::Record;
 use ktrial_wire::sorted::SortedMap;
 
 use super::offsets::GroupOffsets;
-use crate::core::log::stored_records;
+use super::reader::{Located, Reader};
 use crate::verdict::ledger::{FailedWrite, Ledger, StoredBatch, Visibility};
-use crate::verdict::promise::{Expected, Promise};
+use crate::verdict::promise::Promise;
 
 #[derive(Default)]
 pub(super) struct Matching<'l, 'a> {
@@ -25,10 +25,21 @@ pub(super) struct SameIdentity<'l, 'a> {
     pub(super) inputs: Vec<Input<'l, 'a>>,
     pub(super) uncommitted_inputs: Vec<LogRecord<'l, 'a>>,
     pub(super) outputs: Vec<LogRecord<'l, 'a>>,
+    /// The outputs that are in a sink.
+    pub(super) rows: Vec<SinkRow<'l>>,
     pub(super) aborted_outputs: Vec<LogRecord<'l, 'a>>,
     pub(super) open_outputs: usize,
     /// The outputs that were sent and not stored.
     pub(super) failed_outputs: Vec<(&'l FailedWrite<'a>, Content)>,
+    /// Whether an input of another promise has this identity, and accounts for its outputs.
+    pub(super) is_claimed: bool,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct SinkRow<'l> {
+    pub(super) sink: &'l str,
+    pub(super) number: i64,
+    pub(super) content: Content,
 }
 
 #[derive(Clone, Copy)]
@@ -44,6 +55,8 @@ pub(super) struct LogRecord<'l, 'a> {
 pub(super) struct Input<'l, 'a> {
     /// A record that the promise lists is in no log of this cluster.
     pub(super) batch: Option<&'l StoredBatch<'a>>,
+    /// For a listed record, the output that it is listed for.
+    pub(super) topic: &'l str,
     pub(super) partition: i32,
     pub(super) offset: i64,
     pub(super) content: Content,
@@ -76,26 +89,29 @@ pub(super) struct Content {
 
 impl<'l, 'a> Matching<'l, 'a> {
     pub(super) fn of(
-        ledger: &'l Ledger<'a>,
-        promise: &Promise,
+        reader: Reader<'l, 'a>,
         offsets: &GroupOffsets<'l, 'a>,
+        all_promises: &[Promise],
     ) -> Self {
         let mut matching = Self::default();
-        match &promise.expected {
-            Expected::Topic(topic) => matching.add_inputs(ledger, promise, topic, offsets),
-            Expected::Records(records) => {
-                for (partition, record) in records {
-                    matching.slot(promise, record).inputs.push(Input {
-                        batch: None,
-                        partition: *partition,
-                        offset: record.offset,
-                        content: Content::of(record),
-                        state: InputState::Passed,
-                    });
-                }
-            }
+        for topic in &reader.promise.inputs {
+            matching.add_inputs(reader, topic, offsets);
         }
-        matching.add_outputs(ledger, promise);
+        for listed @ Located { topic, partition, .. } in reader.listed() {
+            matching.slot(reader.identity(&listed)).inputs.push(Input {
+                batch: None,
+                topic,
+                partition,
+                offset: listed.record.offset,
+                content: Content::of(&listed.record),
+                state: InputState::Passed,
+            });
+        }
+        if reader.promise.is_learned {
+            matching.unlist_aborted(reader);
+        }
+        matching.add_outputs(reader);
+        matching.add_claims(reader, all_promises);
         matching
     }
 
@@ -103,8 +119,8 @@ impl<'l, 'a> Matching<'l, 'a> {
         self.by_identity.values().map(count).sum()
     }
 
-    fn slot(&mut self, promise: &Promise, record: &Record) -> &mut SameIdentity<'l, 'a> {
-        match promise.identity.of(record) {
+    fn slot(&mut self, identity: Option<Bytes>) -> &mut SameIdentity<'l, 'a> {
+        match identity {
             Some(identity) => self.by_identity.entry(identity).or_default(),
             None => &mut self.unidentified,
         }
@@ -112,17 +128,17 @@ impl<'l, 'a> Matching<'l, 'a> {
 
     fn add_inputs(
         &mut self,
-        ledger: &'l Ledger<'a>,
-        promise: &Promise,
-        topic: &str,
+        reader: Reader<'l, 'a>,
+        topic: &'l str,
         offsets: &GroupOffsets<'l, 'a>,
     ) {
+        let Reader { ledger, promise, .. } = reader;
         for log in ledger.logs_of(topic) {
             let mut is_blocked = false;
             for batch in ledger.batches_in(log) {
                 is_blocked |= batch.visibility() == Visibility::Open;
-                for record in batch.records() {
-                    let same = self.slot(promise, &record);
+                for record in reader.records(batch.batch) {
+                    let same = self.slot(promise.identity.of(&record));
                     if batch.visibility() != Visibility::Committed {
                         same.uncommitted_inputs.push(LogRecord::new(batch, &record));
                         continue;
@@ -133,6 +149,7 @@ impl<'l, 'a> Matching<'l, 'a> {
                     };
                     same.inputs.push(Input {
                         batch: Some(batch),
+                        topic,
                         partition: batch.partition.index,
                         offset: record.offset,
                         content: Content::of(&record),
@@ -143,11 +160,46 @@ impl<'l, 'a> Matching<'l, 'a> {
         }
     }
 
-    fn add_outputs(&mut self, ledger: &'l Ledger<'a>, promise: &Promise) {
-        let output = &*promise.output;
-        for batch in ledger.batches.iter().filter(|batch| *batch.partition.topic == *output) {
-            for record in batch.records() {
-                let same = self.slot(promise, &record);
+    /// The run that the list comes from may itself have copied aborted input.
+    fn unlist_aborted(&mut self, reader: Reader<'l, 'a>) {
+        let Reader { ledger, promise, .. } = reader;
+        let inputs = || ledger.batches.iter().filter(|it| !promise.has_output(&it.partition.topic));
+        let mut aborted: SortedMap<_, Vec<_>> = SortedMap::new();
+        // What a client has written may be the application's own, on its way to the output.
+        let is_dirty = |batch: &&StoredBatch<'_>| {
+            batch.sent.is_none()
+                && batch.read_uncommitted.is_some()
+                && batch.visibility() == Visibility::Aborted
+        };
+        for batch in inputs().filter(is_dirty) {
+            for record in reader.records(batch.batch) {
+                aborted
+                    .entry(promise.identity.of(&record))
+                    .or_default()
+                    .push(LogRecord::new(batch, &record));
+            }
+        }
+        if aborted.is_empty() {
+            return;
+        }
+        let fixtures =
+            inputs().filter(|it| it.sent.is_none() && it.visibility() == Visibility::Committed);
+        for record in fixtures.flat_map(|batch| reader.records(batch.batch)) {
+            aborted.remove(&promise.identity.of(&record));
+        }
+        while let Some((identity, records)) = aborted.pop_first() {
+            if let Some(same) = identity.and_then(|it| self.by_identity.get_mut(&it)) {
+                (same.inputs, same.uncommitted_inputs) = (Vec::new(), records);
+            }
+        }
+    }
+
+    fn add_outputs(&mut self, reader: Reader<'l, 'a>) {
+        let Reader { ledger, promise, .. } = reader;
+        for batch in ledger.batches.iter().filter(|it| reader.is_output_topic(&it.partition.topic))
+        {
+            for record in reader.records(batch.batch) {
+                let same = self.slot(promise.identity.of(&record));
                 match batch.visibility() {
                     Visibility::Committed => same.outputs.push(LogRecord::new(batch, &record)),
                     Visibility::Aborted => {
@@ -158,10 +210,39 @@ impl<'l, 'a> Matching<'l, 'a> {
             }
         }
         for failed in
-            ledger.failed_writes.iter().filter(|failed| *failed.partition.topic == *output)
+            ledger.failed_writes.iter().filter(|it| reader.is_output_topic(&it.partition.topic))
         {
-            for record in stored_records(failed.batch) {
-                self.slot(promise, &record).failed_outputs.push((failed, Content::of(&record)));
+            for record in reader.records(failed.batch) {
+                self.slot(promise.identity.of(&record))
+                    .failed_outputs
+                    .push((failed, Content::of(&record)));
+            }
+        }
+        for row in reader.sink_rows() {
+            let (number, content) = (row.record.offset, Content::of(&row.record));
+            self.slot(reader.identity(&row)).rows.push(SinkRow {
+                sink: row.topic,
+                number,
+                content,
+            });
+        }
+    }
+
+    /// Several promises may share an output, as when two topics are merged into one.
+    fn add_claims(&mut self, reader: Reader<'l, 'a>, all_promises: &[Promise]) {
+        let Reader { ledger, promise, .. } = reader;
+        let sharers = all_promises.iter().filter(|other| {
+            !promise.is_listed() && other.outputs.iter().any(|name| promise.has_output(name))
+        });
+        let topics =
+            sharers.flat_map(|other| &other.inputs).filter(|it| !promise.inputs.contains(it));
+        let batches =
+            topics.flat_map(|it| ledger.logs_of(it)).flat_map(|log| ledger.batches_in(log));
+        for record in batches.flat_map(|batch| reader.records(batch.batch)) {
+            if let Some(same) =
+                promise.identity.of(&record).and_then(|it| self.by_identity.get_mut(&it))
+            {
+                same.is_claimed = true;
             }
         }
     }
@@ -192,6 +273,16 @@ fn state_of(
 impl<'l, 'a> SameIdentity<'l, 'a> {
     pub(super) fn has_input(&self) -> bool {
         !self.inputs.is_empty() || !self.uncommitted_inputs.is_empty()
+    }
+
+    /// The committed outputs, in topics and in sinks.
+    pub(super) fn output_count(&self) -> usize {
+        self.outputs.len() + self.rows.len()
+    }
+
+    pub(super) fn output_contents(&self) -> impl Iterator<Item = Content> {
+        let records = self.outputs.iter().map(|output| output.content);
+        records.chain(self.rows.iter().map(|row| row.content))
     }
 
     pub(super) fn count_inputs(&self, state: InputState) -> usize {

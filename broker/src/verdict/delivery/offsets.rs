@@ -42,7 +42,7 @@ impl<'l, 'a> GroupOffsets<'l, 'a> {
                 offsets.readers.entry(&told.partition.topic).or_default().insert(&told.group);
             }
         }
-        offsets.readers.remove(&*promise.output);
+        offsets.readers.retain(|topic, _| !promise.has_output(topic));
         offsets
     }
 
@@ -114,7 +114,8 @@ fn chosen_groups<'g>(ledger: &'g Ledger<'_>, promise: &'g Promise) -> SortedSet<
     if let Some(group) = &promise.group {
         return SortedSet::from([&**group]);
     }
-    let outputs = ledger.logs_of(&promise.output).flat_map(|log| ledger.batches_in(log));
+    let logs = promise.outputs.iter().flat_map(|output| ledger.logs_of(output));
+    let outputs = logs.flat_map(|log| ledger.batches_in(log));
     let transactions: SortedSet<_> = outputs.filter_map(|batch| batch.transaction).collect();
     let offsets =
         transactions.into_iter().flat_map(|index| ledger.offsets_of(&ledger.transactions[index]));

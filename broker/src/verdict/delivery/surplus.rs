@@ -10,10 +10,12 @@ pub(super) fn uncommitted_input<'a>(
     evidence: &Evidence<'_, 'a>,
     same: &SameIdentity<'_, 'a>,
 ) -> Cause<'a> {
-    let (Some(input), Some(output)) = (same.uncommitted_inputs.first(), same.outputs.last()) else {
+    let Some(input) = same.uncommitted_inputs.first() else {
         return Cause::in_application(advice::NONE, Vec::new());
     };
-    let in_time = |read: &&Event| read.number < output.batch.stored.number;
+    // Nothing says when a row reached its sink.
+    let output = same.outputs.last();
+    let in_time = |read: &&Event| output.is_none_or(|it| read.number < it.batch.stored.number);
     let reads =
         [input.batch.read_committed, input.batch.read_uncommitted].map(|read| read.filter(in_time));
     let advice = match reads {
@@ -21,7 +23,8 @@ pub(super) fn uncommitted_input<'a>(
         [None, Some(_)] => advice::READ_UNCOMMITTED,
         _ => advice::NONE,
     };
-    let mut events = [evidence.story(input.batch), evidence.story(output.batch)].concat();
+    let mut events = evidence.story(input.batch);
+    events.extend(output.into_iter().flat_map(|output| evidence.story(output.batch)));
     events.extend(reads.into_iter().flatten());
     Cause::in_application(advice, events)
 }

@@ -219,6 +219,11 @@ impl<'a> Ledger<'a> {
         last_between(&self.restarts, first, last)
     }
 
+    /// The first such sign after an event.
+    pub(crate) fn restart_after(&self, event: &Event) -> Option<&'a Event> {
+        self.restarts.get(self.restarts.partition_point(|it| it.number <= event.number)).copied()
+    }
+
     /// Whether the work may have begun again from an earlier place between two events.
     pub(crate) fn resumed_between(&self, first: &Event, last: &Event) -> bool {
         last_between(&self.resumptions, first, last).is_some()

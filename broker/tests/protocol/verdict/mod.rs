@@ -6,7 +6,11 @@
 mod duplicates;
 mod identities;
 mod losses;
+mod order;
 mod promises;
 mod removal;
+mod routing;
+mod sinks;
 mod steps;
+mod values;
 mod warnings;

@@ -1,0 +1,167 @@
+//! Reading the records that a promise is about, in the form in which they are compared.
+
+use bytes::Bytes;
+use ktrial_wire::{Batch, Record};
+use serde_json::Value;
+
+use crate::core::log::stored_records;
+use crate::text::preview;
+use crate::verdict::finding::RecordRef;
+use crate::verdict::ledger::{Ledger, StoredBatch, Visibility};
+use crate::verdict::promise::{Decoder, Promise, Values};
+use crate::verdict::row::{Extent, Row, Sinks};
+
+#[derive(Clone, Copy)]
+pub(super) struct Reader<'l, 'a> {
+    pub(super) ledger: &'l Ledger<'a>,
+    pub(super) promise: &'l Promise,
+    sinks: &'l Sinks,
+    /// Whether records are compared with what another program printed or a person typed. Those space
+    /// and order JSON in their own ways.
+    normalises_json: bool,
+}
+
+/// A committed record, a row of a sink, or a listed record.
+pub(super) struct Located<'l, 'a> {
+    pub(super) topic: &'l str,
+    pub(super) partition: i32,
+    pub(super) batch: Option<&'l StoredBatch<'a>>,
+    pub(super) record: Record,
+    pub(super) extent: Extent,
+}
+
+impl<'l, 'a> Reader<'l, 'a> {
+    pub(super) fn new(ledger: &'l Ledger<'a>, promise: &'l Promise, sinks: &'l Sinks) -> Self {
+        let reader = Self { ledger, promise, sinks, normalises_json: false };
+        Self { normalises_json: reader.has_sink() || promise.values != Values::Nothing, ..reader }
+    }
+
+    pub(super) fn has_sink(self) -> bool {
+        self.promise.outputs.iter().any(|name| self.sinks.contains_key(name))
+    }
+
+    /// A sink hides a topic of the same name.
+    pub(super) fn is_output_topic(self, topic: &str) -> bool {
+        self.promise.has_output(topic) && !self.sinks.contains_key(topic)
+    }
+
+    pub(super) fn records(self, batch: &Batch) -> impl Iterator<Item = Record> {
+        stored_records(batch).into_iter().map(move |record| self.readable(record))
+    }
+
+    pub(super) fn identity(self, located: &Located<'_, '_>) -> Option<Bytes> {
+        match located.extent {
+            Extent::Identity => located.record.key.clone(),
+            _ => self.promise.identity.of(&located.record),
+        }
+    }
+
+    pub(super) fn listed(self) -> impl Iterator<Item = Located<'l, 'a>> {
+        self.promise.listed.iter().flat_map(move |list| self.rows(&list.output, &list.rows))
+    }
+
+    pub(super) fn sink_rows(self) -> impl Iterator<Item = Located<'l, 'a>> {
+        self.promise.outputs.iter().flat_map(move |name| {
+            self.rows(name, self.sinks.get(name).map_or(&[][..], |rows| rows))
+        })
+    }
+
+    /// The committed records of the outputs, by partition and then offset, and the sinks' rows.
+    pub(super) fn outputs(self) -> impl Iterator<Item = Located<'l, 'a>> {
+        let topics = self.promise.outputs.iter().filter(move |name| self.is_output_topic(name));
+        let records = topics.flat_map(move |topic| {
+            let batches =
+                self.ledger.logs_of(topic).flat_map(move |log| self.ledger.batches_in(log));
+            batches.filter(|batch| batch.visibility() == Visibility::Committed).flat_map(
+                move |batch| {
+                    self.records(batch.batch).map(move |record| Located {
+                        topic,
+                        partition: batch.partition.index,
+                        batch: Some(batch),
+                        record,
+                        extent: Extent::Whole,
+                    })
+                },
+            )
+        });
+        records.chain(self.sink_rows())
+    }
+
+    pub(super) fn rows(
+        self,
+        topic: &'l str,
+        rows: &'l [Row],
+    ) -> impl Iterator<Item = Located<'l, 'a>> {
+        rows.iter().zip(1..).map(move |(row, number)| {
+            let mut record = self.readable(row.record.clone());
+            if row.partition == RecordRef::NO_PARTITION {
+                record.offset = number;
+            }
+            Located { topic, partition: row.partition, batch: None, record, extent: row.extent }
+        })
+    }
+
+    fn readable(self, mut record: Record) -> Record {
+        for part in [&mut record.key, &mut record.value].into_iter().flatten() {
+            if let Some(Decoder(decode)) = &self.promise.decoder
+                && let Some(decoded) = decode(part)
+            {
+                *part = decoded.into();
+            }
+            if self.normalises_json
+                && let Some(normal) = normal_json(part)
+            {
+                *part = normal.into();
+            }
+        }
+        record
+    }
+}
+
+impl Located<'_, '_> {
+    pub(super) fn has_value(&self) -> bool {
+        self.extent == Extent::Whole
+    }
+
+    pub(super) fn reference(&self, identity: &[u8]) -> RecordRef {
+        RecordRef {
+            topic: self.topic.to_owned(),
+            partition: self.partition,
+            offset: self.record.offset,
+            label: preview(identity),
+        }
+    }
+
+    pub(super) fn value_in_words(&self) -> String {
+        self.record.value.as_deref().map_or_else(|| "null".to_owned(), preview)
+    }
+}
+
+/// An object or an array with its fields in order, no spaces, and 7.0 written as 7.
+fn normal_json(bytes: &[u8]) -> Option<String> {
+    /// Beyond this, a float is no longer sure to be the integer that was written.
+    const EXACT_INTEGERS: f64 = (1_u64 << 53) as f64;
+
+    fn normalise(value: &mut Value) -> Option<()> {
+        match value {
+            Value::Array(items) => items.iter_mut().try_for_each(normalise),
+            Value::Object(fields) => {
+                fields.sort_keys();
+                fields.values_mut().try_for_each(normalise)
+            }
+            Value::Number(number) if number.is_f64() => {
+                // Two different numbers must not be rounded into one.
+                let float = number.as_f64().filter(|float| float.abs() < EXACT_INTEGERS)?;
+                if float.fract() == 0.0 {
+                    *value = (float as i64).into();
+                }
+                Some(())
+            }
+            _ => Some(()),
+        }
+    }
+
+    bytes.trim_ascii_start().first().filter(|first| b"{[".contains(first))?;
+    let mut document = serde_json::from_slice(bytes).ok()?;
+    normalise(&mut document).map(|()| document.to_string())
+}
