@@ -81,7 +81,7 @@ impl Explore {
     pub(crate) async fn execute(self) -> Result<ExitCode> {
         let mut exploration = self
             .trial
-            .exploration()
+            .exploration()?
             .settle(self.settle)
             .patience(self.patience.unwrap_or_default());
         exploration = self.only.into_iter().fold(exploration, Exploration::only);

@@ -9,8 +9,8 @@ use crate::severity::SeverityOptions;
 
 #[derive(Debug)]
 pub(crate) struct Judge {
-    /// The promise of the command line. A reset drops it from the cluster, but not from the run.
-    promise: Option<Promise>,
+    /// The promises of the command line. A reset drops them from the cluster, but not from the run.
+    promises: Vec<Promise>,
     severity: SeverityOptions,
     seen: Mutex<Seen>,
 }
@@ -44,16 +44,21 @@ struct Timeline {
 }
 
 impl Judge {
-    pub(crate) fn new(promise: Option<Promise>, severity: SeverityOptions) -> Self {
-        Self { promise, severity, seen: Mutex::default() }
+    pub(crate) fn new(promises: Vec<Promise>, severity: SeverityOptions) -> Self {
+        Self { promises, severity, seen: Mutex::default() }
     }
 
-    /// Judges what the cluster has seen since it started or was last reset.
-    pub(crate) fn judge(&self, cluster: &Cluster) -> ktrial::Result<()> {
-        if let Some(promise) = &self.promise {
+    /// Judges what the cluster has seen since it started or was last reset. `draw` is called once the
+    /// promises have been made.
+    pub(crate) fn judge(
+        &self,
+        cluster: &Cluster,
+        draw: impl FnOnce() -> Verdict,
+    ) -> ktrial::Result<()> {
+        for promise in &self.promises {
             cluster.promise(promise.clone())?;
         }
-        let (verdict, state) = (self.severity.apply(cluster.verdict()), cluster.state());
+        let (verdict, state) = (self.severity.apply(draw()), cluster.state());
         let mut seen = self.seen.lock().unwrap_or_else(PoisonError::into_inner);
         seen.faults.extend(state.faults);
         seen.had_clients |= !state.requests.is_empty();
@@ -66,12 +71,16 @@ impl Judge {
     }
 
     /// Judges the last cluster, and joins the verdicts.
-    pub(crate) fn finish(&self, cluster: &Cluster) -> ktrial::Result<Judgement> {
-        self.judge(cluster)?;
+    pub(crate) fn finish(
+        &self,
+        cluster: &Cluster,
+        draw: impl FnOnce() -> Verdict,
+    ) -> ktrial::Result<Judgement> {
+        self.judge(cluster, draw)?;
         let Seen { verdicts, faults, had_clients, shown } =
             std::mem::take(&mut *self.seen.lock().unwrap_or_else(PoisonError::into_inner));
         let resets = verdicts.len() - 1;
-        let verdict = Verdict::of_run(verdicts, self.promise.as_ref());
+        let verdict = Verdict::of_run(verdicts, &self.promises);
         Ok(Judgement { verdict, faults, had_clients, resets, shown })
     }
 }

@@ -3,11 +3,15 @@
 mod control;
 mod error;
 #[cfg(unix)]
+mod execution;
+#[cfg(unix)]
 mod explore;
 #[cfg(unix)]
 mod judge;
 mod options;
 mod output;
+#[cfg(unix)]
+mod promises;
 #[cfg(unix)]
 mod replay;
 #[cfg(unix)]

@@ -50,7 +50,7 @@ impl ClusterOptions {
 
     /// The same, in the parts that an exploration may vary where they were not given.
     #[cfg(unix)]
-    pub(crate) fn staging(&self, records: Vec<(String, u32)>) -> Staging {
+    pub(crate) fn staging(&self) -> Staging {
         Staging {
             addresses: self.addresses(),
             has_fixed_ports: self.port.is_some_and(|port| port != 0)
@@ -58,7 +58,7 @@ impl ClusterOptions {
             brokers: self.brokers,
             topics: self.topics.clone(),
             settings: self.settings.clone(),
-            records,
+            ..Staging::default()
         }
     }
 

@@ -1,16 +1,19 @@
 //! `ktrial run`: one command, and one verdict on all that it did.
 
+use std::collections::BTreeMap;
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use ktrial::Rule;
 use ktrial::verdict::{Kind, Outcome};
-use ktrial_explore::internal::{Orphanage, Process, describe_exit, junit_of_verdict};
+use ktrial_explore::Guarantee;
+use ktrial_explore::internal::{Orphanage, junit_of_verdict};
 use serde_json::json;
 
 use crate::control::Control;
 use crate::error::{Error, Result};
+use crate::execution::{Execution, verdict_at_reset};
 use crate::explore::{CONTROL_URL, carry_out};
 use crate::judge::{Judge, Judgement};
 use crate::output::{print, remark};
@@ -47,42 +50,55 @@ impl Run {
             let exploration = self
                 .timeout
                 .into_iter()
-                .fold(self.trial.exploration(), |it, limit| it.timeout(limit));
+                .fold(self.trial.exploration()?, |it, limit| it.timeout(limit));
             return carry_out(exploration, self.trial, None).await;
         }
-        if let Some((None, output)) = self.trial.promise.topics() {
-            return Err(Error::Usage(format!("name the input too, as in orders:{output}")));
+        let (guarantees, outside) =
+            (self.trial.promise.guarantees()?, self.trial.promise.outside()?);
+        outside.check_against(&guarantees)?;
+        if let Some(output) =
+            guarantees.iter().filter(|it| it.is_learned()).find_map(|it| it.names().next())
+        {
+            return Err(Error::Usage(format!(
+                "name the input too, as in --exactly-once orders:{output}, or give --expect \
+                 {output}:FILE; only explore has a run without faults to go by"
+            )));
         }
         self.trial.clear_reports()?;
-        let (started, stage) = (Instant::now(), self.trial.staging().stage()?);
-        let cluster = &stage.cluster;
+        let (started, mut stage) = (Instant::now(), self.trial.staging()?.stage()?);
+        let cluster = stage.cluster.clone();
         let control = Control::start(cluster.clone(), 0)?;
-        let guarantee = self.trial.promise.guarantee();
-        let promise = guarantee.as_ref().map(|guarantee| guarantee.promise(&[]));
-        if let Some(promise) = &promise {
+        stage.sidecar.variables.push((CONTROL_URL, control.url().to_owned()));
+        let promises: Vec<_> =
+            guarantees.iter().map(|it| it.promise(&BTreeMap::new(), None)).collect();
+        for promise in &promises {
             cluster.promise(promise.clone())?;
         }
-        for topic in guarantee.iter().flat_map(|guarantee| guarantee.topics()) {
+        for topic in guarantees.iter().flat_map(Guarantee::names).filter(|it| outside.is_topic(it))
+        {
             stage.ensure_topic(topic)?;
         }
         for rule in &self.faults {
             cluster.add_fault(rule.clone())?;
         }
-        let judge = Arc::new(Judge::new(promise, self.trial.severity.clone()));
-        let shared = judge.clone();
-        control.before_reset(move |cluster| shared.judge(cluster));
+        let judge = Arc::new(Judge::new(promises, self.trial.severity.clone()));
+        let (shared, has_sinks) = (judge.clone(), !outside.sinks.is_empty());
+        control.before_reset(move |cluster| {
+            shared.judge(cluster, || verdict_at_reset(cluster, has_sinks))
+        });
 
-        let mut command = stage.command(&self.trial.command)?;
-        command.env(CONTROL_URL, control.url());
-        let failure = match supervise(command, self.timeout).await {
-            Err(Error::Interrupted) => {
-                self.report(&judge.finish(cluster)?, Some("was interrupted"), started)?;
-                return Err(Error::Interrupted);
-            }
-            ending => ending?,
-        };
-        let judgement = judge.finish(cluster)?;
+        let (signals, _orphanage) = (StopSignals::catch()?, Orphanage::open());
+        let command = self.trial.command.clone();
+        let execution = Execution { stage, command, guarantees, outside, timeout: self.timeout };
+        let ending =
+            signals.interrupt_blocking(move |is_interrupted| execution.carry_out(is_interrupted));
+        let ending = ending.await??;
+        let judgement = judge.finish(&cluster, || ending.verdict(&cluster))?;
+        let failure = ending.failure;
         self.report(&judgement, failure.as_deref(), started)?;
+        if ending.was_interrupted {
+            return Err(Error::Interrupted);
+        }
         if let Some(failure) = &failure {
             remark(format_args!("error: the command {failure}"));
         }
@@ -115,29 +131,4 @@ impl Run {
         })?;
         print(verdict)
     }
-}
-
-/// Runs the command, and says how it failed if it did.
-async fn supervise(
-    command: std::process::Command,
-    limit: Option<Duration>,
-) -> Result<Option<String>> {
-    let (signals, _orphanage) = (StopSignals::catch()?, Orphanage::open());
-    let (started, limit) = (Instant::now(), limit.unwrap_or(Duration::MAX));
-    let work = move |is_interrupted: &(dyn Fn() -> bool + Sync)| {
-        let mut process = match Process::attached(command) {
-            Err(ktrial_explore::Error::CannotStart { program, source, .. }) => {
-                return Ok(Some(format!("cannot start: {program}: {source}")));
-            }
-            started => started?,
-        };
-        let status = process.wait(|| is_interrupted() || started.elapsed() >= limit)?;
-        process.terminate();
-        match status {
-            _ if is_interrupted() => Err(Error::Interrupted),
-            Some(status) => Ok((!status.success()).then(|| describe_exit(status))),
-            None => Ok(Some(format!("was still running after {limit:?}"))),
-        }
-    };
-    signals.interrupt_blocking(work).await?
 }

@@ -5,13 +5,13 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use ktrial::Identity;
 use ktrial::verdict::Outcome;
 use ktrial_explore::internal::Staging;
-use ktrial_explore::{Exploration, Guarantee};
+use ktrial_explore::{Exploration, Records};
 
 use crate::error::{Error, Result};
 use crate::options::ClusterOptions;
+use crate::promises::{PromiseOptions, parse_file};
 use crate::severity::SeverityOptions;
 
 #[derive(Debug, clap::Args)]
@@ -19,6 +19,10 @@ pub(crate) struct TrialOptions {
     /// First writes N records to a topic, with keys TOPIC-1… and values {"id":1}…; may be repeated
     #[arg(long, value_name = "TOPIC:N", value_parser = parse_records)]
     records: Vec<(String, u32)>,
+
+    /// First writes the records of a JSON Lines file to a topic; may be repeated
+    #[arg(long = "input", value_name = "TOPIC:FILE", value_parser = parse_file)]
+    inputs: Vec<(String, PathBuf)>,
 
     /// Writes the result as JSON
     #[arg(long, value_name = "FILE")]
@@ -51,27 +55,6 @@ pub(crate) struct TrialOptions {
     cluster: ClusterOptions,
 }
 
-#[derive(Debug, clap::Args)]
-#[command(next_help_heading = "Promise")]
-pub(crate) struct PromiseOptions {
-    /// Each committed record of IN yields one of OUT. Under explore, OUT alone promises what OUT
-    /// held without faults
-    #[arg(long, value_name = "[IN:]OUT", group = "promise")]
-    exactly_once: Option<String>,
-
-    /// The same, but records may be repeated
-    #[arg(long, value_name = "[IN:]OUT", group = "promise")]
-    at_least_once: Option<String>,
-
-    /// What matches an output to its input: key, value, header:NAME or json:POINTER [default: key]
-    #[arg(long, value_name = "IDENTITY", requires = "promise")]
-    by: Option<Identity>,
-
-    /// The group whose offsets say which input is done with, if several read it
-    #[arg(long, value_name = "GROUP", requires = "promise")]
-    group: Option<String>,
-}
-
 /// The forms that a result is written in.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Format {
@@ -80,41 +63,24 @@ pub(crate) enum Format {
     Junit,
 }
 
-impl PromiseOptions {
-    /// The input, if one is named, and the output.
-    pub(crate) fn topics(&self) -> Option<(Option<&str>, &str)> {
-        let topics = self.exactly_once.as_deref().or(self.at_least_once.as_deref())?;
-        Some(topics.split_once(':').map_or((None, topics), |(input, output)| (Some(input), output)))
-    }
-
-    pub(crate) fn guarantee(&self) -> Option<Guarantee> {
-        let (input, output) = self.topics()?;
-        let mut guarantee = match self.exactly_once {
-            Some(_) => Guarantee::exactly_once(output),
-            None => Guarantee::at_least_once(output),
-        };
-        if let Some(input) = input {
-            guarantee = guarantee.input(input);
-        }
-        if let Some(group) = &self.group {
-            guarantee = guarantee.group(group);
-        }
-        Some(guarantee.by(self.by.clone().unwrap_or_default()))
-    }
-}
-
 impl TrialOptions {
-    pub(crate) fn staging(&self) -> Staging {
-        self.cluster.staging(self.records.clone())
+    pub(crate) fn staging(&self) -> Result<Staging> {
+        let inputs =
+            self.inputs.iter().map(|(topic, path)| Ok((topic.clone(), Records::read(path)?)));
+        let inputs = inputs.collect::<Result<_>>()?;
+        Ok(Staging { records: self.records.clone(), inputs, ..self.cluster.staging() })
     }
 
-    pub(crate) fn exploration(&self) -> Exploration {
-        let mut exploration = Exploration::new(&self.command).staging(self.staging());
-        if let Some(guarantee) = self.promise.guarantee() {
-            exploration = exploration.guarantee(guarantee);
-        }
-        let exploration = self.severity.allow.iter().copied().fold(exploration, Exploration::allow);
-        self.severity.deny.iter().copied().fold(exploration, Exploration::deny)
+    pub(crate) fn exploration(&self) -> Result<Exploration> {
+        let (outside, severity) = (self.promise.outside()?, &self.severity);
+        let mut exploration = Exploration::new(&self.command).staging(self.staging()?);
+        exploration =
+            self.promise.guarantees()?.into_iter().fold(exploration, Exploration::guarantee);
+        exploration =
+            outside.sinks.into_iter().fold(exploration, |it, (name, script)| it.sink(name, script));
+        exploration = outside.checks.into_iter().fold(exploration, Exploration::check);
+        exploration = severity.allow.iter().copied().fold(exploration, Exploration::allow);
+        Ok(severity.deny.iter().copied().fold(exploration, Exploration::deny))
     }
 
     /// Fails at the start, not after a long trial, if a report cannot be written.

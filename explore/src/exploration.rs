@@ -9,6 +9,8 @@ use ktrial::verdict::Kind;
 use crate::error::{Error, Result};
 use crate::guarantee::Guarantee;
 use crate::options::{Host, Options};
+use crate::outside::Outside;
+use crate::records::Records;
 use crate::report::Report;
 use crate::schedule::Schedule;
 use crate::search::Search;
@@ -29,6 +31,7 @@ impl Exploration {
         Self(Options {
             command: command.into_iter().map(Into::into).collect(),
             guarantees: Vec::new(),
+            outside: Outside::default(),
             staging: Staging::default(),
             setup: None,
             selection: Selection::default(),
@@ -52,6 +55,25 @@ impl Exploration {
     /// Starts each run with records in a topic, with keys `TOPIC-1`… and values `{"id":1}`….
     pub fn records(mut self, topic: impl Into<String>, count: u32) -> Self {
         self.0.staging.records.push((topic.into(), count));
+        self
+    }
+
+    /// Starts each run with these records in a topic.
+    pub fn input(mut self, topic: impl Into<String>, records: Records) -> Self {
+        self.0.staging.inputs.push((topic.into(), records));
+        self
+    }
+
+    /// Lets `name` stand for an output outside Kafka. The shell command prints what that holds, with
+    /// a record or an identity on each line.
+    pub fn sink(mut self, name: impl Into<String>, script: impl Into<OsString>) -> Self {
+        self.0.outside.sinks.insert(name.into(), script.into());
+        self
+    }
+
+    /// Adds a shell command that must succeed whenever a run has come to rest.
+    pub fn check(mut self, script: impl Into<OsString>) -> Self {
+        self.0.outside.checks.push(script.into());
         self
     }
 
@@ -157,7 +179,8 @@ impl Exploration {
 
     #[doc(hidden)]
     pub fn run_in(&self, host: &dyn Host, replayed: Option<&Schedule>) -> Result<Report> {
-        if self.0.guarantees.is_empty() {
+        self.0.outside.check_against(&self.0.guarantees)?;
+        if self.0.guarantees.is_empty() && self.0.outside.checks.is_empty() {
             let advice = "make a promise, as in --exactly-once orders:invoices";
             return Err(Error::Invalid(advice.to_owned()));
         }

@@ -35,6 +35,7 @@ named! {
         KillAfter = "kill_after",
         AbortableError = "abortable_error",
         KillBefore = "kill_before",
+        KillAtSink = "kill_at_sink",
         StallThenKill = "stall_then_kill",
         FinalError = "final_error",
         Timeout = "timeout",
@@ -93,7 +94,7 @@ impl Hazard {
         use Hazard::*;
 
         match self {
-            KillAfter | KillBefore => Family::Crashes,
+            KillAfter | KillBefore | KillAtSink => Family::Crashes,
             DropResponse | ErrorAfterApply | DropRequest | RetriableError => Family::Network,
             StallThenKill | LateResponse | Stall => Family::Stalls,
             AbortableError | FinalError | LastingError | Timeout | Evict => Family::Errors,
@@ -152,7 +153,7 @@ impl Hazard {
             Evict | Terminate | Zombie | StopBroker => is_write(api) || api == Fetch,
             Stall | LateResponse | LoseState => is_write(api),
             StallThenKill => api == Produce,
-            SecondInstance => api == Fetch,
+            SecondInstance | KillAtSink => api == Fetch,
             LateMarkers => api == EndTxn,
             MissingTopic | MoveLeader => matches!(api, Produce | Fetch),
             MoveCoordinator => is_write(api) && goes_to_coordinator(api) || api == OffsetFetch,
@@ -165,6 +166,9 @@ impl Hazard {
         match self {
             Self::KillBefore => format!("killed before {step} was applied"),
             Self::KillAfter => format!("killed after {step} was applied"),
+            Self::KillAtSink => {
+                format!("killed several times around its writes to the sink, from {step}")
+            }
             Self::DropRequest => format!("{step} was lost"),
             Self::DropResponse => format!("{step} was applied, and its response lost"),
             Self::RetriableError | Self::AbortableError | Self::FinalError => {

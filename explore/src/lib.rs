@@ -25,7 +25,9 @@ mod guarantee;
 mod hazard;
 mod load;
 mod options;
+mod outside;
 mod process;
+mod records;
 mod report;
 mod run;
 mod schedule;
@@ -36,6 +38,7 @@ mod stage;
 pub use error::{Error, Result};
 pub use exploration::Exploration;
 pub use guarantee::Guarantee;
+pub use records::Records;
 pub use report::Report;
 pub use schedule::Schedule;
 pub use selection::Pattern;
@@ -44,6 +47,7 @@ pub use selection::Pattern;
 #[doc(hidden)]
 pub mod internal {
     pub use crate::options::{Host, Notice};
+    pub use crate::outside::{COMMAND_TIMEOUT, Checked, Inspection, NoAnswer, Outside};
     pub use crate::process::{Orphanage, Process, describe_exit};
     pub use crate::report::junit_of_verdict;
     pub use crate::stage::{Sidecar, Stage, Staging};

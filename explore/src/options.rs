@@ -9,6 +9,7 @@ use ktrial::Cluster;
 use ktrial::verdict::Kind;
 
 use crate::guarantee::Guarantee;
+use crate::outside::Outside;
 use crate::schedule::Schedule;
 use crate::selection::Selection;
 use crate::stage::{Sidecar, Staging};
@@ -17,6 +18,7 @@ use crate::stage::{Sidecar, Staging};
 pub(crate) struct Options {
     pub(crate) command: Vec<OsString>,
     pub(crate) guarantees: Vec<Guarantee>,
+    pub(crate) outside: Outside,
     pub(crate) staging: Staging,
     pub(crate) setup: Option<OsString>,
     pub(crate) selection: Selection,
@@ -28,6 +30,23 @@ pub(crate) struct Options {
     pub(crate) settle: Duration,
     pub(crate) patience: Duration,
     pub(crate) budget: Option<Duration>,
+}
+
+impl Options {
+    /// Whether the run without faults has to say what some output must hold.
+    pub(crate) fn has_learned_output(&self) -> bool {
+        self.guarantees.iter().any(Guarantee::is_learned)
+    }
+
+    /// Whether the worker can be judged on any input, since nothing counts on a particular one.
+    pub(crate) fn suits_any_input(&self) -> bool {
+        self.guarantees.iter().all(Guarantee::is_paired) && self.outside.checks.is_empty()
+    }
+
+    /// The guarantees' inputs and outputs, apart from the sinks.
+    pub(crate) fn topics(&self) -> impl Iterator<Item = &str> {
+        self.guarantees.iter().flat_map(Guarantee::names).filter(|it| self.outside.is_topic(it))
+    }
 }
 
 /// The program that an exploration runs in. A test needs none of this, and the command all of it.

@@ -1,7 +1,7 @@
 //! A new cluster with its input and its folders, for one run of a program.
 
 use std::any::Any;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -12,12 +12,13 @@ use tempfile::TempDir;
 
 use crate::error::{Error, Result};
 use crate::hazard::Variant;
+use crate::records::Records;
 use crate::schedule::{FIRST_INSTANCE, Schedule};
 
 /// The fetches, and so the transactions, that the input is split into.
 const FETCHES: u32 = 3;
 
-/// The cluster and the generated input, as the user described them.
+/// The cluster and the input, as the user described them.
 #[derive(Clone, Debug)]
 pub struct Staging {
     /// Where the brokers listen.
@@ -32,6 +33,8 @@ pub struct Staging {
     pub settings: Vec<(String, String)>,
     /// How many records to generate for each topic.
     pub records: Vec<(String, u32)>,
+    /// The user's own records for each topic.
+    pub inputs: Vec<(String, Records)>,
 }
 
 /// Something that serves a run beside its cluster, and stops when this is dropped.
@@ -64,6 +67,7 @@ impl Default for Staging {
             topics: Vec::new(),
             settings: Vec::new(),
             records: Vec::new(),
+            inputs: Vec::new(),
         }
     }
 }
@@ -72,19 +76,30 @@ impl Staging {
     /// Starts the cluster just as it was described, and writes its input.
     pub fn stage(&self) -> Result<Stage> {
         let stage = Stage::new(self.builder_from(self.addresses.clone()), 1)?;
-        self.write_records(&stage, None, |topic, records| {
-            Ok(stage.cluster.write(topic, records)?)
-        })?;
-        Ok(stage)
+        self.write_input(&stage, None, Variant::Plain).map(|()| stage)
     }
 
     /// The most records that any topic is given.
     pub(crate) fn most_records(&self) -> u32 {
-        self.records.iter().map(|(_, count)| *count).max().unwrap_or(0)
+        self.input_sizes().map(|(_, count)| count).max().unwrap_or(0)
+    }
+
+    /// Each topic that is given records, and how many.
+    pub(crate) fn input_sizes(&self) -> impl Iterator<Item = (&str, u32)> {
+        let generated = self.records.iter().map(|(topic, count)| (topic.as_str(), *count));
+        generated.chain(
+            self.inputs.iter().map(|(topic, records)| (topic.as_str(), records.len() as u32)),
+        )
     }
 
     pub(crate) fn fixes_partitions_of(&self, topic: &str) -> bool {
-        self.topics.iter().any(|(name, _)| name == topic)
+        self.topics.iter().any(|(name, _)| name == topic) || self.partitions_named(topic).is_some()
+    }
+
+    /// How many partitions a topic needs for the user's records, if they name any.
+    fn partitions_named(&self, topic: &str) -> Option<i32> {
+        let inputs = self.inputs.iter().filter(|(name, _)| name == topic);
+        inputs.filter_map(|(_, records)| records.partitions()).max()
     }
 
     /// Starts the schedule's variant of the cluster, and writes its variant of the input.
@@ -100,16 +115,16 @@ impl Staging {
         }
         let partitions = if variant == Variant::ThreePartitions { 3 } else { 1 };
         let stage = Stage::new(self.builder_from(defaults), partitions)?;
-        self.write_records(&stage, schedule.records, |topic, records| match variant {
-            Variant::TransactionalInput => write_among_aborts(&stage.cluster, topic, &records),
-            _ => Ok(stage.cluster.write(topic, records)?),
-        })?;
-        Ok(stage)
+        self.write_input(&stage, schedule.records, variant).map(|()| stage)
     }
 
     /// What the user gave overrides what `defaults` has.
     fn builder_from(&self, defaults: Builder) -> Builder {
-        let mut builder = defaults;
+        let mut builder = defaults.set("ktrial.max.history.bytes", self.history_bytes());
+        if self.inputs.iter().any(|(_, records)| records.have_timestamps()) {
+            // Records that were copied from a real topic may be past their retention by now.
+            builder = builder.set("log.retention.ms", -1);
+        }
         if let Some(brokers) = self.brokers {
             builder = builder.brokers(brokers);
         }
@@ -122,18 +137,48 @@ impl Staging {
         builder
     }
 
-    fn write_records(
-        &self,
-        stage: &Stage,
-        limit: Option<u32>,
-        write: impl Fn(&str, Vec<NewRecord>) -> Result<()>,
-    ) -> Result<()> {
+    /// No promise is checked once the history has overflowed, so it must have room for the input, and
+    /// for processing all of it a few times over.
+    fn history_bytes(&self) -> usize {
+        const FOR_ANY_INPUT: usize = 256 << 20;
+        const FOR_EACH_RECORD: usize = 4 << 10;
+        const COPIES: usize = 8;
+
+        let records: usize = self.input_sizes().map(|(_, count)| count as usize).sum();
+        let bytes: usize = self.inputs.iter().map(|(_, records)| records.payload_bytes()).sum();
+        FOR_ANY_INPUT + FOR_EACH_RECORD * records + COPIES * bytes
+    }
+
+    /// `limit` cuts each topic's input short.
+    fn write_input(&self, stage: &Stage, limit: Option<u32>, variant: Variant) -> Result<()> {
+        const FIRST_ABORTED_ID: u64 = 900_000_001;
+
+        let limit = limit.unwrap_or(u32::MAX);
+        let write = |topic, records: Vec<_>, aborted: &dyn Fn(u64, &NewRecord) -> NewRecord| {
+            match variant {
+                Variant::TransactionalInput => {
+                    stage.cluster.write_transactions(topic, among_aborts(&records, aborted))
+                }
+                _ => stage.cluster.write(topic, records),
+            }
+        };
+        for (topic, records) in &self.inputs {
+            stage.ensure_partitions(
+                topic,
+                self.partitions_named(topic).unwrap_or(stage.partitions),
+            )?;
+            // Only a copy of one of the user's records is sure to be something that the worker can parse.
+            write(topic, records.to_write().take(limit as usize).collect(), &|_, it| it.clone())?;
+        }
         let mut last_id = 0;
         for (topic, count) in &self.records {
             let partitions = (0..stage.ensure_topic(topic)?).cycle();
-            let count = u64::from(limit.map_or(*count, |limit| limit.min(*count)));
+            let count = u64::from(limit.min(*count));
             let records = (last_id + 1..=last_id + count).zip(partitions);
-            write(topic, records.map(|(id, to)| generated(topic, id).partition(to)).collect())?;
+            let records = records.map(|(id, to)| generated(topic, id).partition(to)).collect();
+            write(topic, records, &|index, _| {
+                generated(topic, FIRST_ABORTED_ID + index).partition(0)
+            })?;
             last_id += count;
         }
         Ok(())
@@ -144,18 +189,19 @@ fn generated(topic: &str, id: u64) -> NewRecord {
     NewRecord::new().key(format!("{topic}-{id}")).value(format!(r#"{{"id":{id}}}"#))
 }
 
-/// Writes an empty aborted transaction, and then committed ones that each have an aborted one behind
-/// them. The aborted records look like any other, so that a worker that reads them can parse them.
-fn write_among_aborts(cluster: &Cluster, topic: &str, records: &[NewRecord]) -> Result<()> {
-    const FIRST_ABORTED_ID: u64 = 900_000_001;
-
+/// An empty aborted transaction, and then committed ones that each have an aborted one behind them.
+/// `aborted` makes the record of one of those, from its number and the record before it.
+fn among_aborts(
+    records: &[NewRecord],
+    aborted: &dyn Fn(u64, &NewRecord) -> NewRecord,
+) -> Vec<(Vec<NewRecord>, bool)> {
     let mut transactions = vec![(Vec::new(), false)];
     let committed = records.chunks(records.len().div_ceil(FETCHES as usize).max(1));
-    for (aborted_id, committed) in (FIRST_ABORTED_ID..).zip(committed) {
+    for (index, committed) in (0..).zip(committed) {
         transactions.push((committed.to_vec(), true));
-        transactions.push((vec![generated(topic, aborted_id).partition(0)], false));
+        transactions.push((Vec::from_iter(committed.last().map(|it| aborted(index, it))), false));
     }
-    Ok(cluster.write_transactions(topic, transactions)?)
+    transactions
 }
 
 impl Stage {
@@ -169,18 +215,26 @@ impl Stage {
     /// Creates a topic unless it exists, since many clients do not ask for that. Says how many
     /// partitions it has.
     pub fn ensure_topic(&self, name: &str) -> Result<i32> {
+        self.ensure_partitions(name, self.partitions)
+    }
+
+    fn ensure_partitions(&self, name: &str, partitions: i32) -> Result<i32> {
         let state = self.cluster.state();
         match state.topics.iter().find(|topic| topic.name == name) {
             Some(topic) => Ok(topic.partitions.len() as i32),
-            None => {
-                Ok(self.cluster.create_topic(name, self.partitions).map(|()| self.partitions)?)
-            }
+            None => Ok(self.cluster.create_topic(name, partitions).map(|()| partitions)?),
         }
     }
 
     /// A program and its arguments, in the environment of the first instance.
     pub fn command(&self, words: &[OsString]) -> Result<Command> {
         self.command_for(words, FIRST_INSTANCE, &self.cluster.bootstrap_servers())
+    }
+
+    /// A shell command in that environment. Nothing but the user's own text is ever a part of it.
+    pub(crate) fn shell(&self, script: &OsStr, bootstrap_servers: &str) -> Result<Command> {
+        let words = ["/bin/sh".into(), "-c".into(), script.to_owned()];
+        self.command_for(&words, FIRST_INSTANCE, bootstrap_servers)
     }
 
     pub(crate) fn command_for(

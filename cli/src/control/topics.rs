@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use axum::extract::{Path, State};
 use axum::http::StatusCode;
-use axum::routing::post;
+use axum::routing::{post, put};
 use axum::{Extension, Json};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use dashmap::DashMap;
-use ktrial::{Cluster, NewRecord, OpenTransaction, Record, Topic};
+use ktrial::{Cluster, NewRecord, OpenTransaction, Record, Row, Topic};
 use serde::{Deserialize, Deserializer, de};
 use serde_json::{Value, json};
 
@@ -20,6 +20,7 @@ pub(super) fn routes() -> Routes {
     Routes::new()
         .route("/topics", post(create))
         .route("/topics/{topic}/records", post(write).get(read))
+        .route("/sinks/{name}", put(set_sink))
         .route("/transactions/{id}/commit", post(commit))
         .route("/transactions/{id}/abort", post(abort))
         .layer(Extension(LeftOpen::default()))
@@ -40,6 +41,19 @@ struct NewTopic {
 struct Write {
     records: Vec<JsonRecord>,
     transaction: Option<Ending>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Sink {
+    rows: Vec<JsonRow>,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "give a record, or an identity as a string")]
+enum JsonRow {
+    Identity(String),
+    Record(JsonRecord),
 }
 
 #[derive(Deserialize)]
@@ -103,6 +117,19 @@ async fn write(
 async fn read(cluster: State<Arc<Cluster>>, topic: Path<String>) -> Answer {
     let records: Value = cluster.committed_records(&topic)?.into_iter().map(to_json).collect();
     Ok(Json(Value::from_iter([("records", records)])))
+}
+
+async fn set_sink(
+    cluster: State<Arc<Cluster>>,
+    Path(name): Path<String>,
+    Body(sink): Body<Sink>,
+) -> Answer {
+    let rows = sink.rows.into_iter().map(|row| match row {
+        JsonRow::Identity(identity) => Row::from(identity),
+        JsonRow::Record(record) => NewRecord::from(record).into(),
+    });
+    cluster.set_sink(name, rows);
+    done()
 }
 
 async fn commit(left_open: Extension<LeftOpen>, id: Path<String>) -> Answer {

@@ -5,6 +5,8 @@
 mod control;
 #[cfg(target_os = "linux")]
 mod hostile;
+#[cfg(unix)]
+mod promises;
 mod reports;
 #[cfg(unix)]
 mod resets;

@@ -13,14 +13,14 @@ use crate::server::ktrial;
 const PROMISE: &str = "--exactly-once=orders:invoices";
 
 /// The exit status, and all that was printed.
-fn trial(flags: &[&str], script: &str) -> (i32, String) {
+pub(crate) fn trial(flags: &[&str], script: &str) -> (i32, String) {
     let output = ktrial().args(flags).args(["--", "sh", "-c", script]).output().unwrap();
     let printed = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
     (output.status.code().unwrap(), printed)
 }
 
 #[track_caller]
-fn assert_ends((status, printed): (i32, String), expected: i32, message: &str) {
+pub(crate) fn assert_ends((status, printed): (i32, String), expected: i32, message: &str) {
     assert!(status == expected && printed.contains(message), "{status}: {printed}");
 }
 
@@ -66,7 +66,6 @@ fn wrong_usage_is_explained() {
     for (flags, explanation) in [
         (&["run", "--fault=api=EndTx,action=hold"][..], r#"the nearest is "EndTxn""#),
         (&["run", "--exactly-once=invoices"], "name the input too"),
-        (&["run", "--exactly-once=a:b", "--at-least-once=a:b"], "cannot be used with"),
         (&["run", "--exactly-once=a:a"], "must be different"),
         (&["run", "--records=orders"], "as in orders:6"),
         (&["explore"], "make a promise"),

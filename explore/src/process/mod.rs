@@ -3,6 +3,7 @@
 mod family;
 mod tail;
 
+use std::fs::File;
 use std::io::{self, IsTerminal};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::thread::sleep;
@@ -42,6 +43,13 @@ impl Process {
         command.stdin(Stdio::null()).stdout(stdout).stderr(stderr);
         // What Python has buffered is lost when it is killed.
         command.env("PYTHONUNBUFFERED", "1");
+        Self::start(command, false)
+    }
+
+    /// Like [`captured`](Self::captured), but only its errors go to `tail`.
+    pub(crate) fn printing_to(mut command: Command, stdout: File, tail: &Tail) -> Result<Self> {
+        let stderr = tail.pipe(None).map_err(Error::io("capture a program's output"))?;
+        command.stdin(Stdio::null()).stdout(stdout).stderr(stderr);
         Self::start(command, false)
     }
 

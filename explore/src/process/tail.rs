@@ -105,7 +105,7 @@ impl Transcript {
         WorkerRun { outcome, replay, output: output.collect(), is_output_cut: self.is_cut }
     }
 
-    fn last(&self, count: usize) -> impl Iterator<Item = &str> {
+    pub(crate) fn last(&self, count: usize) -> impl Iterator<Item = &str> {
         self.lines.range(self.lines.len().saturating_sub(count)..).map(|line| &*line.text)
     }
 }

@@ -145,11 +145,14 @@ impl Report {
     /// Takes in the run without faults.
     pub(crate) fn begin(&mut self, first: &Attempt, options: &Options) {
         let Attempt { verdict, history, output, observed, .. } = first;
-        self.first_run = Some(FirstRun {
-            verdict: verdict.clone(),
-            history: history.clone(),
-            output: output.clone(),
-        });
+        let mut verdict = verdict.clone();
+        if let Some(obstacle) = &first.obstacle {
+            // They were drawn from output that could not be read.
+            verdict.findings.clear();
+            verdict.add_doubt(obstacle.clone());
+        }
+        self.first_run =
+            Some(FirstRun { verdict, history: history.clone(), output: output.clone() });
         self.add_warnings(first, |finding| finding.severity == Severity::Warning);
         let patience = observed.profile.patience(options).as_secs();
         self.assumptions
@@ -163,7 +166,7 @@ impl Report {
             self.assumptions
                 .push("no outage lasts as long as the worker's transaction timeout".to_owned());
         }
-        if options.guarantees.iter().any(|it| it.input.is_none()) {
+        if options.has_learned_output() {
             self.assumptions.push("the output of the run without faults is right".to_owned());
         }
         self.assumptions.push("Kafka loses no record that it has acknowledged".to_owned());

@@ -5,7 +5,7 @@ use std::fmt;
 
 use ktrial::verdict::Outcome;
 
-use super::{Notable, Report, Showings};
+use super::{FirstRun, Notable, Report, Showings};
 use crate::process::excerpt;
 use crate::run::Ruling;
 
@@ -39,8 +39,11 @@ impl fmt::Display for Report {
         if let Some(obstacle) = &self.obstacle {
             writeln!(f, "error: {obstacle}\n")?;
         }
-        let tallies = self.first_run.iter().flat_map(|run| &run.verdict.promises);
-        let promises: Vec<_> = tallies.map(|tally| tally.promise.as_str()).collect();
+        let promises = self.first_run.iter().flat_map(|FirstRun { verdict, .. }| {
+            let checks = verdict.checks.iter().map(|command| format!("check: {command}"));
+            verdict.promises.iter().map(|tally| tally.promise.clone()).chain(checks)
+        });
+        let promises: Vec<_> = promises.collect();
         write!(f, "verdict: {} ({})\n  {}", self.outcome(), promises.join("; "), self.summary())?;
         if self.outcome() == Outcome::Broken { Ok(()) } else { self.write_coverage(f) }
     }

@@ -3,13 +3,13 @@
 use std::fmt;
 use std::time::Duration;
 
-use ktrial::Promise;
 use ktrial::verdict::{Blame, Finding, History, Kind, Outcome, Severity, Verdict};
 use serde::Serialize;
 
 use super::profile::Profile;
 use super::wire::Step;
 use crate::options::Options;
+use crate::outside::Contents;
 use crate::process::Transcript;
 use crate::schedule::Schedule;
 
@@ -17,7 +17,11 @@ use crate::schedule::Schedule;
 #[derive(Clone, Debug)]
 pub(crate) struct Baseline {
     pub(crate) profile: Profile,
-    pub(crate) promises: Vec<Promise>,
+    /// What the guarantees' outputs held in the end.
+    pub(crate) written: Contents,
+    /// The part of that whose values are not known to vary from run to run.
+    pub(crate) usual: Contents,
+    pub(super) sinks_at_start: Contents,
     pub(crate) steps: Vec<Step>,
     /// How many responses carried records.
     pub(crate) deliveries: usize,
@@ -34,6 +38,8 @@ pub(crate) struct Attempt {
     pub(crate) schedule: Schedule,
     /// Why the worker did not finish its work, if it did not. It completes "the worker ...".
     pub(crate) unfinished: Option<String>,
+    /// Why the run says nothing about the worker at all, such as that a sink could not be listed.
+    pub(crate) obstacle: Option<String>,
     /// Whether each of the schedule's faults happened.
     pub(crate) fired: Vec<bool>,
     pub(crate) verdict: Verdict,
@@ -65,9 +71,9 @@ pub(crate) enum Ruling {
 
 impl Attempt {
     pub(crate) fn violations(&self) -> impl Iterator<Item = &Finding> + Clone {
-        // A worker that did not finish might yet have written what is missing.
-        let is_certain =
-            |finding: &&Finding| finding.kind != Kind::Lost || self.unfinished.is_none();
+        let is_certain = |finding: &&Finding| {
+            self.obstacle.is_none() && (self.unfinished.is_none() || !may_yet_be_mended(finding))
+        };
         self.verdict
             .findings
             .iter()
@@ -77,8 +83,8 @@ impl Attempt {
 
     pub(crate) fn ruling(&self, options: &Options) -> Ruling {
         let mut violations = self.violations();
-        let is_allowed_hang = self.verdict.findings.iter().any(|it| it.kind == Kind::Stuck);
-        if violations.clone().any(|finding| finding.kind == Kind::BrokerFault) {
+        let is_allowed_hang = self.has_finding(Kind::Stuck);
+        if self.obstacle.is_some() || violations.clone().any(|it| it.kind == Kind::BrokerFault) {
             Ruling::Inconclusive
         } else if violations.clone().any(|finding| counts_against_worker(finding, options)) {
             Ruling::Broken
@@ -93,14 +99,26 @@ impl Attempt {
         }
     }
 
+    pub(crate) fn has_finding(&self, kind: Kind) -> bool {
+        self.verdict.findings.iter().any(|finding| finding.kind == kind)
+    }
+
     /// Why the run settled nothing, or what it broke.
     pub(crate) fn reason(&self) -> String {
+        if let Some(obstacle) = &self.obstacle {
+            return obstacle.clone();
+        }
         match (self.violations().next(), &self.unfinished) {
             (Some(violation), None) => violation.summary.clone(),
             (_, Some(ending)) => format!("the worker {ending}"),
             (None, None) => self.verdict.doubts.join("; "),
         }
     }
+}
+
+/// Whether a worker that has yet to finish might still make the finding go away.
+pub(super) fn may_yet_be_mended(finding: &Finding) -> bool {
+    matches!(finding.kind, Kind::Lost | Kind::WrongValue | Kind::CheckFailed)
 }
 
 /// A violation that Kafka's protocol or the fault is to blame for counts only if it was denied.

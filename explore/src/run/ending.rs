@@ -2,12 +2,15 @@
 
 use std::time::Duration;
 
-use ktrial::verdict::{Kind, Verdict};
+use ktrial::verdict::{Kind, Severity, Verdict};
 
 use super::Halt;
-use super::attempt::{Attempt, Baseline};
+use super::attempt::{Attempt, Baseline, may_yet_be_mended};
 use super::rest::Output;
 use super::supervisor::{LastRestart, Supervisor};
+use crate::guarantee::Guarantee;
+use crate::hazard::Variant;
+use crate::outside::Contents;
 use crate::process::describe_exit;
 use crate::schedule::FIRST_INSTANCE;
 
@@ -36,19 +39,24 @@ impl Supervisor<'_> {
         if matches!(ending, Ending::Finished) && !self.has_lasting_violation {
             self.outlive_transactions();
         }
-        let promises = match self.purpose.baseline() {
-            Some(baseline) => baseline.promises.clone(),
-            None => self.promise_what_was_written()?,
-        };
+        let written =
+            if self.schedule.faults.is_empty() { self.written() } else { Contents::new() };
+        if self.purpose.baseline().is_none() {
+            self.learn_from_ending();
+            self.promise_what_was_written(&written)?;
+        }
 
         let is_final = matches!(ending, Ending::Finished)
             && !self.has_lasting_violation
-            && self.purpose.baseline().is_some();
+            && (self.purpose.baseline().is_some() || self.must_go_by_output());
         let (cluster, history) = (self.cluster(), self.cluster().history());
         let mut verdict = if is_final { cluster.final_verdict() } else { cluster.verdict() };
         if self.has_lasting_violation {
             // The run was cut short, so what is missing may have been on its way.
-            verdict.findings.retain(|finding| finding.kind != Kind::Lost);
+            verdict.findings.retain(|finding| !may_yet_be_mended(finding));
+        }
+        for check in &self.inspected.checks {
+            check.add_to(&mut verdict, &history);
         }
         let crash = exit.map(describe_exit);
         if let Some((summary, advice)) = self.hang(&ending, crash.as_deref()) {
@@ -58,7 +66,9 @@ impl Supervisor<'_> {
         Ok(Attempt {
             schedule: self.schedule.clone(),
             was_crowded_out: matches!(ending, Ending::CrowdedOut),
-            is_unsuited: matches!(ending, Ending::SkipsPartitions),
+            is_unsuited: matches!(ending, Ending::SkipsPartitions)
+                || self.expects_one_partition(&verdict),
+            obstacle: self.obstacle(&ending),
             unfinished: match ending {
                 Ending::Unfinished(reason)
                     if self.wire.requests == 0 && !self.progress.has_security_mismatch =>
@@ -83,7 +93,9 @@ impl Supervisor<'_> {
                 steps: self.wire.steps,
                 profile: self.profile,
                 created_by_setup: self.created_by_setup,
-                promises,
+                sinks_at_start: self.inspected.sinks_at_start,
+                usual: written.clone(),
+                written,
                 took,
             },
             verdict,
@@ -105,20 +117,51 @@ impl Supervisor<'_> {
         }
     }
 
+    fn written(&self) -> Contents {
+        let outputs = self.context.options.guarantees.iter().flat_map(|it| &it.outputs);
+        outputs.map(|output| (output.clone(), self.written_to(output))).collect()
+    }
+
     /// At the end of a run without faults, makes the promises that the others are held to.
-    fn promise_what_was_written(&mut self) -> Result<Vec<ktrial::Promise>, Halt> {
-        self.learn_from_ending();
-        let mut promises = Vec::new();
-        for guarantee in &self.context.options.guarantees {
-            let written = match guarantee.input {
-                Some(_) => Vec::new(),
-                None => self.cluster().committed_records(&guarantee.output).unwrap_or_default(),
-            };
-            let promise = guarantee.promise(&written);
-            self.cluster().promise(promise.clone())?;
-            promises.push(promise);
+    fn promise_what_was_written(&self, written: &Contents) -> ktrial::Result<()> {
+        let mut learned = self.context.options.guarantees.iter().filter(|it| it.is_learned());
+        learned.try_for_each(|guarantee| self.cluster().promise(guarantee.promise(written, None)))
+    }
+
+    fn obstacle(&self, ending: &Ending) -> Option<String> {
+        let (options, is_finished) = (self.context.options, matches!(ending, Ending::Finished));
+        // A worker that crashed at once explains a missing table better than the other way round.
+        let has_crashed = self.instance(self.main).exit.is_some_and(|status| !status.success());
+        let no_answer = self.inspected.no_answer.as_ref();
+        if let Some(no_answer) = no_answer.filter(|it| it.is_final || is_finished || !has_crashed) {
+            return Some(no_answer.to_string());
         }
-        Ok(promises)
+        if self.purpose.earlier().is_some() || !is_finished {
+            return None;
+        }
+        if let Some(sink) = self.untouched_sink() {
+            return Some(format!(
+                "the sink {sink} ends as it began, so it shows nothing of the worker"
+            ));
+        }
+        let learns_order = options.guarantees.iter().any(|it| it.is_ordered && it.is_learned());
+        (learns_order && self.wire.polled.len() > 1).then(|| {
+            "the worker reads several partitions, which have no order among them; name the input \
+             that --ordered is about, as in orders:invoices"
+                .to_owned()
+        })
+    }
+
+    /// What the user expects may depend on the order of the input, which more partitions take away.
+    fn expects_one_partition(&self, verdict: &Verdict) -> bool {
+        let options = self.context.options;
+        let is_paired = options.guarantees.iter().any(Guarantee::is_paired);
+        let violations = verdict.findings.iter().filter(|it| it.severity == Severity::Violation);
+        let mut kinds = violations.map(|finding| finding.kind).peekable();
+        self.schedule.variant == Variant::ThreePartitions
+            && self.purpose.baseline().is_none()
+            && kinds.peek().is_some()
+            && kinds.all(|kind| !is_paired || matches!(kind, Kind::WrongValue | Kind::CheckFailed))
     }
 
     fn has_gained_from(&self, restart: LastRestart) -> bool {

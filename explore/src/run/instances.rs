@@ -29,8 +29,11 @@ impl Supervisor<'_> {
 
     /// Starts one more instance, and gives its number.
     pub(super) fn start_another(&mut self) -> Result<usize, Halt> {
-        let (listener, bootstrap_servers) = self.cluster().open_listener()?;
-        let number = listener + FIRST_INSTANCE;
+        let bootstrap_servers = match self.spare_listeners.pop_front() {
+            Some(spare) => spare,
+            None => self.cluster().open_listener()?.1,
+        };
+        let number = self.instances.len() + FIRST_INSTANCE;
         self.instances.push(Instance::new(bootstrap_servers));
         self.note(&format!("instance {number} was started"));
         self.start(number).map(|()| number)

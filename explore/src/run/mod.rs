@@ -4,6 +4,7 @@ mod armed;
 mod attempt;
 mod clock;
 mod ending;
+mod inspect;
 mod instances;
 mod observe;
 mod oversee;

@@ -1,16 +1,18 @@
 //! Letting time pass, and taking in what the worker did meanwhile.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use ktrial::Api;
 use ktrial::harness::Traffic;
 use ktrial::verdict::{Kind, Verdict};
+use ktrial::{Api, Row};
 
 use super::Halt;
-use super::attempt::counts_against_worker;
+use super::attempt::{counts_against_worker, may_yet_be_mended};
 use super::clock::Span;
 use super::progress::Progress;
+use super::rest::Output;
 use super::supervisor::Supervisor;
 use crate::hazard::{is_step, is_write};
 use crate::schedule::FIRST_INSTANCE;
@@ -146,17 +148,25 @@ impl Supervisor<'_> {
         // The verdict is taken last, so that it has all the output of the offsets in the state.
         let state = self.cluster().state();
         let verdict = self.adjusted(self.cluster().verdict());
-        let unknown = options.guarantees.iter().filter(|it| it.input.is_none());
-        let unknown = unknown.filter(|_| self.purpose.baseline().is_none()).map(|guarantee| {
-            self.cluster().committed_records(&guarantee.output).map_or(0, |records| records.len())
-        });
-        let progress =
-            Progress::of(&state, &verdict, &options.guarantees, unknown.reduce(|a, b| a + b));
-        // What is missing may yet come, and what is unexpected may be all that comes in its place.
-        self.has_lasting_violation = verdict.findings.iter().any(|finding| {
-            counts_against_worker(finding, options)
-                && !matches!(finding.kind, Kind::Lost | Kind::Unexpected)
-        });
+        let unknown = options.guarantees.iter().filter(|it| it.is_learned());
+        let unknown =
+            unknown.filter(|_| self.purpose.baseline().is_none()).flat_map(|it| &it.outputs);
+        let unknown = unknown.map(|output| self.written_to(output).len()).reduce(|a, b| a + b);
+        let mut progress = Progress::of(&state, &verdict, &options.guarantees, unknown);
+        if self.inspected.has_failed_check() {
+            // The worker may only be slow, so it gets the time that missing output would get it.
+            progress.output = Output::Incomplete;
+        } else {
+            progress.achieved += i64::from(self.inspected.had_failed_check);
+        }
+        // What is missing may yet come, and what is unexpected may be all that comes in its place. A
+        // sink may also lose rows again, as when a temporary file is removed.
+        self.has_lasting_violation = options.outside.sinks.is_empty()
+            && verdict.findings.iter().any(|finding| {
+                counts_against_worker(finding, options)
+                    && !may_yet_be_mended(finding)
+                    && finding.kind != Kind::Unexpected
+            });
 
         let (now, before) = (self.times.now, std::mem::replace(&mut self.progress, progress));
         if self.progress.log_ends != before.log_ends {
@@ -192,6 +202,13 @@ impl Supervisor<'_> {
         self.times.next_reading = now.real + IDLE_READING_INTERVAL;
     }
 
+    /// What a topic has committed, or what a sink held when it was last listed.
+    pub(super) fn written_to(&self, output: &str) -> Arc<[Row]> {
+        let committed = || self.cluster().committed_records(output).unwrap_or_default();
+        let rows = self.inspected.sinks.get(output).cloned();
+        rows.unwrap_or_else(|| committed().into_iter().map(Row::from).collect())
+    }
+
     /// The verdict with the severities that apply to this run.
     pub(super) fn adjusted(&self, mut verdict: Verdict) -> Verdict {
         let options = self.context.options;
@@ -220,14 +237,20 @@ impl Supervisor<'_> {
     pub(super) fn learn_from_ending(&mut self) {
         let guarantees = &self.context.options.guarantees;
         let polled: BTreeSet<_> = self.wire.polled.iter().map(|(topic, _)| topic.clone()).collect();
+        // A group on any other topic is that of a check, or of the setup command.
+        let mut drained = self.progress.drained.clone();
+        drained.retain(|topic, _| polled.contains(topic));
         let (inputs, others): (BTreeSet<_>, BTreeSet<_>) = polled
             .into_iter()
-            .filter(|topic| guarantees.iter().all(|it| it.output != *topic))
-            .partition(|topic| guarantees.iter().any(|it| it.input.as_ref() == Some(topic)));
+            .filter(|topic| {
+                guarantees.iter().all(|it| !it.writes(topic))
+                    || guarantees.iter().any(|it| it.reads(topic))
+            })
+            .partition(|topic| guarantees.iter().any(|it| it.reads(topic)));
         let time_of = |select: fn(Api) -> bool| self.wire.first(select).map(|step| step.at);
         let processing = time_of(is_write).zip(time_of(|api| api == Api::Fetch));
 
-        let (profile, drained) = (&mut self.profile, &self.progress.drained);
+        let profile = &mut self.profile;
         profile.sources = if inputs.is_empty() { others } else { inputs };
         profile.processing =
             processing.map_or(Duration::ZERO, |(end, start)| end.saturating_sub(start));
@@ -238,6 +261,6 @@ impl Supervisor<'_> {
             .sources
             .iter()
             .any(|topic| drained.get(topic).is_some_and(|&groups| groups > 0));
-        profile.drained = drained.clone();
+        profile.drained = drained;
     }
 }

@@ -15,7 +15,7 @@ use crate::process::describe_exit;
 impl Supervisor<'_> {
     pub(super) fn see_through(mut self) -> Result<Attempt, Halt> {
         let ending = match self.supervise() {
-            Err(Halt::TimedOut) => self.ending_at_timeout(),
+            Err(Halt::TimedOut) => self.ending_at_timeout()?,
             // The first run is all that there is to show of an exploration that ends during it.
             Err(Halt::Cancelled) if self.purpose.earlier().is_none() => {
                 Ending::Unfinished("was stopped before it had finished".to_owned())
@@ -26,8 +26,12 @@ impl Supervisor<'_> {
     }
 
     fn supervise(&mut self) -> Result<Ending, Halt> {
+        self.inspect_at_start()?;
         self.read_progress();
         loop {
+            if self.inspected.is_hopeless() {
+                return Ok(Ending::Unfinished("could not be judged".to_owned()));
+            }
             // Besides at the beginning, an instance may have been killed before it became the main one.
             if self.instance(self.main).process.is_none() {
                 self.start(self.main)?;
@@ -52,6 +56,9 @@ impl Supervisor<'_> {
                 Purpose::RepeatHang(_) => rest::decide(standing, habits, pace.hurried(), false),
                 Purpose::Repeat(_) => rest::decide(standing, habits, pace, true),
             };
+            if self.inspect_for(decision)? {
+                continue;
+            }
             let exit = self.instance(self.main).exit;
             match decision {
                 Decision::Wait => {}
@@ -107,7 +114,13 @@ impl Supervisor<'_> {
     }
 
     /// A limit that the user set may cut short a wait that only makes sure.
-    fn ending_at_timeout(&self) -> Ending {
+    fn ending_at_timeout(&mut self) -> Result<Ending, Halt> {
+        while self.inspect_for(Decision::Finished)? {
+            self.read_progress();
+            if !self.is_resting() {
+                break;
+            }
+        }
         let (standing, habits) = (self.standing(), self.habits());
         let owes_offsets = habits.commits_offsets && self.purpose.baseline().is_some();
         let is_done = matches!(standing.output, Output::Complete | Output::OpenEnded)
@@ -117,12 +130,12 @@ impl Supervisor<'_> {
             && (standing.is_polling || !habits.polls)
             && standing.quiet.exceeds(self.pace().rhythm);
         if is_done {
-            return Ending::Finished;
+            return Ok(Ending::Finished);
         }
         let seconds = self.time_limit().as_secs_f64();
-        Ending::Unfinished(format!(
+        Ok(Ending::Unfinished(format!(
             "had not finished after {seconds:.0} s; raise --timeout if it needs longer"
-        ))
+        )))
     }
 }
 

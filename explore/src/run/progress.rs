@@ -12,6 +12,8 @@ use crate::guarantee::Guarantee;
 #[derive(Clone, Debug, Default)]
 pub(super) struct Progress {
     pub(super) output: Output,
+    /// Whether any output has been committed.
+    pub(super) has_output: bool,
     /// Grows when expected output or offsets are committed, and not when they are repeated.
     pub(super) achieved: i64,
     /// The end offsets of the output's partitions.
@@ -42,6 +44,7 @@ impl Progress {
     ) -> Self {
         let mut progress = Self {
             output: output(verdict, unknown_outputs),
+            has_output: verdict.promises.iter().any(|it| it.outputs > 0),
             open: open_transactions(state),
             is_rebalancing: state.groups.iter().any(|group| !group.awaited.is_empty()),
             has_security_mismatch: verdict
@@ -51,10 +54,10 @@ impl Progress {
             ..Self::default()
         };
         for topic in &state.topics {
-            if guarantees.iter().any(|it| it.output == topic.name) {
+            if guarantees.iter().any(|it| it.writes(&topic.name)) {
                 progress.log_ends.extend(topic.partitions.iter().map(|log| log.end_offset));
             }
-            if guarantees.iter().any(|it| it.input.as_ref() == Some(&topic.name)) {
+            if guarantees.iter().any(|it| it.reads(&topic.name)) {
                 let ids = topic.partitions.iter().map(|log| (topic.name.clone(), log.partition));
                 progress.input.extend(ids);
             }
@@ -81,11 +84,9 @@ impl Progress {
         for positions in group.offsets.chunk_by(|one, next| one.topic == next.topic) {
             let topic = &positions[0].topic;
             let names_another_group = |it: &Guarantee| {
-                it.input.as_ref() == Some(topic)
-                    && it.group.as_ref().is_some_and(|id| *id != group.id)
+                it.reads(topic) && it.group.as_ref().is_some_and(|id| *id != group.id)
             };
-            let mut readers =
-                guarantees.iter().filter(|it| it.input.as_ref() == Some(topic)).peekable();
+            let mut readers = guarantees.iter().filter(|it| it.reads(topic)).peekable();
             if readers.peek().is_some() && readers.all(names_another_group) {
                 continue;
             }
@@ -130,7 +131,10 @@ fn output(verdict: &Verdict, unknown_outputs: Option<usize>) -> Output {
         Output::Unmatched
     } else if tallies.iter().any(|it| it.missing > 0) || unknown_outputs == Some(0) {
         Output::Incomplete
-    } else if unknown_outputs.is_some() || tallies.iter().any(|it| it.inputs == 0) {
+    } else if unknown_outputs.is_some()
+        || tallies.is_empty()
+        || tallies.iter().any(|it| it.inputs == 0)
+    {
         Output::OpenEnded
     } else {
         Output::Complete

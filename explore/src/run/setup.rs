@@ -8,7 +8,6 @@ use ktrial::harness::Traffic;
 
 use super::{Context, Halt};
 use crate::error::Error;
-use crate::guarantee::Guarantee;
 use crate::process::{Process, Tail, describe_exit, excerpt};
 use crate::schedule::Schedule;
 use crate::stage::Stage;
@@ -30,7 +29,7 @@ pub(super) fn prepare(
     mut created_by_setup: Vec<String>,
 ) -> Result<Prepared, Halt> {
     let options = context.options;
-    let topics = || options.guarantees.iter().flat_map(Guarantee::topics);
+    let topics = || options.topics();
     loop {
         let mut stage = options.staging.stage_for(schedule)?;
         stage.sidecar =
@@ -63,7 +62,7 @@ pub(super) fn prepare(
 fn run_script(context: &Context<'_>, stage: &Stage, script: &OsStr) -> Result<(), Halt> {
     let (tail, started) = (Tail::default(), Instant::now());
     let timeout = context.options.timeout.unwrap_or(DEFAULT_TIMEOUT);
-    let command = stage.command(&["/bin/sh".into(), "-c".into(), script.to_owned()])?;
+    let command = stage.shell(script, &stage.cluster.bootstrap_servers())?;
     let status = Process::captured(command, &tail, None)?
         .wait(|| context.is_cancelled() || started.elapsed() >= timeout)?;
     let ending = match status {

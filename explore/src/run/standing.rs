@@ -32,6 +32,7 @@ impl Supervisor<'_> {
                 Some(_) => Process::Failed,
             },
             output: progress.output,
+            must_go_by_output: self.must_go_by_output(),
             transactions: match &progress.open {
                 open if open.is_empty() => Transactions::NoneOpen,
                 open if open.is_subset(&self.restarts.abandoned) || instance.exit.is_some() => {
@@ -61,6 +62,14 @@ impl Supervisor<'_> {
             quiet: self.since(times.active),
             stalled: self.since(times.advanced),
         }
+    }
+
+    /// See [`Standing::must_go_by_output`].
+    pub(super) fn must_go_by_output(&self) -> bool {
+        let has_other_store = !self.context.options.outside.is_empty();
+        (self.progress.has_output || self.inspected.has_failed_check())
+            && self.progress.offsets.is_empty()
+            && (self.wire.polled.is_empty() || has_other_store)
     }
 
     /// How long a fault lasts if the worker sits it out.

@@ -10,11 +10,14 @@ use ktrial::harness::{Request, Traffic};
 
 use super::armed::{Armed, arm};
 use super::clock::Span;
+use super::inspect::Inspected;
 use super::profile::{Pace, Profile};
 use super::progress::Progress;
 use super::setup::Prepared;
 use super::wire::{Activity, Wire};
 use super::{Context, Halt, Purpose};
+use crate::hazard::Variant;
+use crate::outside::Contents;
 use crate::process::{Process, Tail};
 use crate::schedule::{FIRST_INSTANCE, Schedule};
 use crate::stage::Stage;
@@ -26,6 +29,8 @@ pub(super) struct Supervisor<'a> {
     pub(super) purpose: Purpose<'a>,
     /// Declared ahead of the stage, so that the processes end before their folders are removed.
     pub(super) instances: Vec<Instance>,
+    /// The addresses of listeners that were opened ahead of need, for further instances.
+    pub(super) spare_listeners: VecDeque<String>,
     /// The number of the instance that is restarted when it exits.
     pub(super) main: usize,
     pub(super) stage: Stage,
@@ -39,6 +44,7 @@ pub(super) struct Supervisor<'a> {
     pub(super) due: VecDeque<(usize, Request)>,
 
     pub(super) wire: Wire,
+    pub(super) inspected: Inspected,
     pub(super) progress: Progress,
     pub(super) has_lasting_violation: bool,
     /// The baseline's or, in a run without faults, what has been learned so far.
@@ -119,14 +125,25 @@ impl<'a> Supervisor<'a> {
         purpose: Purpose<'a>,
         Prepared { stage, traffic, created_by_setup }: Prepared,
     ) -> Result<Self, Halt> {
-        let paired = context.options.guarantees.iter().filter(|it| it.input.is_some());
-        let promises = match purpose.baseline() {
-            Some(baseline) => baseline.promises.clone(),
-            None => paired.map(|guarantee| guarantee.promise(&[])).collect(),
-        };
-        for promise in promises {
+        let options = context.options;
+        for guarantee in &options.guarantees {
+            let promise = match purpose.baseline() {
+                // On other input, or with it in another order, values may rightly be others.
+                Some(baseline) => {
+                    let is_alike = schedule.variant == Variant::Plain;
+                    guarantee.promise(&baseline.written, is_alike.then_some(&baseline.usual))
+                }
+                None if guarantee.is_learned() => continue,
+                None => guarantee.promise(&Contents::new(), None),
+            };
             stage.cluster.promise(promise)?;
         }
+        // A listener's number says whose it is, so each instance that a fault may add comes first.
+        let listeners = if options.outside.is_empty() { 0 } else { schedule.faults.len() + 1 };
+        let listeners = (0..listeners).map(|_| Ok(stage.cluster.open_listener()?.1));
+        let mut spare_listeners: VecDeque<_> = listeners.collect::<ktrial::Result<_>>()?;
+        let mut inspected = Inspected::default();
+        inspected.bootstrap_servers = spare_listeners.pop_back().unwrap_or_default();
         let armed = schedule.faults.iter().map(|&fault| arm(&stage.cluster, fault));
         let zero = Span::default();
         Ok(Self {
@@ -134,6 +151,7 @@ impl<'a> Supervisor<'a> {
             schedule,
             purpose,
             instances: vec![Instance::new(stage.cluster.bootstrap_servers())],
+            spare_listeners,
             main: FIRST_INSTANCE,
             armed: armed.collect::<Result<_, _>>()?,
             tail: Tail::dated_by(&stage.cluster),
@@ -142,6 +160,7 @@ impl<'a> Supervisor<'a> {
             created_by_setup,
             due: VecDeque::new(),
             wire: Wire::default(),
+            inspected,
             progress: Progress::default(),
             has_lasting_violation: false,
             profile: purpose.earlier().map(|it| it.profile.clone()).unwrap_or_default(),

@@ -11,8 +11,10 @@ use super::{Search, deepen};
 use crate::hazard::{Variant, is_commit};
 use crate::load;
 use crate::options::Options;
+use crate::outside::{COMMAND_TIMEOUT, Inspection};
 use crate::run::{Attempt, Baseline};
 use crate::schedule::Schedule;
+use crate::stage::Staging;
 
 /// Without a budget, about this much CPU time goes on second faults.
 const CPU_TIME_FOR_DEPTH: Duration = Duration::from_secs(20);
@@ -25,7 +27,7 @@ impl Search<'_> {
         let options = self.options;
         let baseline = Arc::new(first.observed);
         self.baselines.insert(Variant::Plain, baseline.clone());
-        self.jobs = match options.staging.has_fixed_ports {
+        self.jobs = match options.staging.has_fixed_ports || self.has_shared_sink() {
             true => 1,
             false => options.jobs.map_or_else(load::room_for_runs, NonZeroUsize::get),
         };
@@ -64,7 +66,8 @@ impl Search<'_> {
                 Some("no step of the worker matches --only and --skip".to_owned());
             return;
         }
-        if baseline.steps.iter().filter(|step| is_commit(step.trigger.api)).count() < 2 {
+        let commits = baseline.steps.iter().filter(|step| is_commit(step.trigger.api)).count();
+        if commits == 1 || commits == 0 && options.outside.is_empty() {
             self.remark(
                 "warning: the worker committed less than twice, and some mistakes show only in a \
                  later commit; give it more input or smaller batches",
@@ -76,6 +79,31 @@ impl Search<'_> {
             self.jobs,
             self.estimate(&baseline).as_secs().max(1),
         ));
+    }
+
+    /// Whether a sink shows the first run's rows to a run that has nothing to do with it. Runs side by
+    /// side would then make up for each other's losses.
+    fn has_shared_sink(&self) -> bool {
+        let outside = &self.options.outside;
+        if outside.sinks.is_empty() {
+            return false;
+        }
+        let is_shared = Staging::default().stage().is_ok_and(|stage| {
+            let inspection = Inspection {
+                stage: &stage,
+                bootstrap_servers: &stage.cluster.bootstrap_servers(),
+                timeout: COMMAND_TIMEOUT,
+                is_cancelled: self.is_out_of_time,
+            };
+            outside.read_sinks_at_start(inspection, |_| false).is_err()
+        });
+        if is_shared {
+            self.remark(
+                "note: the runs share a sink, so they go one at a time; to let them overlap, name it \
+                 with KTRIAL_RUN_ID",
+            );
+        }
+        is_shared
     }
 
     /// Whether only the essential faults are tried. A user who says what to try, or for how long, decides.

@@ -8,7 +8,6 @@ use ktrial::verdict::Kind;
 use super::Search;
 use super::queue::Finished;
 use crate::error::Result;
-use crate::hazard::Variant;
 use crate::report::Showings;
 use crate::run::{Attempt, Purpose, Ruling};
 use crate::schedule::Schedule;
@@ -26,7 +25,16 @@ impl Search<'_> {
     /// Judges a run that did not pass. Runs side by side may disturb each other, so a violation counts
     /// only once it has shown alone.
     pub(super) fn confirm(&mut self, suspect: Finished) -> Result<()> {
-        if self.differs_without_faults(&suspect.attempt.schedule)? {
+        let (variant, must_run_again) =
+            (suspect.job.schedule.variant, self.has_untested_values(&suspect.attempt));
+        if must_run_again || self.needs_control_run(variant) {
+            self.control_run(variant)?;
+        }
+        if self.report.obstacle.is_some() {
+            return Ok(());
+        }
+        if must_run_again {
+            self.queue.insert(suspect.job);
             return Ok(());
         }
         if suspect.attempt.ruling(self.options) != Ruling::Broken {
@@ -91,31 +99,6 @@ impl Search<'_> {
         Ok(())
     }
 
-    /// A guarantee with no input holds the worker to its first run, which is unfair if any two differ.
-    pub(super) fn needs_control_run(&self, variant: Variant) -> bool {
-        self.options.guarantees.iter().any(|it| it.input.is_none())
-            && !self.controlled.contains(&variant)
-    }
-
-    fn differs_without_faults(&mut self, schedule: &Schedule) -> Result<bool> {
-        let baseline = self.baselines.get(&schedule.variant).cloned();
-        let Some(baseline) = baseline.filter(|_| self.needs_control_run(schedule.variant)) else {
-            return Ok(false);
-        };
-        self.controlled.insert(schedule.variant);
-        let control = self.run_alone(&schedule.with_faults([]), Purpose::Repeat(&baseline))?;
-        let Some(control) = control.filter(|it| it.unfinished.is_none() && !it.verdict.held())
-        else {
-            return Ok(false);
-        };
-        self.report.obstacle = Some(format!(
-            "two runs without faults wrote different output ({}); give --by a part of the records \
-             that is the same in every run",
-            control.reason()
-        ));
-        Ok(true)
-    }
-
     /// Drops faults, and then records, for as long as the guarantee still breaks in the same way.
     fn shrink(&self, failure: &Attempt) -> Result<Option<Attempt>> {
         let began = Instant::now();
@@ -140,8 +123,8 @@ impl Search<'_> {
                 (smallest, schedule) = (Some(attempt), fewer);
             }
         }
-        // Other input would need another first run to say what the output must be.
-        if self.options.guarantees.iter().all(|it| it.input.is_some()) {
+        // Otherwise nothing would say what the output of less input must be.
+        if self.options.suits_any_input() {
             let counts = std::iter::successors(Some(FEW_RECORDS), |count| count.checked_mul(4));
             for records in counts.take_while(|&it| it < self.options.staging.most_records()) {
                 schedule.records = Some(records);

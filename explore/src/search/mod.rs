@@ -2,6 +2,7 @@
 
 mod agenda;
 mod confirm;
+mod control;
 mod deepen;
 mod plan;
 mod queue;
@@ -125,6 +126,7 @@ impl Search<'_> {
                 self.report.planned = 1;
                 self.record_notable(Ruling::Broken, attempt, Showings { broke: 1, runs: 1 });
             }
+            _ if attempt.obstacle.is_some() => self.report.obstacle = attempt.obstacle,
             _ => self.report.obstacle = Some(format!("without any fault, {}", attempt.reason())),
         }
         Ok(())

@@ -46,9 +46,11 @@ impl<'a> Planner<'a> {
     pub(super) fn new(options: &'a Options, steps: &[Step]) -> Self {
         let made = |api| steps.iter().any(|step| step.trigger.api == api);
         let staging = &options.staging;
-        let mut inputs = options.guarantees.iter().filter_map(|it| it.input.as_deref());
+        let named = options.guarantees.iter().flat_map(|it| &it.inputs).map(String::as_str);
+        let mut inputs = named.chain(staging.input_sizes().map(|(topic, _)| topic));
+        // Only an input that is named can say which of its records have an order.
         let has_fixed_partitions = inputs.any(|topic| staging.fixes_partitions_of(topic))
-            || staging.records.iter().any(|(topic, _)| staging.fixes_partitions_of(topic));
+            || options.guarantees.iter().any(|it| it.is_ordered && !it.is_paired());
         let suits = |variant: &Variant| match variant {
             Variant::Plain => true,
             Variant::WholeFetches => made(Api::Fetch),
@@ -141,6 +143,13 @@ impl<'a> Planner<'a> {
                     !staging.has_fixed_ports && (self.is_in_group || self.is_transactional)
                 }
                 Hazard::SecondInstance => !staging.has_fixed_ports && self.is_in_group,
+                // It goes on to the later fetches by itself.
+                Hazard::KillAtSink => {
+                    step.trigger.nth == 1 && !self.options.outside.sinks.is_empty()
+                }
+                Hazard::MissingTopic => {
+                    baseline.steps.iter().any(|it| it.trigger.api == Api::Produce)
+                }
                 Hazard::LoseState => baseline.has_local_state,
                 Hazard::MoveLeader | Hazard::MoveCoordinator => {
                     variant == Variant::ThreeBrokers || staging.brokers > Some(1)
@@ -175,6 +184,7 @@ fn samples_away(hazard: Hazard, api: Api, variant: Variant) -> usize {
     match (variant, hazard) {
         (Variant::ThreeBrokers | Variant::Plain, _) => 0,
         (_, KillAfter) if is_commit(api) => 2,
+        (Variant::WholeFetches | Variant::ThreePartitions, KillAtSink) => 1,
         (Variant::WholeFetches, DropResponse | RetriableError | ErrorAfterApply)
             if api == Api::Produce =>
         {

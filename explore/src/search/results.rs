@@ -8,7 +8,7 @@ use super::Search;
 use super::plan::Rank;
 use super::queue::{Finished, Job, Role};
 use crate::error::Result;
-use crate::hazard::{Variant, is_write};
+use crate::hazard::{Hazard, Variant, is_write};
 use crate::options::Notice;
 use crate::report::Showings;
 use crate::run::{Attempt, Baseline, Purpose, Ruling};
@@ -27,6 +27,11 @@ impl Search<'_> {
         let (ruling, role, had_company) = (attempt.ruling(self.options), job.role, *had_company);
         match (role, ruling) {
             _ if attempt.was_crowded_out => self.make_room(finished.job),
+            _ if self.has_untested_values(attempt) => return Some(finished),
+            (Role::Baseline, _) if attempt.is_unsuited => self.do_without_baseline(finished),
+            _ if attempt.obstacle.is_some() && !had_company => {
+                self.report.obstacle = attempt.obstacle.clone()
+            }
             (Role::Pack, _) => self.unpack(finished),
             (_, Ruling::Broken) if !self.options.keep_going => return Some(finished),
             (_, Ruling::Broken) => self.unsettled.push(finished),
@@ -131,7 +136,7 @@ impl Search<'_> {
         let variant = job.schedule.variant;
         let reason = format!("without any fault, {}", attempt.reason());
         self.report.unchecked.push(format!("faults on {}, because {reason}", variant.name()));
-        if !attempt.is_unsuited && self.options.guarantees.iter().all(|it| it.input.is_some()) {
+        if !attempt.is_unsuited && !self.options.has_learned_output() {
             self.held_to_first.insert(variant);
             self.queue.insert(Job { role: Role::Planned, ..job });
         } else {
@@ -142,7 +147,12 @@ impl Search<'_> {
     fn deepen(&mut self, attempt: &Attempt) {
         let Schedule { variant, faults, .. } = &attempt.schedule;
         let deepest = if self.options.budget.is_some() { 3 } else { 2 };
-        if self.room_for_depth == 0 || *variant != Variant::Plain || faults.len() >= deepest {
+        let is_repeated = faults.iter().any(|fault| fault.hazard == Hazard::KillAtSink);
+        if self.room_for_depth == 0
+            || *variant != Variant::Plain
+            || faults.len() >= deepest
+            || is_repeated
+        {
             return;
         }
         let first_round =

@@ -21,6 +21,9 @@ const LONGEST_BACKOFF: Duration = Duration::from_secs(8);
 pub(super) struct Standing {
     pub(super) process: Process,
     pub(super) output: Output,
+    /// Whether it has written something, and has no offsets in Kafka to say how far it has come: it is
+    /// a producer, or it keeps them in its sink.
+    pub(super) must_go_by_output: bool,
     pub(super) transactions: Transactions,
     /// Whether a group waits for a member, which it does until that member's own timeout at most.
     pub(super) is_rebalancing: bool,
@@ -172,6 +175,12 @@ pub(super) fn decide(standing: Standing, habits: Habits, pace: Pace, is_repeat: 
         (false, _) | (_, false) if standing.is_rebalancing => Decision::Wait,
         (true, true) if is_standing_still => Decision::Finished,
         (true, true) if standing.has_unfinished_business => Decision::Wait,
+        // Neither offsets nor output can show that it is not just backing off.
+        (true, true)
+            if output == Output::OpenEnded && !habits.commits_offsets && standing.was_struck =>
+        {
+            Decision::Wait
+        }
         (true, true) if is_resting => Decision::Finished,
         (true, false) if is_standing_still => {
             // Its next start would read the rest again, so that start has to be seen.
@@ -198,11 +207,11 @@ pub(super) fn decide(standing: Standing, habits: Habits, pace: Pace, is_repeat: 
 /// says what it may be expected to do, going by what it has done so far.
 pub(super) fn decide_without_faults(standing: Standing, habits: Habits, pace: Pace) -> Decision {
     let Standing { output, quiet, stalled, .. } = standing;
+    let has_stopped_short =
+        output == Output::Incomplete && !standing.is_drained && !standing.must_go_by_output;
     match standing.process {
         _ if standing.has_lasting_violation => return Decision::Finished,
-        Process::Succeeded if output == Output::Incomplete && !standing.is_drained => {
-            return Decision::GiveUp;
-        }
+        Process::Succeeded if has_stopped_short => return Decision::GiveUp,
         Process::Succeeded => return Decision::Finished,
         Process::Failed => return Decision::GiveUp,
         Process::Running => {}
@@ -223,7 +232,7 @@ pub(super) fn decide_without_faults(standing: Standing, habits: Habits, pace: Pa
     match output {
         _ if !quiet.exceeds(needed) && !stalled.exceeds(endless) => Decision::Wait,
         _ if standing.transactions != Transactions::NoneOpen => Decision::GiveUp,
-        Output::Incomplete if !is_drained => Decision::GiveUp,
+        _ if has_stopped_short => Decision::GiveUp,
         _ => Decision::Finished,
     }
 }

@@ -204,3 +204,21 @@ fn the_first_run_blames_only_what_offsets_have_passed() {
     assert_eq!(missing(true), Some((PATIENCE, Finished)));
     assert_eq!(missing(false), Some((PATIENCE, GiveUp)));
 }
+
+#[test]
+fn a_worker_with_no_offsets_in_kafka_can_lose_a_record_without_any_fault() {
+    let short = polling(Output::Incomplete, false);
+    let by_output = Standing { must_go_by_output: true, ..short };
+
+    assert_eq!(without_faults(short, CONSUMER), Some((PATIENCE, GiveUp)));
+    assert_eq!(without_faults(by_output, CONSUMER), Some((PATIENCE, Finished)));
+}
+
+#[test]
+fn a_struck_worker_that_neither_offsets_nor_output_can_clear_gets_its_patience() {
+    let fresh = polling(Output::OpenEnded, false);
+    let struck = Standing { was_struck: true, ..fresh };
+
+    assert_eq!(with_faults(fresh, RELAY), Some((RHYTHM, Finished)));
+    assert_eq!(with_faults(struck, RELAY), Some((PATIENCE, Finished)));
+}

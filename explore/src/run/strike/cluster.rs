@@ -34,7 +34,10 @@ impl Supervisor<'_> {
 
     /// A broker that has just started may not know of a topic yet.
     pub(super) fn hide_output(&mut self, strike: Strike<'_>) -> Result<bool, Halt> {
-        let output = self.context.options.guarantees.first().map_or("", |it| &it.output);
+        let mut outputs = self.context.options.guarantees.iter().flat_map(|it| &it.outputs);
+        let Some(output) = outputs.find(|it| self.context.options.outside.is_topic(it)) else {
+            return strike.release().map(|()| false).map_err(Halt::from);
+        };
         let rule = Rule::error("UNKNOWN_TOPIC_OR_PARTITION").api(Api::Metadata).topic(output);
         let hiding = self.cluster().add_fault(rule.listener(strike.request.listener))?;
         let rhythm = self.pace().rhythm;

@@ -2,6 +2,7 @@
 
 mod cluster;
 mod processes;
+mod sinks;
 mod stalls;
 
 use std::time::Duration;
@@ -61,6 +62,7 @@ impl Supervisor<'_> {
                 self.crash(strike, Strike::discard)?;
             }
             Hazard::KillAfter => self.crash(strike, Strike::release)?,
+            Hazard::KillAtSink => return self.kill_at_sink(strike),
             Hazard::LoseState => self.lose_state(strike)?,
             Hazard::StallThenKill => self.stall_then_kill(strike)?,
             Hazard::Stall | Hazard::LateResponse => {

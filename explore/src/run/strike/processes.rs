@@ -36,7 +36,7 @@ impl Supervisor<'_> {
     }
 
     /// Only the main instance comes back.
-    fn start_again(&mut self, instance: usize) -> Result<(), Halt> {
+    pub(super) fn start_again(&mut self, instance: usize) -> Result<(), Halt> {
         if instance == self.main { self.start(instance) } else { Ok(()) }
     }
 

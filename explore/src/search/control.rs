@@ -1,0 +1,71 @@
+//! A second run without faults. It is unfair to hold the worker to its first if any two differ.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use ktrial::Row;
+use ktrial::verdict::Kind;
+
+use super::Search;
+use crate::error::Result;
+use crate::hazard::Variant;
+use crate::outside::Contents;
+use crate::run::{Attempt, Purpose};
+use crate::schedule::Schedule;
+
+impl Search<'_> {
+    pub(super) fn needs_control_run(&self, variant: Variant) -> bool {
+        self.options.has_learned_output() && !self.controlled.contains(&variant)
+    }
+
+    /// Whether a run has other values than the first, before it is known which of them vary anyway.
+    pub(super) fn has_untested_values(&self, attempt: &Attempt) -> bool {
+        attempt.schedule.variant == Variant::Plain
+            && attempt.has_finding(Kind::WrongValue)
+            && !self.controlled.contains(&Variant::Plain)
+    }
+
+    /// It comes only after a run that differed, so a timestamp in the output has moved on as far.
+    pub(super) fn control_run(&mut self, variant: Variant) -> Result<()> {
+        self.controlled.insert(variant);
+        let Some(mut baseline) = self.baselines.get(&variant).map(|it| (**it).clone()) else {
+            return Ok(());
+        };
+        baseline.usual.clear();
+        let control = self.run_alone(&Schedule::new(variant, []), Purpose::Repeat(&baseline))?;
+        match control.filter(|it| it.unfinished.is_none() && it.obstacle.is_none()) {
+            Some(control) if control.verdict.held() => {
+                baseline.usual = agreed(&baseline.written, &control.observed.written);
+            }
+            Some(control) if self.options.has_learned_output() => {
+                self.report.obstacle = Some(format!(
+                    "two runs without faults wrote different output ({}); give --final for an \
+                     aggregate, or --by a part of the records that is the same in every run",
+                    control.reason()
+                ));
+            }
+            _ => {}
+        }
+        if baseline.usual != baseline.written && variant == Variant::Plain {
+            self.report
+                .unchecked
+                .push("values that differ between two runs without faults".to_owned());
+        }
+        self.baselines.insert(variant, Arc::new(baseline));
+        Ok(())
+    }
+}
+
+/// The first run's rows, without the keys that have any other value in the second.
+fn agreed(first: &Contents, second: &Contents) -> Contents {
+    let of_output = |(output, rows): (&String, &Arc<[Row]>)| {
+        let ours: BTreeSet<_> = rows.iter().map(Row::content).collect();
+        let theirs =
+            second.get(output).into_iter().flat_map(|it| it.iter()).map(Row::content).collect();
+        let varying: BTreeSet<_> =
+            ours.symmetric_difference(&theirs).map(|(key, _)| *key).collect();
+        let kept = rows.iter().filter(|row| !varying.contains(&row.content().0));
+        (output.clone(), kept.cloned().collect())
+    };
+    first.iter().map(of_output).collect()
+}
