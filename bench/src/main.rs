@@ -8,6 +8,7 @@ mod scale;
 mod session;
 mod soak;
 mod table;
+mod verdict;
 mod writer;
 
 use std::io;
@@ -43,6 +44,8 @@ enum Command {
     Clients,
     /// Shows what a request costs as the cluster grows
     Scale,
+    /// Shows what each kind of promise costs the verdict as the records grow in number
+    Verdict,
     /// Runs transactions and rebalances with retention on, and fails unless memory stays flat
     Soak {
         #[arg(long, default_value_t = 10)]
@@ -68,6 +71,7 @@ fn main() -> Result<()> {
         }
         Some(Command::Clients) => runtime()?.block_on(clients::compare(rounds)),
         Some(Command::Scale) => runtime()?.block_on(scale::measure(rounds)),
+        Some(Command::Verdict) => verdict::measure(rounds),
         Some(Command::Soak { minutes }) => runtime()?.block_on(soak::run(minutes)),
         Some(Command::HostKtrial) => host_ktrial(),
         Some(Command::HostBare) => runtime()?.block_on(bare::serve()),
