@@ -81,6 +81,16 @@ def test_a_check_that_reads_kafka_is_not_taken_for_the_worker(explored):
     assert explored.report["not_reached"] == 0
 
 
+@pytest.mark.full
+@explores(
+    example("python/exactly_once"),
+    f"--check={sys.executable} -c '{COUNT_INVOICES}' && ! mkdir $KTRIAL_RUN_DIR/first-try",
+    AFTER_COMMIT,
+)
+def test_a_check_that_is_run_again_reads_kafka_from_the_start(explored):
+    explored.assert_held()
+
+
 def test_rows_that_an_earlier_run_has_left_are_not_taken_for_output(tmp_path):
     command = ["env", f"KTRIAL_RUN_DIR={tmp_path}", *ledger("commit")()]
     shared = f"--sink=files=cut -d ' ' -f 1 {tmp_path}/ledger"

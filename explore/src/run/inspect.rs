@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
-use ktrial::Row;
+use ktrial::harness::Request;
+use ktrial::{Api, Row};
 
 use super::Halt;
 use super::clock::Span;
@@ -29,6 +30,8 @@ pub(super) struct Inspected {
     pub(super) had_failed_check: bool,
     /// Why the last look came to nothing, if it did.
     pub(super) no_answer: Option<NoAnswer>,
+    /// The groups that the commands have joined or committed to since the last look.
+    groups: BTreeSet<String>,
     looked_at: Span,
     took: Duration,
     /// Whether the worker has been given no time since the last look.
@@ -40,6 +43,13 @@ pub(super) struct Inspected {
 impl Inspected {
     pub(super) fn has_failed_check(&self) -> bool {
         !self.checks.iter().all(Checked::has_passed)
+    }
+
+    /// Takes in a request of one of the commands.
+    pub(super) fn request(&mut self, request: Request) {
+        if matches!(request.api, Api::JoinGroup | Api::ConsumerGroupHeartbeat | Api::OffsetCommit) {
+            self.groups.extend(request.group);
+        }
     }
 
     pub(super) fn is_hopeless(&self) -> bool {
@@ -86,7 +96,8 @@ impl Supervisor<'_> {
             return Ok(false);
         }
         let is_at_rest = decision == Decision::Finished && !self.has_lasting_violation;
-        let runs_checks = is_at_rest || seen.has_failed_check();
+        let was_failing = seen.has_failed_check();
+        let runs_checks = is_at_rest || was_failing;
         let is_due = match decision {
             Decision::Wait => self.is_look_due(),
             _ => !seen.is_fresh || runs_checks && !seen.are_checks_fresh,
@@ -100,6 +111,17 @@ impl Supervisor<'_> {
         if runs_checks && !has_changed && self.inspected.no_answer.is_none() {
             self.inspected.checks = self.inspect(Outside::run_checks)?.unwrap_or_default();
             self.inspected.had_failed_check |= self.inspected.has_failed_check();
+        }
+        let seen = &self.inspected;
+        // Progress that came late teaches patience, so it has to be taken in first.
+        let is_mended = was_failing && !seen.has_failed_check();
+        if is_at_rest
+            && !has_changed
+            && !seen.has_failed_check()
+            && seen.no_answer.is_none()
+            && !is_mended
+        {
+            return Ok(false);
         }
         let seen = &mut self.inspected;
         (seen.is_fresh, seen.are_checks_fresh) = (true, runs_checks && !has_changed);
@@ -160,8 +182,11 @@ impl Supervisor<'_> {
                 is_cancelled: &|| context.is_cancelled(),
             },
         );
-        if context.is_cancelled() {
-            return Err(Halt::Cancelled);
+        self.listen(Duration::ZERO)?;
+        // A command that reads Kafka in a group must find the records there again the next time.
+        for group in std::mem::take(&mut self.inspected.groups).difference(&self.wire.groups) {
+            _ = self.cluster().evict_group(group);
+            _ = self.cluster().expire_offsets(group);
         }
         self.inspected.no_answer = answer.as_ref().err().cloned();
         Ok(answer.ok())

@@ -106,7 +106,9 @@ impl Supervisor<'_> {
     fn take_in(&mut self, traffic: Traffic) {
         match traffic {
             Traffic::Request(request) => {
-                let Some(instance) = self.instances.get_mut(request.listener) else { return };
+                let Some(instance) = self.instances.get_mut(request.listener) else {
+                    return self.inspected.request(request);
+                };
                 let is_first_fetch = request.api == Api::Fetch && self.wire.polled.is_empty();
                 let was_polling = instance.activity.polled.len();
                 let number = request.listener + FIRST_INSTANCE;

@@ -57,6 +57,8 @@ pub(super) struct Wire {
     pub(super) timeouts: Timeouts,
     /// Every partition that was asked for in a fetch.
     pub(super) polled: BTreeSet<(String, i32)>,
+    /// Every group that a request has named.
+    pub(super) groups: BTreeSet<String>,
     /// How many responses have carried records.
     pub(super) deliveries: usize,
     /// How many requests have arrived, of any kind.
@@ -77,6 +79,7 @@ impl Wire {
     ) {
         let api = request.api;
         self.requests += 1;
+        self.groups.extend(request.group.clone());
         self.timeouts = self.timeouts.longest_of(request.timeouts);
         activity.connections.insert(request.connection);
         if api == Api::Fetch {

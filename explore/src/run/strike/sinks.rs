@@ -72,7 +72,6 @@ impl Supervisor<'_> {
             if self.read_sinks()? {
                 return Ok(Some(slice));
             }
-            self.listen(Duration::ZERO)?;
             if self.has_exited(instance) || is_enough(self) {
                 break;
             }

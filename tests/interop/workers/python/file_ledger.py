@@ -31,7 +31,11 @@ if MODE != "commit":
     lines = done.read_text().splitlines() if done.exists() else []
     for partition in partitions:
         partition.offset = max(
-            (int(at) + 1 for _, own, at in map(str.split, lines) if int(own) == partition.partition),
+            (
+                int(at) + 1
+                for _, own, at in map(str.split, lines)
+                if int(own) == partition.partition
+            ),
             default=0,
         )
 consumer.assign(partitions)
