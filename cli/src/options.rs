@@ -19,6 +19,11 @@ pub(crate) struct ClusterOptions {
     #[arg(long = "set", value_name = "NAME=VALUE", value_parser = parse_setting)]
     settings: Vec<(String, String)>,
 
+    /// Starts with an ACL, such as allow=User:alice,operation=write,topic=orders, and denies
+    /// whatever no ACL allows; may be repeated
+    #[arg(long = "acl", value_name = "ACL")]
+    acls: Vec<String>,
+
     /// The first broker's port; 0 takes free ports [default: 9092 for serve, otherwise 0]
     #[arg(long, value_name = "N")]
     pub(crate) port: Option<u16>,
@@ -64,6 +69,7 @@ impl ClusterOptions {
 
     fn addresses(&self) -> Builder {
         let mut builder = Cluster::builder().host(&self.host).port(self.port.unwrap_or(0));
+        builder = self.acls.iter().fold(builder, Builder::acl);
         if let Some(host) = &self.advertised_host {
             builder = builder.advertised_host(host);
         }

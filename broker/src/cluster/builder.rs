@@ -7,6 +7,7 @@ use std::time::{Duration, SystemTime};
 
 use super::{Cluster, Topic};
 use crate::core::Core;
+use crate::core::acl::Authorizer;
 use crate::core::brokers::Brokers;
 use crate::core::env::Env;
 use crate::core::ids::Ids;
@@ -30,6 +31,7 @@ const SIMULATED_FIRST_PORT: u16 = 9092;
 pub struct Builder {
     brokers: u16,
     topics: Vec<Topic>,
+    pub(super) acls: Vec<String>,
     settings: Vec<(String, String)>,
     host: String,
     port: u16,
@@ -61,6 +63,7 @@ impl Builder {
         Self {
             brokers: 1,
             topics: Vec::new(),
+            acls: Vec::new(),
             settings: Vec::new(),
             host: "127.0.0.1".to_owned(),
             port: 0,
@@ -207,7 +210,8 @@ impl Builder {
     fn env(&self, brokers: Brokers, ids: Ids, now: Millis) -> Result<Env> {
         let settings =
             Settings::new(self.settings.iter().map(|(name, value)| (&**name, &**value)))?;
-        Ok(Env { now, logs: Logs::new(&settings), settings, brokers, ids })
+        let authorizer = Authorizer::new(&settings);
+        Ok(Env { now, authorizer, logs: Logs::new(&settings), settings, brokers, ids })
     }
 
     fn core(&self, mut env: Env) -> Result<Core> {
@@ -217,6 +221,9 @@ impl Builder {
             topic.create(&mut env)?;
         }
         env.create_internal_topics()?;
+        for acl in &self.acls {
+            env.create_acl(acl.parse()?)?;
+        }
         Ok(Core::new(env))
     }
 

@@ -1,5 +1,6 @@
 //! The handle that a test holds, and everything that it can ask of the cluster.
 
+mod acls;
 mod builder;
 mod faults;
 mod fixtures;

@@ -2,6 +2,7 @@
 
 use ktrial_wire::{Attributes, BatchBuilder, ErrorCode};
 
+use crate::core::acl::Authorizer;
 use crate::core::brokers::Brokers;
 use crate::core::ids::Ids;
 use crate::core::log::{InternalTopic, Logs, Partition};
@@ -17,6 +18,7 @@ pub(crate) struct Env {
     pub(crate) brokers: Brokers,
     pub(crate) logs: Logs,
     pub(crate) ids: Ids,
+    pub(crate) authorizer: Authorizer,
 }
 
 impl Env {

@@ -4,8 +4,10 @@
 //! outputs.
 //!
 //! Imports point down this list: [`Core`]; `api`, which has a file for each request; the
-//! coordinators in `txn` and `group`, and `fetch`; `env`; `log`; `settings` and the small types.
+//! coordinators in `txn` and `group`, and `fetch`; `env`; `log`; `acl`; `settings` and the small types.
 
+pub(crate) mod acl;
+mod administration;
 pub(crate) mod api;
 pub(crate) mod brokers;
 mod context;
@@ -15,6 +17,7 @@ pub(crate) mod fetch;
 pub(crate) mod group;
 pub(crate) mod ids;
 pub(crate) mod log;
+pub(crate) mod metadata;
 pub(crate) mod refusal;
 pub(crate) mod settings;
 pub(crate) mod timers;
@@ -70,9 +73,8 @@ impl Core {
 
     /// Applies a request. Its consequences, such as markers, wait for [`settle`](Self::settle).
     pub(crate) fn serve(&mut self, call: &Call, request: &Request) {
-        tracing::trace!(api = %request.api(), principal = call.principal.as_str(), "serving");
         let Self { env, txns, groups, fetches, .. } = self;
-        let response = request.serve(call, &mut Context { env, txns, groups, fetches });
+        let response = request.serve_if_allowed(call, &mut Context { env, txns, groups, fetches });
         self.follow_logs();
         if let Some(response) = response {
             self.reply(call.ticket, response);
@@ -131,6 +133,7 @@ impl Core {
         while let Some(event) = self.env.logs.next_event() {
             match &event {
                 LogEvent::TopicChanged(_) => self.groups.topic_created_or_changed(),
+                LogEvent::Metadata(_) => {}
                 LogEvent::Cleaned(partition) => self.fetches.wake(partition),
                 LogEvent::Appended(partition, batch) => {
                     self.fetches.wake(partition);

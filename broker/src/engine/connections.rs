@@ -113,6 +113,7 @@ impl Connections {
             client_host: peer.host.clone(),
             principal: peer.principal.clone(),
             denial: None,
+            forbidden: Default::default(),
         })
     }
 

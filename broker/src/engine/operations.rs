@@ -8,6 +8,7 @@ use super::clock::Clock;
 use super::dispatcher::Dispatcher;
 use crate::core::Core;
 use crate::core::log::InternalTopic;
+use crate::core::metadata::MetadataRecord;
 use crate::core::types::{BrokerId, TopicPartition};
 use crate::error::{Error, Result};
 use crate::fault::Operation;
@@ -84,6 +85,15 @@ impl Dispatcher {
             }
             Operation::CrashGroupCoordinator { group } => {
                 self.crash_coordinator(InternalTopic::Offsets, group)?;
+            }
+            Operation::CreateAcl { acl } => env.create_acl(acl.parse()?)?,
+            Operation::DeleteAcl { acl: text } => {
+                let acl = text.parse()?;
+                env.check_authorizer()?;
+                if !env.authorizer.acls().contains(&acl) {
+                    return Err(Error::not_found("ACL", text));
+                }
+                env.apply(MetadataRecord::AclDeleted(acl));
             }
             Operation::Note { .. } => {}
         }

@@ -61,6 +61,10 @@ pub enum Operation {
     CrashTransactionCoordinator { transactional_id: String },
     /// Makes a group's coordinator lose its memory and replay its log.
     CrashGroupCoordinator { group: String },
+    /// Adds an ACL, such as `allow=User:alice,operation=write,topic=orders`.
+    CreateAcl { acl: String },
+    /// Removes an ACL, which is given in the same form.
+    DeleteAcl { acl: String },
     /// Adds `text` to the history, for a fault that the cluster cannot see.
     Note { text: String },
 }
@@ -99,6 +103,8 @@ impl fmt::Display for Operation {
             | Self::CrashGroupCoordinator { group: key } => {
                 write!(f, "the coordinator of {key:?} was crashed")
             }
+            Self::CreateAcl { acl } => write!(f, "the ACL {acl} was created"),
+            Self::DeleteAcl { acl } => write!(f, "the ACL {acl} was deleted"),
             Self::Note { text } => f.write_str(text),
         }
     }

@@ -3,7 +3,7 @@
 use ktrial_wire::sorted::{SortedMap, SortedSet};
 
 use super::{
-    Broker, Group, Member, Partition, PartitionId, PendingOffset, Position, State, Topic,
+    Broker, Denial, Group, Member, Partition, PartitionId, PendingOffset, Position, State, Topic,
     Transaction, Writer,
 };
 use crate::core::Core;
@@ -30,6 +30,8 @@ impl State {
                 .filter_map(|(id, group)| describe.group(id, group))
                 .collect(),
             transactions: core.txns.iter().filter_map(|(id, txn)| describe.txn(id, txn)).collect(),
+            acls: core.env.authorizer.acls().iter().map(ToString::to_string).collect(),
+            denials: Denial::all(&core.env.authorizer),
             faults: view.faults(),
             cut_off: view.cut_off_clients(),
             connections: view.connection_count(),

@@ -16,6 +16,8 @@ impl Display for State {
             self.member_table(),
             self.offset_table(),
             self.transaction_table(),
+            table(["ACL"], self.acls.iter().map(|acl| [acl.clone()])),
+            self.denial_table(),
             self.fault_table(),
             table(["IN THE WAY"], self.obstacles().into_iter().map(|obstacle| [obstacle])),
         ];
@@ -82,6 +84,11 @@ impl State {
             ["TRANSACTIONAL ID", "COORDINATOR", "STATE", "PRODUCER", "EPOCH", "AGE", "PARTITIONS"],
             rows,
         )
+    }
+
+    fn denial_table(&self) -> Option<String> {
+        let rows = self.denials.iter().map(|it| row![it.request, it.client_id, it.count, it.needs]);
+        table(["DENIED", "CLIENT", "TIMES", "NEEDS"], rows)
     }
 
     fn fault_table(&self) -> Option<String> {

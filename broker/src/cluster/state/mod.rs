@@ -15,6 +15,7 @@
 //! ```
 
 mod capture;
+mod denials;
 mod display;
 mod obstacles;
 
@@ -22,6 +23,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
+pub use self::denials::Denial;
 use crate::core::api::Api;
 use crate::fault::FaultStatus;
 
@@ -39,6 +41,10 @@ pub struct State {
     pub groups: Vec<Group>,
     /// Every transactional id that has a running coordinator.
     pub transactions: Vec<Transaction>,
+    /// The ACLs, in the form that [`Builder::acl`](crate::Builder::acl) takes.
+    pub acls: Vec<String>,
+    /// What the authorizer has denied.
+    pub denials: Vec<Denial>,
     /// The fault rules in force.
     pub faults: Vec<FaultStatus>,
     /// The client ids that are cut off.

@@ -1,7 +1,7 @@
 //! The reasons, in a snapshot, why a consumer may be getting nothing.
 
 use super::display::{list, seconds};
-use super::{Group, Partition, Position, State, Writer};
+use super::{Denial, Group, Partition, Position, State, Writer};
 
 impl State {
     /// Every partition, with its name.
@@ -28,6 +28,7 @@ impl State {
             found.extend(membership_obstacle(group));
             found.extend(group.offsets.iter().filter_map(|at| self.offset_obstacle(group, at)));
         }
+        found.extend(self.denials.iter().filter_map(Denial::obstacle));
         let holding = self.faults.iter().filter(|fault| fault.held > 0);
         found.extend(holding.map(|fault| format!("fault {} holds work until released", fault.id)));
         found.extend(self.cut_off.iter().map(|id| format!("client {id:?} is cut off")));

@@ -6,7 +6,7 @@ use ktrial_wire::messages::{
 };
 use ktrial_wire::{ErrorCode, StrBytes};
 
-use super::describe_configs::TOPIC;
+use super::describe_configs::{TOPIC, check_resource};
 use super::serve::{Serve, mentions};
 use super::{Call, Subject};
 use crate::core::context::Context;
@@ -46,11 +46,11 @@ macro_rules! serve {
                         value: config.value.as_ref(),
                     });
                     let changes: Vec<_> = changes.collect();
-                    let outcome = match (mentions[&(kind, name)], call.check_topic(name)) {
-                        (_, Err(error)) if kind == TOPIC => Err(error.into()),
-                        (1, _) => {
+                    let outcome = match mentions[&(kind, name)] {
+                        1 => check_changes(&changes).and_then(|()| {
+                            check_resource(call, kind, name)?;
                             alter(context.env, kind, name, &changes, $keep, self.validate_only)
-                        }
+                        }),
                         _ => Err(invalid("the resource is named twice")),
                     };
                     result.error_code =
@@ -100,12 +100,6 @@ fn alter(
     keep: bool,
     validate_only: bool,
 ) -> Result<(), Refusal> {
-    if mentions(changes.iter().map(|change| change.name)).len() < changes.len() {
-        return Err(invalid("a setting is named twice"));
-    }
-    if changes.iter().any(|change| change.value.is_none() && change.operation != DELETE) {
-        return Err(invalid("a setting has no value"));
-    }
     if resource_type != TOPIC {
         return Err(invalid("only a topic's settings can change while ktrial runs"));
     }
@@ -119,6 +113,16 @@ fn alter(
     if !validate_only {
         let settings = env.settings.for_topic(&overrides);
         env.logs.reconfigure(name, overrides, settings, env.now);
+    }
+    Ok(())
+}
+
+fn check_changes(changes: &[Change<'_>]) -> Result<(), Refusal> {
+    if mentions(changes.iter().map(|change| change.name)).len() < changes.len() {
+        return Err(invalid("a setting is named twice"));
+    }
+    if changes.iter().any(|change| change.value.is_none() && change.operation != DELETE) {
+        return Err(invalid("a setting has no value"));
     }
     Ok(())
 }

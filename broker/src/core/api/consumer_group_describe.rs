@@ -5,10 +5,12 @@ use ktrial_wire::messages::consumer_group_describe_response::{
     Assignment, DescribedGroup, Member, TopicPartitions,
 };
 use ktrial_wire::messages::{ConsumerGroupDescribeRequest, ConsumerGroupDescribeResponse};
+use ktrial_wire::sorted::SortedSet;
 
-use super::groups::{GROUP_OPERATIONS, check_group_id};
+use super::groups::check_group_id;
 use super::serve::{Serve, text};
 use super::{Call, Subject};
+use crate::core::acl::ResourceType;
 use crate::core::context::Context;
 use crate::core::group::{ConsumerGroup, Group, Membership, Partitions, by_topic};
 use crate::core::log::Logs;
@@ -26,9 +28,20 @@ impl Serve for ConsumerGroupDescribeRequest {
             return Some(self.refuse(call.version, ErrorCode::UnsupportedVersion));
         }
         Some(answer(self, |id| {
+            call.check_access(ResourceType::Group, id)?;
             check_group_id(id)?;
+            for topic in assigned_topics(context, id) {
+                call.check_access(ResourceType::Topic, topic)?;
+            }
             match context.groups.find(context.env, call.broker, id)?.map(Group::membership) {
-                Some(Membership::Consumer(group)) => Ok(describe(group, &context.env.logs)),
+                Some(Membership::Consumer(group)) => {
+                    let mut group = describe(group, &context.env.logs);
+                    if self.include_authorized_operations {
+                        group.authorized_operations =
+                            call.authorized_operations(context.env, ResourceType::Group, id);
+                    }
+                    Ok(group)
+                }
                 _ => Err(Refusal::new(
                     ErrorCode::GroupIdNotFound,
                     "there is no consumer group with this id",
@@ -48,6 +61,16 @@ impl Serve for ConsumerGroupDescribeRequest {
     fn subject<'a>(&'a self, _: &'a Logs) -> Subject<'a> {
         self.group_ids.iter().fold(Subject::default(), |subject, id| subject.with_group(id))
     }
+}
+
+/// The topics that a description of the group would name.
+pub(super) fn assigned_topics<'a>(context: &'a Context<'_>, id: &str) -> SortedSet<&'a str> {
+    let group = context.groups.get(context.env, id).ok().flatten().map(Group::membership);
+    let Some(Membership::Consumer(group)) = group else { return SortedSet::new() };
+    let assignments =
+        group.members.keys().flat_map(|id| [&group.assignment(id).assigned, group.target(id)]);
+    let topics = assignments.flat_map(by_topic);
+    topics.filter_map(|(id, _)| Some(&*context.env.logs.topic_by_id(id).ok()?.name)).collect()
 }
 
 fn describe(group: &ConsumerGroup, logs: &Logs) -> DescribedGroup {
@@ -92,9 +115,6 @@ fn answer(
 ) -> ConsumerGroupDescribeResponse {
     let groups = request.group_ids.iter().map(|id| {
         match describe(id) {
-            Ok(group) if request.include_authorized_operations => {
-                group.with_authorized_operations(GROUP_OPERATIONS)
-            }
             Ok(group) => group,
             Err(Refusal { error, message }) => DescribedGroup::default()
                 .with_error_code(error.code())

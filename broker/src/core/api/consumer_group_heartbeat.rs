@@ -102,7 +102,7 @@ fn flaw(request: &ConsumerGroupHeartbeatRequest, version: i16) -> Option<&'stati
 
 fn heartbeat<'a>(
     request: &'a ConsumerGroupHeartbeatRequest,
-    call: &Call,
+    call: &'a Call,
     member_id: &'a str,
 ) -> Heartbeat<'a> {
     let topics = request.subscribed_topic_names.as_ref();
@@ -110,6 +110,7 @@ fn heartbeat<'a>(
     Heartbeat {
         claim: claim(member_id, &request.instance_id, request.member_epoch),
         client: client(call),
+        requester: call.requester(),
         rack: request.rack_id.as_deref(),
         rebalance_timeout_ms: Some(request.rebalance_timeout_ms).filter(|timeout| *timeout != -1),
         topics: topics.map(|names| names.iter().map(|name| name.to_string()).collect()),

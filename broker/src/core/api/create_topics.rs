@@ -8,6 +8,7 @@ use ktrial_wire::sorted::SortedMap;
 
 use super::serve::{Serve, mentions, text};
 use super::{Call, Subject};
+use crate::core::acl::{AclOperation, ResourceType};
 use crate::core::context::Context;
 use crate::core::controller::{DEFAULT, Placement};
 use crate::core::env::Env;
@@ -30,7 +31,10 @@ impl Serve for CreateTopicsRequest {
             (assigned, _) => assigned as i64,
         };
         let mut mentions = mentions(self.topics.iter().map(|topic| &topic.name));
-        let distinct = self.topics.iter().filter(|topic| mentions[&topic.name] == 1);
+        let distinct = self.topics.iter().filter(|topic| {
+            mentions[&topic.name] == 1
+                && call.check_access(ResourceType::Topic, &topic.name).is_ok()
+        });
         if distinct.map(size).sum::<i64>() > MAX_PARTITIONS_PER_REQUEST {
             return Some(self.refuse(call.version, ErrorCode::PolicyViolation));
         }
@@ -40,7 +44,8 @@ impl Serve for CreateTopicsRequest {
                 1 => call
                     .check_topic(&topic.name)
                     .map_err(Refusal::from)
-                    .and_then(|()| create(env, topic, self.validate_only)),
+                    .and_then(|()| create(env, topic, self.validate_only))
+                    .map(|created| disclose(env, call, &topic.name, created)),
                 _ => Err(invalid("the request names this topic more than once")),
             };
             Some(created.unwrap_or_else(failed).with_name(topic.name.clone()))
@@ -93,6 +98,28 @@ fn create(
         true => env.ids.uuid(),
         false => env.insert_topic(&topic.name, placement, overrides),
     }))
+}
+
+/// A topic's creator is not told of its settings unless it may describe them.
+fn disclose(
+    env: &Env,
+    call: &Call,
+    name: &str,
+    created: CreatableTopicResult,
+) -> CreatableTopicResult {
+    if env.authorizer.allows(
+        call.requester(),
+        AclOperation::DescribeConfigs,
+        ResourceType::Topic,
+        name,
+    ) {
+        return created;
+    }
+    let code = if call.version >= 5 { ErrorCode::TopicAuthorizationFailed.code() } else { 0 };
+    CreatableTopicResult::default()
+        .with_error_message(None)
+        .with_topic_id(created.topic_id)
+        .with_topic_config_error_code(code)
 }
 
 fn overrides(topic: &CreatableTopic) -> Result<Overrides, Refusal> {

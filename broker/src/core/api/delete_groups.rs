@@ -7,6 +7,7 @@ use ktrial_wire::sorted::SortedSet;
 
 use super::serve::{Serve, code_of};
 use super::{Call, Subject};
+use crate::core::acl::ResourceType;
 use crate::core::context::Context;
 use crate::core::log::Logs;
 
@@ -15,6 +16,7 @@ impl Serve for DeleteGroupsRequest {
 
     fn serve(&self, call: &Call, context: &mut Context<'_>) -> Option<DeleteGroupsResponse> {
         Some(answer(self, |id| {
+            call.check_access(ResourceType::Group, id)?;
             context.groups.serve(context.env, call.broker, id, |group| group.delete())
         }))
     }

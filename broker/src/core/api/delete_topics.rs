@@ -7,6 +7,7 @@ use uuid::Uuid;
 
 use super::serve::{Serve, mentions, text};
 use super::{Call, Subject};
+use crate::core::acl::ResourceType;
 use crate::core::context::Context;
 use crate::core::log::Logs;
 
@@ -34,9 +35,13 @@ impl Serve for DeleteTopicsRequest {
             let named = name.map_or("", |name| name);
             let found = env.logs.find_topic(named, id);
             let allowed = call.check_topic(found.map_or(named, |topic| &topic.name));
-            let (name, id) = match allowed.and(found) {
-                Ok(topic) => (topic.name.clone(), topic.id),
-                Err(error) => return Some(failed(target, error)),
+            let (name, id) = match (allowed, found) {
+                (Ok(()), Ok(topic)) => (topic.name.clone(), topic.id),
+                // Whoever may describe a topic is told the name behind its id.
+                (Err(error), Ok(topic)) if call.may_see(env, ResourceType::Topic, &topic.name) => {
+                    return Some(failed(target, error).with_name(Some(text(&topic.name))));
+                }
+                (Err(error), _) | (_, Err(error)) => return Some(failed(target, error)),
             };
             env.logs.delete_topic(&name);
             Some(DeletableTopicResult::default().with_name(Some(text(&name))).with_topic_id(id))

@@ -1,10 +1,12 @@
 //! An error for one topic or partition of a request.
 //!
-//! Each request's file asks for it where Kafka asks its authorizer, and serves the rest as usual.
+//! It comes from the authorizer or from a fault rule. Each request's file asks for it where Kafka
+//! asks its authorizer, and serves the rest as usual.
 
 use ktrial_wire::ErrorCode;
 
 use super::{Api, Call, Request};
+use crate::core::acl::ResourceType;
 use crate::core::log::{Logs, Topic};
 
 /// Picks a topic, a partition number of any topic, one partition, or everything.
@@ -42,6 +44,7 @@ impl Call {
     }
 
     fn check(&self, topic: &str, index: Option<i32>) -> Result<(), ErrorCode> {
+        self.check_access(ResourceType::Topic, topic)?;
         match &self.denial {
             Some(denial) if denial.scope.covers(topic, index) => Err(denial.error),
             _ => Ok(()),

@@ -7,8 +7,9 @@ use ktrial_wire::messages::describe_cluster_response::DescribeClusterBroker;
 use ktrial_wire::messages::{DescribeClusterRequest, DescribeClusterResponse};
 
 use super::Call;
-use super::metadata::{CLUSTER_ID, CLUSTER_OPERATIONS};
+use super::metadata::CLUSTER_ID;
 use super::serve::{Serve, text};
+use crate::core::acl::{CLUSTER_NAME, ResourceType};
 use crate::core::context::Context;
 
 const BROKERS: i8 = 1;
@@ -39,7 +40,8 @@ impl Serve for DescribeClusterRequest {
             .with_controller_id(call.broker.into())
             .with_brokers(brokers.collect());
         if self.include_cluster_authorized_operations {
-            response.cluster_authorized_operations = CLUSTER_OPERATIONS;
+            response.cluster_authorized_operations =
+                call.authorized_operations(context.env, ResourceType::Cluster, CLUSTER_NAME);
         }
         Some(response)
     }

@@ -9,6 +9,7 @@ use ktrial_wire::messages::{DescribeConfigsRequest, DescribeConfigsResponse};
 
 use super::serve::{Serve, text};
 use super::{Call, Subject};
+use crate::core::acl::{CLUSTER_NAME, ResourceType};
 use crate::core::context::Context;
 use crate::core::env::Env;
 use crate::core::log::{Logs, check_topic_name};
@@ -17,15 +18,16 @@ use crate::core::settings::Described;
 
 pub(super) const TOPIC: i8 = 2;
 pub(super) const BROKER: i8 = 4;
+pub(super) const BROKER_LOGGER: i8 = 8;
+pub(super) const CLIENT_METRICS: i8 = 16;
+pub(super) const GROUP: i8 = 32;
 
 impl Serve for DescribeConfigsRequest {
     type Response = DescribeConfigsResponse;
 
     fn serve(&self, call: &Call, context: &mut Context<'_>) -> Option<DescribeConfigsResponse> {
         Some(answer(self, |resource| {
-            if resource.resource_type == TOPIC {
-                call.check_topic(&resource.resource_name)?;
-            }
+            check_resource(call, resource.resource_type, &resource.resource_name)?;
             describe(context.env, call, resource)
         }))
     }
@@ -41,6 +43,25 @@ impl Serve for DescribeConfigsRequest {
     fn subject<'a>(&'a self, _: &'a Logs) -> Subject<'a> {
         let topics = self.resources.iter().filter(|resource| resource.resource_type == TOPIC);
         topics.fold(Subject::default(), |subject, topic| subject.with_topic(&topic.resource_name))
+    }
+}
+
+/// The resource whose ACLs decide who may see or change these settings.
+pub(super) fn guarded_by(resource_type: i8, name: &str) -> Option<(ResourceType, &str)> {
+    match resource_type {
+        TOPIC => Some((ResourceType::Topic, name)),
+        GROUP => Some((ResourceType::Group, name)),
+        BROKER | BROKER_LOGGER | CLIENT_METRICS => Some((ResourceType::Cluster, CLUSTER_NAME)),
+        _ => None,
+    }
+}
+
+/// Fails if the authorizer or a fault rule denies the resource to this request.
+pub(super) fn check_resource(call: &Call, resource_type: i8, name: &str) -> Result<(), ErrorCode> {
+    match guarded_by(resource_type, name) {
+        Some((ResourceType::Topic, topic)) => call.check_topic(topic),
+        Some((guard, name)) => call.check_access(guard, name),
+        None => Ok(()),
     }
 }
 

@@ -4,9 +4,9 @@ use ktrial_wire::ErrorCode;
 use ktrial_wire::messages::describe_groups_response::{DescribedGroup, DescribedGroupMember};
 use ktrial_wire::messages::{DescribeGroupsRequest, DescribeGroupsResponse};
 
-use super::groups::GROUP_OPERATIONS;
 use super::serve::{Serve, text};
 use super::{Call, Subject};
+use crate::core::acl::ResourceType;
 use crate::core::context::Context;
 use crate::core::group::{ClassicGroup, Group, Membership};
 use crate::core::log::Logs;
@@ -19,13 +19,20 @@ impl Serve for DescribeGroupsRequest {
     fn serve(&self, call: &Call, context: &mut Context<'_>) -> Option<DescribeGroupsResponse> {
         let dead = || DescribedGroup::default().with_group_state("Dead".into());
         Some(answer(self, |id| {
-            Ok(match context.groups.find(context.env, call.broker, id)?.map(Group::membership) {
-                Some(Membership::Classic(group)) => describe(group),
-                _ if call.version < FIRST_VERSION_WITH_NOT_FOUND => dead(),
-                _ => dead()
-                    .with_error_code(ErrorCode::GroupIdNotFound.code())
-                    .with_error_message(Some("there is no classic group with this id".into())),
-            })
+            call.check_access(ResourceType::Group, id)?;
+            let mut group =
+                match context.groups.find(context.env, call.broker, id)?.map(Group::membership) {
+                    Some(Membership::Classic(group)) => describe(group),
+                    _ if call.version < FIRST_VERSION_WITH_NOT_FOUND => dead(),
+                    _ => dead()
+                        .with_error_code(ErrorCode::GroupIdNotFound.code())
+                        .with_error_message(Some("there is no classic group with this id".into())),
+                };
+            if self.include_authorized_operations && group.error_code == 0 {
+                group.authorized_operations =
+                    call.authorized_operations(context.env, ResourceType::Group, id);
+            }
+            Ok(group)
         }))
     }
 
@@ -68,11 +75,8 @@ fn answer(
     describe: impl Fn(&str) -> Result<DescribedGroup, ErrorCode>,
 ) -> DescribeGroupsResponse {
     let groups = request.groups.iter().map(|id| {
-        let mut group = describe(id)
+        let group = describe(id)
             .unwrap_or_else(|error| DescribedGroup::default().with_error_code(error.code()));
-        if request.include_authorized_operations && group.error_code == 0 {
-            group.authorized_operations = GROUP_OPERATIONS;
-        }
         group.with_group_id(id.clone())
     });
     DescribeGroupsResponse::default().with_groups(groups.collect())

@@ -9,9 +9,10 @@ use ktrial_wire::messages::describe_topic_partitions_response::{
 use ktrial_wire::messages::{DescribeTopicPartitionsRequest, DescribeTopicPartitionsResponse};
 use ktrial_wire::sorted::SortedSet;
 
-use super::metadata::{TOPIC_OPERATIONS, describe_partition};
+use super::metadata::describe_partition;
 use super::serve::{Serve, code_of, text};
 use super::{Call, Subject};
+use crate::core::acl::ResourceType;
 use crate::core::context::Context;
 use crate::core::env::Env;
 use crate::core::log::{InternalTopic, Logs, Partition, check_topic_name};
@@ -24,7 +25,10 @@ impl Serve for DescribeTopicPartitionsRequest {
     fn serve(&self, call: &Call, context: &mut Context<'_>) -> Option<Self::Response> {
         let env = &*context.env;
         let names: SortedSet<&str> = match self.topics.is_empty() {
-            true => env.logs.topics().map(|topic| &*topic.name).collect(),
+            true => {
+                let names = env.logs.topics().map(|topic| &*topic.name);
+                names.filter(|name| call.may_see(env, ResourceType::Topic, name)).collect()
+            }
             false => self.topics.iter().map(|topic| topic.name.as_str()).collect(),
         };
         let cursor = self.cursor.as_ref().map(|at| (at.topic_name.as_str(), at.partition_index));
@@ -35,14 +39,21 @@ impl Serve for DescribeTopicPartitionsRequest {
         }
         let (first_name, first_index) = cursor.unwrap_or_default();
         let mut room = self.response_partition_limit.clamp(1, MAX_PARTITIONS_IN_A_PAGE) as usize;
-        let mut response = Self::Response::default();
-        for &name in names.iter_from(&first_name) {
+        let (allowed, forbidden): (Vec<&str>, Vec<_>) = names
+            .iter_from(&first_name)
+            .partition(|name| call.check_access(ResourceType::Topic, name).is_ok());
+        // Every page lists the forbidden topics, which take up no room.
+        let forbid = |name| entry(name).with_error_code(ErrorCode::TopicAuthorizationFailed.code());
+        let mut response =
+            Self::Response::default().with_topics(forbidden.into_iter().map(forbid).collect());
+        for name in allowed {
             let next =
                 |index| Cursor::default().with_topic_name(text(name)).with_partition_index(index);
             if room == 0 {
                 return Some(response.with_next_cursor(Some(next(0))));
             }
-            let entry = entry(name).with_topic_authorized_operations(TOPIC_OPERATIONS);
+            let operations = call.authorized_operations(env, ResourceType::Topic, name);
+            let entry = entry(name).with_topic_authorized_operations(operations);
             if let Err(error) = call.check_topic(name) {
                 response.topics.push(entry.with_error_code(error.code()));
                 continue;

@@ -6,6 +6,7 @@ use ktrial_wire::messages::{DescribeTransactionsRequest, DescribeTransactionsRes
 
 use super::serve::{Serve, check_txn_coordinator, text};
 use super::{Call, Subject};
+use crate::core::acl::ResourceType;
 use crate::core::context::Context;
 use crate::core::log::Logs;
 
@@ -36,9 +37,12 @@ impl Serve for DescribeTransactionsRequest {
 }
 
 fn describe(context: &Context<'_>, call: &Call, id: &str) -> Result<TransactionState, ErrorCode> {
+    call.check_access(ResourceType::TransactionalId, id)?;
     check_txn_coordinator(context.env, call, id)?;
     let txn = context.txns.get(id).ok_or(ErrorCode::TransactionalIdNotFound)?;
-    let partitions: Vec<_> = context.txns.unmarked_partitions(id).into_iter().flatten().collect();
+    let mut partitions: Vec<_> =
+        context.txns.unmarked_partitions(id).into_iter().flatten().collect();
+    partitions.retain(|partition| call.may_see(context.env, ResourceType::Topic, &partition.topic));
     let topics = partitions.chunk_by(|a, b| a.topic == b.topic).map(|same_topic| {
         TopicData::default()
             .with_topic(text(&same_topic[0].topic))

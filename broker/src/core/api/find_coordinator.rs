@@ -8,6 +8,7 @@ use ktrial_wire::{ErrorCode, StrBytes};
 
 use super::serve::{Serve, code_of, text};
 use super::{Call, Subject};
+use crate::core::acl::ResourceType;
 use crate::core::brokers::Broker;
 use crate::core::context::Context;
 use crate::core::log::{InternalTopic, Logs};
@@ -20,12 +21,13 @@ impl Serve for FindCoordinatorRequest {
     type Response = FindCoordinatorResponse;
 
     fn serve(&self, call: &Call, context: &mut Context<'_>) -> Option<FindCoordinatorResponse> {
-        let topic = match self.key_type {
-            GROUP => InternalTopic::Offsets,
-            TRANSACTION => InternalTopic::Transactions,
+        let (topic, resource_type) = match self.key_type {
+            GROUP => (InternalTopic::Offsets, ResourceType::Group),
+            TRANSACTION => (InternalTopic::Transactions, ResourceType::TransactionalId),
             _ => return Some(self.refuse(call.version, ErrorCode::InvalidRequest)),
         };
         Some(answer(self, call.version, |key| {
+            call.check_access(resource_type, key)?;
             let coordinator = context.env.coordinator(topic, key)?;
             context.env.brokers.get(coordinator).ok_or(ErrorCode::CoordinatorNotAvailable)
         }))
@@ -40,13 +42,14 @@ impl Serve for FindCoordinatorRequest {
     }
 
     fn subject<'a>(&'a self, _: &'a Logs) -> Subject<'a> {
-        let keys = once(&self.key).chain(&self.coordinator_keys).map(StrBytes::as_str);
+        let single = self.coordinator_keys.is_empty().then_some(&self.key);
+        let keys = single.into_iter().chain(&self.coordinator_keys).map(StrBytes::as_str);
         let add = if self.key_type == GROUP {
             Subject::with_group
         } else {
             Subject::with_transactional_id
         };
-        keys.filter(|key| !key.is_empty()).fold(Subject::default(), add)
+        keys.fold(Subject::default(), add)
     }
 }
 

@@ -12,9 +12,6 @@ use crate::core::group::{Claim, Client, Offset, Parked, Turn};
 use crate::core::log::Logs;
 use crate::core::types::TopicPartition;
 
-/// READ, DELETE, DESCRIBE, DESCRIBE_CONFIGS and ALTER_CONFIGS, as bits: all that a group allows.
-pub(super) const GROUP_OPERATIONS: i32 = 1 << 3 | 1 << 6 | 1 << 8 | 1 << 10 | 1 << 11;
-
 /// Most requests need a group id, but for old clients' sake a few take an empty one.
 pub(super) fn check_group_id(id: &str) -> Result<(), ErrorCode> {
     if id.is_empty() { Err(ErrorCode::InvalidGroupId) } else { Ok(()) }

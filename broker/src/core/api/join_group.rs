@@ -29,6 +29,7 @@ impl Serve for JoinGroupRequest {
         }
         let join = Join {
             request: parked(call),
+            requester: call.requester(),
             member_id: &self.member_id,
             protocol_type: &self.protocol_type,
             details: join_details(self, call),

@@ -6,6 +6,7 @@ use super::serve::mentions;
 use super::{Api, Request};
 use crate::core::log::Logs;
 
+const MAX_ACL_FILTERS: usize = 5000;
 const MAX_REPEATS: usize = 16;
 const MAX_RESOURCES_DESCRIBED: usize = 5000;
 
@@ -14,6 +15,7 @@ impl Request {
     pub(crate) fn is_excessive(&self, logs: &Logs) -> bool {
         match self {
             Self::DescribeConfigs(request) => request.resources.len() > MAX_RESOURCES_DESCRIBED,
+            Self::DeleteAcls(request) => request.filters.len() > MAX_ACL_FILTERS,
             Self::ConsumerGroupDescribe(_)
             | Self::DescribeGroups(_)
             | Self::DescribeProducers(_)

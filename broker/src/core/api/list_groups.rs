@@ -9,6 +9,7 @@ use ktrial_wire::sorted::SortedSet;
 
 use super::Call;
 use super::serve::{Serve, text};
+use crate::core::acl::{CLUSTER_NAME, ResourceType};
 use crate::core::context::Context;
 use crate::core::log::InternalTopic;
 
@@ -23,17 +24,20 @@ impl Serve for ListGroupsRequest {
         let passes = |filter: &SortedSet<_>, name: &str| {
             filter.is_empty() || filter.contains(&name.to_lowercase())
         };
-        let groups = context.groups.iter().filter_map(|(id, group)| {
-            context.env.check_coordinator(InternalTopic::Offsets, id, call.broker).ok()?;
-            let group = group.membership();
-            (passes(&states, group.state()) && passes(&kinds, group.kind())).then(|| {
-                ListedGroup::default()
-                    .with_group_id(text(id))
-                    .with_protocol_type(text(group.protocol_type()))
-                    .with_group_state(group.state().into())
-                    .with_group_type(group.kind().into())
-            })
-        });
+        let sees_all = call.may_see(context.env, ResourceType::Cluster, CLUSTER_NAME);
+        let is_visible = |id| sees_all || call.may_see(context.env, ResourceType::Group, id);
+        let groups =
+            context.groups.iter().filter(|(id, _)| is_visible(id)).filter_map(|(id, group)| {
+                context.env.check_coordinator(InternalTopic::Offsets, id, call.broker).ok()?;
+                let group = group.membership();
+                (passes(&states, group.state()) && passes(&kinds, group.kind())).then(|| {
+                    ListedGroup::default()
+                        .with_group_id(text(id))
+                        .with_protocol_type(text(group.protocol_type()))
+                        .with_group_state(group.state().into())
+                        .with_group_type(group.kind().into())
+                })
+            });
         Some(ListGroupsResponse::default().with_groups(groups.collect()))
     }
 

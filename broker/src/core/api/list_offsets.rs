@@ -10,6 +10,7 @@ use ktrial_wire::sorted::SortedSet;
 
 use super::serve::{Serve, code_of, led_partition};
 use super::{Call, Subject};
+use crate::core::acl::ResourceType;
 use crate::core::context::Context;
 use crate::core::log::{Located, Logs, Partition};
 use crate::core::types::Isolation;
@@ -38,6 +39,7 @@ impl Serve for ListOffsetsRequest {
             repeated.extend(named.filter(|partition| !seen.insert(*partition)));
         }
         Some(answer(self, call.version, |topic, wanted| {
+            call.check_access(ResourceType::Topic, topic)?;
             if repeated.contains(&(topic, wanted.partition_index)) {
                 return Err(ErrorCode::InvalidRequest);
             }

@@ -10,6 +10,7 @@ use regex_lite::Regex;
 
 use super::Call;
 use super::serve::{Serve, check_txn_coordinator, text};
+use crate::core::acl::ResourceType;
 use crate::core::context::Context;
 use crate::core::txn::{Phase, Txn};
 
@@ -32,6 +33,7 @@ impl Serve for ListTransactionsRequest {
         let wanted = |(id, txn): &(&str, &Txn)| {
             check_txn_coordinator(context.env, call, id).is_ok()
                 && (states.is_empty() || states.contains(txn.phase.name()))
+                && call.may_see(context.env, ResourceType::TransactionalId, id)
                 && (producer_ids.is_empty() || producer_ids.contains(&txn.producer.id))
                 && (self.duration_filter < 0
                     || context.env.now.saturating_sub(txn.started_at) > self.duration_filter)

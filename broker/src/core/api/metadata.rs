@@ -12,6 +12,7 @@ use ktrial_wire::sorted::SortedSet;
 
 use super::serve::{Serve, code_of, text};
 use super::{Call, Subject};
+use crate::core::acl::{CLUSTER_NAME, ResourceType};
 use crate::core::context::Context;
 use crate::core::controller::DEFAULT;
 use crate::core::env::Env;
@@ -19,9 +20,6 @@ use crate::core::log::{InternalTopic, Logs, Partition, Topic, check_topic_name};
 use crate::core::settings::Overrides;
 
 pub(super) const CLUSTER_ID: &str = "ktrial-emulated-kafkaA";
-/// Everyone may do everything. These are the bits of every operation on each kind of resource.
-pub(super) const TOPIC_OPERATIONS: i32 = 0b1101_1111_1000;
-pub(super) const CLUSTER_OPERATIONS: i32 = 0b1_1111_1010_0000;
 
 impl Serve for MetadataRequest {
     type Response = MetadataResponse;
@@ -40,11 +38,22 @@ impl Serve for MetadataRequest {
             Some(wanted) if !wanted.is_empty() || call.version > 0 => {
                 by_name(env, call, wanted, self.allow_auto_topic_creation)
             }
-            _ => env.logs.topics().map(|topic| describe(env, call, topic)).collect(),
+            _ => {
+                let visible = env
+                    .logs
+                    .topics()
+                    .filter(|topic| call.may_see(env, ResourceType::Topic, &topic.name));
+                visible.map(|topic| describe(env, call, topic)).collect()
+            }
         };
         if self.include_topic_authorized_operations {
-            for topic in topics.iter_mut().filter(|topic| topic.name.is_some()) {
-                topic.topic_authorized_operations = TOPIC_OPERATIONS;
+            for topic in &mut topics {
+                if let Some(name) = &topic.name
+                    && call.check_access(ResourceType::Topic, name).is_ok()
+                {
+                    topic.topic_authorized_operations =
+                        call.authorized_operations(env, ResourceType::Topic, name);
+                }
             }
         }
         let brokers = env.brokers.running().map(|broker| {
@@ -59,7 +68,8 @@ impl Serve for MetadataRequest {
             .with_controller_id(call.broker.into())
             .with_topics(topics);
         if self.include_cluster_authorized_operations {
-            response.cluster_authorized_operations = CLUSTER_OPERATIONS;
+            response.cluster_authorized_operations =
+                call.authorized_operations(env, ResourceType::Cluster, CLUSTER_NAME);
         }
         Some(response)
     }

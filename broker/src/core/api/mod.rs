@@ -4,14 +4,18 @@ mod add_offsets_to_txn;
 mod add_partitions_to_txn;
 mod alter_configs;
 mod api_versions;
+mod authorize;
 mod consumer_group_describe;
 mod consumer_group_heartbeat;
+mod create_acls;
 mod create_partitions;
 mod create_topics;
+mod delete_acls;
 mod delete_groups;
 mod delete_records;
 mod delete_topics;
 mod denial;
+mod describe_acls;
 mod describe_cluster;
 mod describe_configs;
 mod describe_groups;
@@ -48,6 +52,7 @@ use ktrial_wire::protocol::VersionRange;
 use ktrial_wire::{DecodeError, EncodeError, ErrorCode, Frame, messages as wire};
 
 pub(crate) use api_versions::unsupported_version;
+pub(crate) use authorize::Forbidden;
 pub(crate) use denial::{Denial, Scope};
 pub(crate) use produce::Produce;
 pub(crate) use serve::{Call, DecodeLimits, Subject};
@@ -196,6 +201,9 @@ served! {
     EndTxn: wire::EndTxnRequest => wire::EndTxnResponse,
     WriteTxnMarkers: wire::WriteTxnMarkersRequest => wire::WriteTxnMarkersResponse,
     TxnOffsetCommit: wire::TxnOffsetCommitRequest => wire::TxnOffsetCommitResponse,
+    DescribeAcls: wire::DescribeAclsRequest => wire::DescribeAclsResponse,
+    CreateAcls: wire::CreateAclsRequest => wire::CreateAclsResponse,
+    DeleteAcls: wire::DeleteAclsRequest => wire::DeleteAclsResponse,
     DescribeConfigs: wire::DescribeConfigsRequest => wire::DescribeConfigsResponse,
     AlterConfigs: wire::AlterConfigsRequest => wire::AlterConfigsResponse,
     CreatePartitions: wire::CreatePartitionsRequest => wire::CreatePartitionsResponse,

@@ -12,6 +12,7 @@ use ktrial_wire::messages::{GroupId, OffsetFetchRequest, OffsetFetchResponse};
 
 use super::serve::{Serve, code_of, text};
 use super::{Call, Subject};
+use crate::core::acl::ResourceType;
 use crate::core::context::Context;
 use crate::core::group::{Group, Membership, Offset};
 use crate::core::log::Logs;
@@ -35,8 +36,13 @@ impl Serve for OffsetFetchRequest {
 
     fn serve(&self, call: &Call, context: &mut Context<'_>) -> Option<OffsetFetchResponse> {
         Some(respond(self, call.version, |query| {
+            call.check_access(ResourceType::Group, query.group)?;
             let group = context.groups.find(context.env, call.broker, query.group)?;
-            query.answer(call, group, self.require_stable)
+            let mut topics = query.answer(call, group, self.require_stable)?;
+            if query.topics.is_none() {
+                topics.retain(|topic| call.may_see(context.env, ResourceType::Topic, &topic.name));
+            }
+            Ok(topics)
         }))
     }
 

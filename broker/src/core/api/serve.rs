@@ -7,7 +7,7 @@ use ktrial_wire::protocol::{Decodable, Encodable, HeaderVersion, Message, Versio
 use ktrial_wire::sorted::SortedMap;
 use ktrial_wire::{DecodeError, EncodeError, ErrorCode, Frame, StrBytes};
 
-use super::Denial;
+use super::{Denial, Forbidden};
 use crate::core::context::Context;
 use crate::core::env::Env;
 use crate::core::log::{InternalTopic, Logs, Partition};
@@ -44,6 +44,7 @@ pub(crate) struct Call {
     pub(crate) principal: Principal,
     /// The part of the request that a fault rule makes fail.
     pub(crate) denial: Option<Denial>,
+    pub(crate) forbidden: Forbidden,
 }
 
 /// The names in a request, which fault rules match.

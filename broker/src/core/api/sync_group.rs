@@ -16,7 +16,7 @@ impl Serve for SyncGroupRequest {
     type Response = SyncGroupResponse;
 
     fn serve(&self, call: &Call, context: &mut Context<'_>) -> Option<SyncGroupResponse> {
-        if call.version >= 5 && (self.protocol_type.is_none() || self.protocol_name.is_none()) {
+        if lacks_protocol(self, call.version) {
             return Some(response(Err(ErrorCode::InconsistentGroupProtocol)));
         }
         let assignments =
@@ -43,6 +43,10 @@ impl Serve for SyncGroupRequest {
     fn subject<'a>(&'a self, _: &'a Logs) -> Subject<'a> {
         Subject::default().with_group(&self.group_id)
     }
+}
+
+pub(super) fn lacks_protocol(request: &SyncGroupRequest, version: i16) -> bool {
+    version >= 5 && (request.protocol_type.is_none() || request.protocol_name.is_none())
 }
 
 pub(super) fn response(outcome: Result<Synced, ErrorCode>) -> SyncGroupResponse {

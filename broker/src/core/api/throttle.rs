@@ -18,6 +18,7 @@ impl Response {
             };
         }
         set_in! {
+            CreateAcls DeleteAcls DescribeAcls
             AddOffsetsToTxn AddPartitionsToTxn AlterConfigs ApiVersions ConsumerGroupDescribe
             ConsumerGroupHeartbeat CreatePartitions CreateTopics DeleteGroups DeleteRecords
             DeleteTopics DescribeCluster DescribeConfigs DescribeGroups DescribeProducers

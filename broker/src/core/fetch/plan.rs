@@ -87,14 +87,16 @@ impl Plan {
     }
 
     /// Whether there are enough bytes, or there is something that the client should hear at once.
-    /// A partition that does not exist is no reason to hurry, unless none does.
+    /// A partition that is forbidden or does not exist is no reason to hurry, unless all are so.
     pub(crate) fn is_ready(&self, env: &Env) -> bool {
         let mut available = None;
         for topic in &self.topics {
             let Ok(known) = self.find(env, topic) else { continue };
             for wanted in &topic.partitions {
-                if wanted.denied.is_some() {
-                    return true;
+                match wanted.denied {
+                    Some(ErrorCode::TopicAuthorizationFailed) => continue,
+                    Some(_) => return true,
+                    None => {}
                 }
                 let Ok(partition) = known.partition(wanted.index) else { continue };
                 let readable = partition.start_offset()..=partition.visible_end(self.isolation);
@@ -115,8 +117,12 @@ impl Plan {
         for topic in &self.topics {
             let known = self.find(env, topic);
             let read = |wanted: &Wanted| {
-                if let Some(error) = wanted.denied {
-                    return Fetched::failed(wanted.index, error);
+                match wanted.denied {
+                    Some(error @ ErrorCode::TopicAuthorizationFailed) => {
+                        return Fetched::unknown(wanted.index, error);
+                    }
+                    Some(error) => return Fetched::failed(wanted.index, error),
+                    None => {}
                 }
                 let partition = match known.and_then(|known| known.partition(wanted.index)) {
                     Ok(found) => found,

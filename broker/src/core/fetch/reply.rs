@@ -103,7 +103,7 @@ impl Fetched {
         }
     }
 
-    /// For a partition that does not exist, Kafka's list of aborted transactions is empty, not null.
+    /// For a partition that is missing or forbidden, the aborted transactions are empty, not null.
     pub(crate) fn unknown(index: i32, error: ErrorCode) -> Self {
         Self {
             excerpt: Excerpt { aborted: Some(Vec::new()), ..Excerpt::default() },

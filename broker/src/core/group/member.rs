@@ -4,6 +4,7 @@ use bytes::Bytes;
 use ktrial_wire::ErrorCode;
 use ktrial_wire::sorted::{SortedMap, SortedSet};
 
+use crate::core::acl::Requester;
 use crate::core::types::Ticket;
 
 /// Who the sender of a request says it is.
@@ -81,6 +82,7 @@ pub(crate) struct Parked {
 
 #[derive(Debug)]
 pub(crate) struct Join<'a> {
+    pub(crate) requester: Requester<'a>,
     pub(crate) request: Parked,
     /// Empty if the member has no id yet.
     pub(crate) member_id: &'a str,

@@ -30,6 +30,7 @@ pub(crate) use stored::stored_records;
 pub(crate) use topic::{InternalTopic, Topic, check_topic_name};
 
 use crate::core::brokers::Brokers;
+use crate::core::metadata::MetadataRecord;
 use crate::core::refusal::Refusal;
 use crate::core::settings::{Overrides, Settings, TimestampType, TopicSettings};
 use crate::core::types::{BrokerId, Millis, Producer, TopicPartition};
@@ -37,6 +38,7 @@ use crate::core::types::{BrokerId, Millis, Producer, TopicPartition};
 /// A change to the logs, for those who follow them.
 #[derive(Clone, Debug)]
 pub(crate) enum LogEvent {
+    Metadata(MetadataRecord),
     /// It is new, or has new partitions or settings.
     TopicChanged(Arc<str>),
     TopicDeleted {
@@ -172,6 +174,11 @@ impl Logs {
         topic.settings = settings;
         self.scans.topic_changed(&topic.settings, now);
         self.events.push_back(LogEvent::TopicChanged(topic.name.clone()));
+    }
+
+    /// The metadata log is not kept, so this only passes the record on to the journal.
+    pub(crate) fn append_metadata(&mut self, record: MetadataRecord) {
+        self.events.push_back(LogEvent::Metadata(record));
     }
 
     pub(crate) fn delete_topic(&mut self, name: &str) {

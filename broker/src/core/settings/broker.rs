@@ -3,6 +3,11 @@
 use super::definition::{Definition, FromSetting, Kind, at_least, settings};
 use super::group::{GroupProtocols, Migration};
 
+pub(crate) const STANDARD_AUTHORIZER: &str =
+    "org.apache.kafka.metadata.authorizer.StandardAuthorizer";
+/// The second was the standard one under ZooKeeper, and decides alike.
+const AUTHORIZERS: &[&str] = &[STANDARD_AUTHORIZER, "kafka.security.authorizer.AclAuthorizer", ""];
+
 settings! {
     /// Names and defaults are Kafka's, except as docs/compatibility.md lists. A replication factor
     /// of -1 means three, or as many as there are brokers.
@@ -44,6 +49,10 @@ settings! {
         consumer_group_max_size: usize = "group.consumer.max.size", "2147483647", at_least(1);
         consumer_migration: Migration = "group.consumer.migration.policy", "bidirectional", Migration::KIND;
         consumer_regex_refresh_ms: i64 = "group.consumer.regex.refresh.interval.ms", "600000", at_least(10_000);
+
+        authorizer: String = "authorizer.class.name", "", Kind::OneOf(AUTHORIZERS);
+        super_users: String = "super.users", "", Kind::List;
+        allow_if_no_acl: bool = "allow.everyone.if.no.acl.found", "false", Kind::Bool;
 
         max_request_fields: usize = "ktrial.max.request.fields", "1000000", at_least(1000);
         max_decompressed_bytes: usize = "ktrial.max.decompressed.bytes", "67108864", at_least(1);

@@ -121,6 +121,12 @@ impl FromSetting for bool {
     }
 }
 
+impl FromSetting for String {
+    fn from_setting(value: &str) -> Self {
+        value.to_owned()
+    }
+}
+
 macro_rules! numeric_settings {
     ($($type:ty),*) => {$(
         impl FromSetting for $type {

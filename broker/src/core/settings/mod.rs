@@ -10,7 +10,7 @@ use std::ops::Deref;
 
 use ktrial_wire::sorted::SortedMap;
 
-pub(crate) use broker::BrokerSettings;
+pub(crate) use broker::{BrokerSettings, STANDARD_AUTHORIZER};
 use definition::{Definition, list_items};
 pub(crate) use describe::Described;
 pub(crate) use topic::{TimestampType, TopicSettings};

@@ -5,8 +5,10 @@ use ktrial_wire::{Batch, FieldReader, FieldWriter};
 use uuid::Uuid;
 
 use super::frames::put_frame;
+use super::metadata;
 use crate::core::env::Env;
 use crate::core::log::{Partition, Producers, Topic};
+use crate::core::metadata::MetadataRecord;
 use crate::core::settings::Overrides;
 use crate::core::types::TopicPartition;
 
@@ -21,6 +23,7 @@ const PRODUCER_IDS: i8 = 6;
 pub(super) enum Entry<'a> {
     Topic(&'a Topic),
     TopicDeleted(&'a str),
+    Metadata(&'a MetadataRecord),
     Batch(&'a TopicPartition, &'a Batch),
     /// Where a partition starts, and its leader epoch.
     Position(&'a Partition),
@@ -47,6 +50,7 @@ impl Entry<'_> {
                     });
                 }
                 Self::TopicDeleted(name) => _ = fields.i8(TOPIC_DELETED).string(name),
+                Self::Metadata(record) => metadata::write(record, &mut fields),
                 Self::Batch(partition, batch) => {
                     about(BATCH, partition);
                     fields.length(Some(batch.size()));
@@ -84,7 +88,7 @@ pub(super) fn replay(env: &mut Env, frame: Bytes) -> Option<()> {
         }
         PRODUCERS => env.logs.restore_producers(&partition(fields)?, Producers::read(fields).ok()?),
         PRODUCER_IDS => fields.i64().ok().map(|next| env.ids.skip_to_producer_id(next)),
-        _ => None,
+        kind => metadata::read(kind, fields).map(|record| env.apply(record)),
     }
 }
 

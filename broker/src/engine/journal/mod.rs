@@ -7,6 +7,7 @@ mod entry;
 mod folder;
 mod frames;
 mod memory;
+mod metadata;
 
 use std::io::{self, Write};
 
@@ -77,6 +78,7 @@ impl Journal {
         for event in events {
             has_shrunk |= matches!(event, LogEvent::Cleaned(_) | LogEvent::TopicDeleted { .. });
             let entry = match event {
+                LogEvent::Metadata(record) => Some(Entry::Metadata(record)),
                 LogEvent::TopicChanged(name) => env.logs.topic(name).ok().map(Entry::Topic),
                 LogEvent::TopicDeleted { name, .. } => Some(Entry::TopicDeleted(name)),
                 LogEvent::Appended(partition, batch) => Some(Entry::Batch(partition, batch)),
@@ -163,6 +165,9 @@ fn write_snapshot(env: &Env, reserved_producer_ids: i64, out: &mut dyn Write) ->
         if buffer.len() >= REWRITE_CHUNK { out.write_all(&buffer.split()) } else { Ok(()) }
     };
     put(Entry::ProducerIds(reserved_producer_ids))?;
+    for record in env.metadata_snapshot() {
+        put(Entry::Metadata(&record))?;
+    }
     for topic in env.logs.topics() {
         put(Entry::Topic(topic))?;
     }

@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use ktrial_wire::messages::{ProduceRequest, TopicName};
 use ktrial_wire::protocol::VersionRange;
-use ktrial_wire::{Batch, DecodeError, StrBytes};
+use ktrial_wire::{Batch, DecodeError, ErrorCode, StrBytes};
 use uuid::Uuid;
 
 use super::is_transactional;
@@ -39,6 +39,15 @@ impl Write {
 }
 
 impl Produce {
+    /// As Kafka does, this stops looking at a batch that cannot be framed.
+    pub(crate) fn has_transactional_batch(&self) -> bool {
+        let mut writes = self.writes.iter().map(|write| &write.transactional);
+        let is_decisive = |found: &&Result<bool, Refusal>| {
+            matches!(found, Ok(true) | Err(Refusal { error: ErrorCode::CorruptMessage, .. }))
+        };
+        writes.find(is_decisive) == Some(&Ok(true))
+    }
+
     /// A request with only the writes that `select` picks.
     pub(crate) fn only(&self, select: impl Fn(&Write) -> bool) -> Self {
         let writes = self.writes.iter().filter(|write| select(write)).cloned().collect();

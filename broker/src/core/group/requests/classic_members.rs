@@ -7,6 +7,7 @@ use bytes::Bytes;
 use ktrial_wire::ErrorCode;
 use ktrial_wire::sorted::SortedSet;
 
+use crate::core::acl::Requester;
 use crate::core::group::consumer::{
     ClassicMetadata, ConsumerGroup, MemberMetadata, MemberState, Owned, named,
 };
@@ -93,7 +94,7 @@ impl Turn<'_> {
         let (protocol, metadata) = join.details.protocols.0.first().cloned().unwrap_or_default();
         let subscription =
             Subscription::decode(&metadata).or(Err(ErrorCode::UnknownServerError))?;
-        let number = self.admit_classic_member(id, join.details, subscription);
+        let number = self.admit_classic_member(id, join.details, subscription, join.requester);
         let (protocol_type, protocol) = (Some(CONSUMER.to_owned()), Some(protocol));
         let generation = Generation { number, protocol_type, protocol, ..Generation::default() };
         self.effects.replies.push_back(Reply::join(join.request, id, Ok(generation)));
@@ -106,6 +107,7 @@ impl Turn<'_> {
         id: &str,
         details: JoinDetails,
         subscription: Subscription,
+        requester: Requester<'_>,
     ) -> i32 {
         let JoinDetails { session_timeout_ms, rebalance_timeout_ms, .. } = details;
         let (group, old_epoch) = (self.consumer(), self.consumer().epoch());
@@ -133,7 +135,7 @@ impl Turn<'_> {
         self.effects
             .set_timer(Timer::Overdue(id.to_owned(), RebalanceStep::Sync), rebalance_timeout_ms);
         if rematch {
-            self.rematch();
+            self.rematch(requester);
         }
         self.consumer().assignment(id).epoch
     }

@@ -4,6 +4,7 @@ use ktrial_wire::ErrorCode;
 use ktrial_wire::sorted::SortedSet;
 
 use super::pattern;
+use crate::core::acl::Requester;
 use crate::core::group::consumer::{
     ConsumerGroup, CurrentAssignment, Epoch, MemberMetadata, MemberState, Owned, Partitions,
 };
@@ -18,6 +19,7 @@ use crate::core::refusal::Refusal;
 pub(crate) struct Heartbeat<'a> {
     pub(crate) claim: Claim<'a>,
     pub(crate) client: Client,
+    pub(crate) requester: Requester<'a>,
     pub(crate) rack: Option<&'a str>,
     pub(crate) rebalance_timeout_ms: Option<i32>,
     pub(crate) topics: Option<SortedSet<String>>,
@@ -127,7 +129,7 @@ impl Turn<'_> {
         let answer = (*epoch, (moved || beat.is_complete()).then(|| assigned.clone()));
         // Kafka matches patterns in the background, so the outcome shows at the next heartbeat.
         if rematch {
-            self.rematch();
+            self.rematch(beat.requester);
         }
         Ok(answer)
     }

@@ -4,6 +4,7 @@ use ktrial_wire::ErrorCode;
 use ktrial_wire::sorted::SortedSet;
 use regex_lite::Regex;
 
+use crate::core::acl::{AclOperation, Requester, ResourceType};
 use crate::core::group::consumer::ResolvedRegex;
 use crate::core::group::record::GroupRecord;
 use crate::core::group::turn::Turn;
@@ -41,13 +42,17 @@ impl Turn<'_> {
                 || group.members.values().any(|other| is_unmatched(&other.pattern)))
     }
 
-    /// Matches every pattern against every topic, and starts an epoch if that changes anything.
-    pub(super) fn rematch(&mut self) {
+    /// Matches every pattern against every topic that the member who asks may describe, and starts
+    /// an epoch if that changes anything.
+    pub(super) fn rematch(&mut self, requester: Requester<'_>) {
         let patterns = self.consumer().members.values().map(|member| member.pattern.clone());
         let mut changed = false;
         for pattern in patterns.filter(|pattern| !pattern.is_empty()).collect::<SortedSet<_>>() {
             let Ok(regex) = compile(&pattern) else { continue };
-            let names = self.effects.env.logs.topics().map(|topic| &*topic.name);
+            let env = &*self.effects.env;
+            let names = env.logs.topics().map(|topic| &*topic.name).filter(|name| {
+                env.authorizer.allows(requester, AclOperation::Describe, ResourceType::Topic, name)
+            });
             let topics: SortedSet<_> =
                 names.filter(|name| regex.is_match(name)).map(str::to_owned).collect();
             let old = self.consumer().resolved_regexes.get(&pattern);
