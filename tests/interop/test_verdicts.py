@@ -222,6 +222,34 @@ def test_a_secure_client_is_told_that_the_cluster_is_plain(explored, protocol):
     assert "never connected" not in explored.text
 
 
+# The one fault that exposes each flawed form. The Java workers of set 3 are too slow to start.
+EXPOSED_BY = {
+    ("postgres-insert", "postgres-insert-at-least-once"): "kill_before:OffsetCommit:1",
+    ("postgres-upsert", "postgres-upsert-fixed"): "kill_after:OffsetCommit:1",
+    ("postgres-offsets", "postgres-offsets-fixed"): "kill_before:Fetch:2",
+    ("ordered-copy", "ordered-copy-fixed"): "final_error:Produce:1",
+    ("outbox-expected-marks-first", "outbox-expected"): "kill_before:Produce:1",
+}
+
+
+def under(fault, application):
+    flags = *application.promise, f"--only={fault}"
+    mark = explores(application.command, *flags, records=application.records)
+    return pytest.param(application, marks=mark, id=application.name)
+
+
+@pytest.mark.parametrize(
+    "application",
+    [under(fault, WORKERS[name]) for names, fault in EXPOSED_BY.items() for name in names],
+)
+def test_a_worker_that_is_more_than_a_copy_gets_its_verdict(explored, application):
+    if application.expected == "held":
+        explored.assert_held()
+    else:
+        assert application.expected in explored.violations, explored.text
+        assert explored.report["failures"][0]["fault"] != "none", explored.text
+
+
 def test_a_successor_that_is_killed_as_it_takes_over_is_restarted(tmp_path):
     faults = [
         {"trigger": {"instance": 1, "api": "EndTxn", "nth": 1}, "action": "zombie"},

@@ -7,12 +7,13 @@ from harness.workers import WORKERS
 pytestmark = pytest.mark.full
 
 
+def explores(worker):
+    return pytest.mark.explores(worker.command, *worker.promise, records=worker.records)
+
+
 @pytest.mark.parametrize(
     "worker",
-    [
-        pytest.param(worker, marks=pytest.mark.explores(worker.command, *worker.promise), id=name)
-        for name, worker in WORKERS.items()
-    ],
+    [pytest.param(worker, marks=explores(worker), id=name) for name, worker in WORKERS.items()],
 )
 def test_it_gets_its_verdict(explored, worker, round_number):
     if worker.expected == "held":

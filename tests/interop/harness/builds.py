@@ -50,6 +50,10 @@ def java_worker(main_class: str, *versions: str) -> Command:
     return _java(main_class, files_in(WORKERS / "java"), "WordCount", *versions)
 
 
+def spring_worker(main_class: str, *versions: str) -> Command:
+    return _java(main_class, files_in(WORKERS / "spring"), "SpringBoot", *versions)
+
+
 def _java(main_class: str, sources: list[Path], profile: str, *versions: str) -> Command:
     def build(directory: Path) -> None:
         properties = [f"-D{version}" for version in versions]
@@ -95,11 +99,15 @@ def kcat() -> Command:
 def system_program(name: str) -> str:
     """The path of a program whose Debian package has the same name."""
     if not shutil.which(name):
-        if not shutil.which("apt-get") or os.geteuid() != 0:
-            raise FileNotFoundError(f"{name} is not on PATH; install your system's {name} package")
-        run(SUITE, "apt-get", "update", "-qq")
-        run(SUITE, "apt-get", "install", "-qq", "--no-install-recommends", name)
+        install_package(name)
     return shutil.which(name)
+
+
+def install_package(name: str) -> None:
+    if not shutil.which("apt-get") or os.geteuid() != 0:
+        raise FileNotFoundError(f"{name} is not on PATH; install your system's {name} package")
+    run(SUITE, "apt-get", "update", "-qq")
+    run(SUITE, "apt-get", "install", "-qq", "--no-install-recommends", name)
 
 
 def files_in(directory: Path) -> list[Path]:

@@ -1,6 +1,6 @@
 """Workers written as users write them, and the verdict that `ktrial explore` owes each.
 
-Each turns the six records of `orders` into `invoices`. Its source says why it is correct or flawed.
+Most turn `orders` into `invoices`. Each one's source says why it is correct or flawed.
 `python -m harness.workers NAME` builds one and prints its command; with no name, it lists them.
 """
 
@@ -13,11 +13,22 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
-from harness import builds
+from harness import builds, postgres
 from harness.catalog import KAFKA_VERSION
 
-Verdict = Literal["held", "lost", "duplicated", "stuck", "aborted_input", "reordered_records"]
+Verdict = Literal[
+    "held",
+    "lost",
+    "duplicated",
+    "stuck",
+    "aborted_input",
+    "reordered_records",
+    "out_of_order",
+    "wrong_value",
+]
 Program = Callable[[], builds.Command]
+
+DATA = builds.WORKERS / "data"
 
 EXACTLY_ONCE = ("--exactly-once", "orders:invoices")
 AT_LEAST_ONCE = ("--at-least-once", "orders:invoices")
@@ -34,9 +45,12 @@ class Worker:
     promise: tuple[str, ...]
     expected: Verdict
     # A single fault exposes each flaw of set 1. Set 2 pairs each flaw with its correction.
-    set: Literal[1, 2] = 1
+    # Set 3 does something other than copy one topic to another.
+    set: Literal[1, 2, 3] = 1
     # Another finding that is just as true, and that another fault may bring first.
     alternative: Verdict | None = None
+    # How many orders are generated. A worker that brings its own input needs none.
+    records: int = 6
 
 
 def _python(script: str, *options: str) -> Program:
@@ -51,12 +65,37 @@ def _node(script: str) -> Program:
     return lambda: builds.node(f"{script}.js", builds.WORKERS)
 
 
-def _java(main_class: str) -> Program:
-    return lambda: builds.java_worker(main_class, f"kafka.version={KAFKA_VERSION}")
+def _java(main_class: str, *options: str) -> Program:
+    return lambda: [*builds.java_worker(main_class, f"kafka.version={KAFKA_VERSION}"), *options]
+
+
+def _spring(main_class: str, *options: str) -> Program:
+    versions = "spring.boot.version=3.5.6", "spring.kafka.version=3.3.10"
+    return lambda: [*builds.spring_worker(main_class, *versions), *options]
+
+
+def _with_postgres(program: Program) -> Program:
+    def command() -> builds.Command:
+        postgres.start()
+        return program()
+
+    return command
+
+
+def _data(flag: str, name: str, file: str) -> tuple[str, str]:
+    return flag, f"{name}:{DATA / file}"
+
+
+def _table(tables: str) -> tuple[str, ...]:
+    """Gives each run a schema with the tables of a file, and calls its invoices `db`."""
+    psql = 'psql -qAt -v ON_ERROR_STOP=1 -v "run=$KTRIAL_RUN_ID"'
+    return (
+        *("--setup", f"{psql} -f {shlex.quote(str(DATA / tables))}"),
+        *("--sink", f"db={psql} -f {shlex.quote(str(DATA / 'billed_orders.sql'))}"),
+    )
 
 
 def _with_twin(flawed: Worker) -> tuple[Worker, Worker]:
-    flawed = replace(flawed, set=2)
     return flawed, replace(
         flawed,
         name=f"{flawed.name}-fixed",
@@ -80,7 +119,7 @@ _SET_1 = (
     Worker("streams-pass-through", _java("StreamsPassThrough"), EXACTLY_ONCE, "held"),
     Worker("batch-job", _python("batch_job"), EXACTLY_ONCE, "held"),
     Worker("periodic-flush", _python("periodic_flush"), EXACTLY_ONCE, "duplicated"),
-    Worker("streams-count", _java("StreamsCount"), EXACTLY_ONCE, "duplicated"),
+    Worker("streams-count", _java("StreamsCount", "invoices"), EXACTLY_ONCE, "duplicated"),
     Worker("sleeps-after-failure", _python("sleeps_after_failure"), EXACTLY_ONCE, "stuck"),
     Worker("stale-pid-file", _python("stale_pid_file"), EXACTLY_ONCE, "stuck"),
     Worker("outbox-marks-first", _python("outbox_relay", "--mark-first"), OUTBOX_SENT, "lost"),
@@ -101,9 +140,54 @@ _FLAWS_OF_SET_2 = (
     Worker("last-partition-only", _python("last_partition_only"), EXACTLY_ONCE, "duplicated"),
 )
 
-_SET_2 = tuple(worker for flawed in _FLAWS_OF_SET_2 for worker in _with_twin(flawed))
+_SET_2 = tuple(
+    worker for flawed in _FLAWS_OF_SET_2 for worker in _with_twin(replace(flawed, set=2))
+)
 
-WORKERS = {worker.name: worker for worker in _SET_1 + _SET_2}
+_ROW_FOR_EACH = ("--exactly-once", "orders:db", *_table("tables.sql"))
+_ROW_AT_LEAST = ("--at-least-once", "orders:db", *_table("tables.sql"))
+_KEYED_ROW_FOR_EACH = ("--exactly-once", "orders:db", *_table("keyed_table.sql"))
+_OUTBOX_EXPECTED = (*OUTBOX_SENT, *_data("--expect", "invoices", "outbox.jsonl"))
+_BILLED_OR_DEAD = (
+    *("--at-least-once", "orders:invoices,orders-dlt"),
+    *_data("--input", "orders", "poisoned_orders.jsonl"),
+)
+_FINAL_COUNTS = ("--final", "counts", *_data("--input", "orders", "repeated_keys.jsonl"))
+
+_INSERT, _UPSERT, _OFFSETS = (
+    _with_postgres(_go(f"postgres-{form}")) for form in ("insert", "upsert", "offsets")
+)
+_MARKS_FIRST = _python("outbox_relay", "--mark-first")
+_DROPS_POISON = _spring("DeadLetters", "--billing.dead-letters=false")
+_UNAWAITED_SEND = _spring("DeadLetters", "--billing.await-send=false")
+
+_WITH_GENERATED_ORDERS = (
+    Worker("postgres-insert", _INSERT, _ROW_FOR_EACH, "duplicated"),
+    Worker("postgres-insert-at-least-once", _INSERT, _ROW_AT_LEAST, "held"),
+    *_with_twin(Worker("postgres-upsert", _UPSERT, _KEYED_ROW_FOR_EACH, "lost")),
+    *_with_twin(Worker("postgres-offsets", _OFFSETS, _ROW_FOR_EACH, "duplicated")),
+    *_with_twin(
+        Worker("ordered-copy", _go("ordered-copy"), (*AT_LEAST_ONCE, "--ordered"), "out_of_order")
+    ),
+)
+
+_WITH_THEIR_OWN_INPUT = (
+    Worker("outbox-expected", _python("outbox_relay"), _OUTBOX_EXPECTED, "held"),
+    Worker("outbox-expected-marks-first", _MARKS_FIRST, _OUTBOX_EXPECTED, "lost"),
+    Worker("spring-dead-letters", _spring("DeadLetters"), _BILLED_OR_DEAD, "held"),
+    Worker("spring-drops-poison", _DROPS_POISON, _BILLED_OR_DEAD, "lost"),
+    Worker("spring-unawaited-send", _UNAWAITED_SEND, _BILLED_OR_DEAD, "lost"),
+    *_with_twin(
+        Worker("streams-final-count", _java("StreamsCount", "counts"), _FINAL_COUNTS, "wrong_value")
+    ),
+)
+
+_SET_3 = (
+    *(replace(worker, set=3) for worker in _WITH_GENERATED_ORDERS),
+    *(replace(worker, set=3, records=0) for worker in _WITH_THEIR_OWN_INPUT),
+)
+
+WORKERS = {worker.name: worker for worker in _SET_1 + _SET_2 + _SET_3}
 
 
 def main() -> None:

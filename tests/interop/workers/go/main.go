@@ -17,6 +17,7 @@ var (
 )
 
 func main() {
+	fixed := slices.Contains(os.Args, "--fixed")
 	switch os.Args[1] {
 	case "transact-session":
 		transactSession()
@@ -25,7 +26,15 @@ func main() {
 	case "two-phase":
 		twoPhase()
 	case "uncommitted-input":
-		uncommittedInput(slices.Contains(os.Args, "--fixed"))
+		uncommittedInput(fixed)
+	case "postgres-insert":
+		postgresInsert()
+	case "postgres-upsert":
+		postgresUpsert(fixed)
+	case "postgres-offsets":
+		postgresOffsets(fixed)
+	case "ordered-copy":
+		orderedCopy(fixed)
 	default:
 		log.Fatalf("there is no worker named %s", os.Args[1])
 	}
@@ -45,6 +54,15 @@ func must[T any](value T, err error) T {
 
 func newClient(options ...kgo.Opt) *kgo.Client {
 	return must(kgo.NewClient(append(options, kgo.SeedBrokers(servers...), kgo.AllowAutoTopicCreation())...))
+}
+
+func ordersConsumer(options ...kgo.Opt) *kgo.Client {
+	return newClient(append(options,
+		kgo.ConsumerGroup("billing"),
+		kgo.ConsumeTopics("orders"),
+		kgo.FetchIsolationLevel(kgo.ReadCommitted()),
+		kgo.DisableAutoCommit(),
+	)...)
 }
 
 func ordersIn(fetches kgo.Fetches) []*kgo.Record {
