@@ -67,6 +67,8 @@ pub(super) fn check_drained(view: View<'_>, group: &str, topic: &str) -> Result<
         let committed = offsets.and_then(|offsets| offsets.get(id)).map(|at| at.offset);
         if offsets.is_some_and(|offsets| offsets.is_pending(id)) {
             Err(format!("its offset for {id} is in an open transaction"))
+        } else if log.high_watermark() < log.end_offset() {
+            Err(format!("{id} is replicated only to offset {}", log.high_watermark()))
         } else if log.stable_offset() < log.end_offset() {
             Err(format!("{id} has a transaction open from offset {}", log.stable_offset()))
         } else if !has_records_from(log, committed.unwrap_or(0)) {

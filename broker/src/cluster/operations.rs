@@ -57,18 +57,52 @@ impl Cluster {
         self.perform(Operation::Heal { client_id: client_id.to_owned() })
     }
 
-    /// Crashes a broker. Other replicas take over what it led and coordinated; a partition with
-    /// none left is offline. No record is lost.
+    /// Crashes a broker. Replicas that are in sync take over what it led and coordinated, and a
+    /// partition with none left is offline. Only what the new leader had not copied is lost.
     pub fn stop_broker(&self, broker: i32) -> Result<()> {
         self.perform(Operation::StopBroker { broker })
     }
 
-    /// Restarts a stopped broker. It leads again only those of its partitions that were offline.
+    /// Restarts a stopped broker, which catches up at once. It leads again only those partitions
+    /// that were offline, and for which it can be elected.
     pub fn start_broker(&self, broker: i32) -> Result<()> {
         self.perform(Operation::StartBroker { broker })
     }
 
-    /// Makes a broker lead a partition, in a new leader epoch.
+    /// Stops a broker from copying the partitions of a topic that it follows. Their high watermarks
+    /// stand still until it leaves the in-sync set, after `replica.lag.time.max.ms`.
+    ///
+    /// [`Operation::HoldFollower`] can also name one partition, or every topic.
+    pub fn hold_follower(&self, broker: i32, topic: &str) -> Result<()> {
+        let topic = Some(topic.to_owned());
+        self.perform(Operation::HoldFollower { broker, topic, partition: None })
+    }
+
+    /// Lets a broker that was held back catch up on a topic.
+    pub fn release_follower(&self, broker: i32, topic: &str) -> Result<()> {
+        let topic = Some(topic.to_owned());
+        self.perform(Operation::ReleaseFollower { broker, topic, partition: None })
+    }
+
+    /// Fails a partition's leader, and elects the in-sync follower that has copied least. What that
+    /// one lacks is lost, and its offsets are used again. The old leader goes on as a follower.
+    ///
+    /// ```
+    /// let cluster = ktrial::Cluster::builder().brokers(2).topic("orders", 1).start()?;
+    /// cluster.write("orders", [("order-1", "copied")])?;
+    /// cluster.hold_follower(2, "orders")?;
+    /// cluster.write("orders", [("order-2", "only on the leader")])?;
+    ///
+    /// cluster.lose_tail("orders", 0)?;
+    ///
+    /// assert_eq!(cluster.state().topics[0].partitions[0].end_offset, 1);
+    /// # Ok::<(), ktrial::Error>(())
+    /// ```
+    pub fn lose_tail(&self, topic: &str, partition: i32) -> Result<()> {
+        self.perform(Operation::LoseTail { topic: topic.to_owned(), partition })
+    }
+
+    /// Makes a broker lead a partition, in a new leader epoch. It catches up first, so nothing is lost.
     pub fn move_leader(&self, topic: &str, partition: i32, to: i32) -> Result<()> {
         self.perform(Operation::MoveLeader { topic: topic.to_owned(), partition, to })
     }

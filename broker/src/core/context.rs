@@ -80,7 +80,9 @@ impl Context<'_> {
 
         let mut granted = match id {
             "" => Err(ErrorCode::InvalidRequest),
-            _ => env.coordinator(InternalTopic::Transactions, id).map(drop),
+            _ => env
+                .coordinator(InternalTopic::Transactions, id)
+                .and_then(|broker| env.check_coordinator(InternalTopic::Transactions, id, broker)),
         };
         if version_2 && granted.is_ok() && !unverified.is_empty() {
             granted = self.txns.add_partitions(env, id, producer, &unverified, TxnVersion::V2);
@@ -89,7 +91,7 @@ impl Context<'_> {
             if !need? {
                 return Ok(());
             }
-            match granted.and_then(|()| self.txns.verify(id, producer, partition)) {
+            match granted.and_then(|()| self.txns.verify(env, id, producer, partition)) {
                 Ok(()) => Ok(()),
                 Err(ErrorCode::ProducerFenced) => Err(ErrorCode::InvalidProducerEpoch.into()),
                 Err(ErrorCode::TransactionAbortable)

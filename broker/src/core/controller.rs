@@ -46,15 +46,23 @@ impl Env {
                     "uncompressed",
                 ),
             };
-            let mut overrides = Overrides::default();
-            for (name, value) in [
+            let min_in_sync = Some(settings.transaction_log_min_in_sync)
+                .filter(|&minimum| topic == InternalTopic::Transactions && minimum > 0)
+                .map(|minimum| minimum.to_string());
+            let mut own = vec![
                 ("cleanup.policy", "compact"),
                 ("compression.type", codec),
                 // Kafka's are 100 MiB, and the active segment is never compacted.
                 ("segment.bytes", "1048576"),
                 // Kafka's day would keep a marker in memory for every transaction with offsets.
                 ("delete.retention.ms", "60000"),
-            ] {
+            ];
+            own.extend(min_in_sync.as_deref().map(|minimum| ("min.insync.replicas", minimum)));
+            if topic == InternalTopic::Transactions {
+                own.push(("unclean.leader.election.enable", "false"));
+            }
+            let mut overrides = Overrides::default();
+            for (name, value) in own {
                 let set = overrides.set_for_topic(name, value);
                 set.map_err(|error| Refusal::new(ErrorCode::InvalidConfig, error.to_string()))?;
             }
@@ -169,14 +177,6 @@ impl Env {
     /// Stops or starts a broker, and elects a leader for each partition that needs one.
     pub(crate) fn set_broker_running(&mut self, broker: BrokerId, running: bool) {
         self.brokers.set_running(broker, running);
-        let elections = self.logs.partitions().filter_map(|partition| {
-            let leader = partition.leadership.leader();
-            let successor = partition.leadership.in_sync(&self.brokers).next();
-            let healthy = leader.is_some_and(|leader| self.brokers.is_running(leader));
-            (!healthy && successor != leader).then(|| (partition.id.clone(), successor))
-        });
-        for (partition, leader) in elections.collect::<Vec<_>>() {
-            self.logs.elect(&partition, leader);
-        }
+        self.logs.follow_broker(broker, &self.brokers, self.now);
     }
 }

@@ -57,17 +57,49 @@ impl Env {
             .ok_or(ErrorCode::CoordinatorNotAvailable)
     }
 
-    /// Whether `broker` coordinates a group or transactional id.
+    /// Whether `broker` coordinates a group or transactional id, and has loaded its state.
     pub(crate) fn check_coordinator(
         &self,
         topic: InternalTopic,
         key: &str,
         broker: BrokerId,
     ) -> Result<(), ErrorCode> {
-        match self.coordinator(topic, key) {
-            Ok(coordinator) if coordinator == broker => Ok(()),
+        match self.state_partition(topic, key) {
+            Ok(log) if log.leadership.leader() == Some(broker) => self.check_loaded(log),
             _ => Err(ErrorCode::NotCoordinator),
         }
+    }
+
+    /// Whether `broker` has loaded every partition of `topic` that it leads.
+    pub(crate) fn check_all_loaded(
+        &self,
+        topic: InternalTopic,
+        broker: BrokerId,
+    ) -> Result<(), ErrorCode> {
+        let logs = self.logs.topic(topic.name()).into_iter().flat_map(|topic| &topic.partitions);
+        let mut led = logs.filter(|log| log.leadership.leader() == Some(broker));
+        led.try_for_each(|log| self.check_loaded(log))
+    }
+
+    /// A log is replayed at once. Only clients are told that this takes a while.
+    fn check_loaded(&self, log: &Partition) -> Result<(), ErrorCode> {
+        match log.leadership.moved_at() {
+            Some(moved) if self.now.saturating_sub(moved) < self.settings.coordinator_load_ms => {
+                Err(ErrorCode::CoordinatorLoadInProgress)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// The log that holds the state of a group or transactional id, if enough of it is in sync.
+    pub(crate) fn writable_state_partition(
+        &self,
+        topic: InternalTopic,
+        key: &str,
+    ) -> Result<&Partition, ErrorCode> {
+        let log = self.state_partition(topic, key)?;
+        self.logs.check_in_sync(&log.id).or(Err(ErrorCode::CoordinatorNotAvailable))?;
+        Ok(log)
     }
 
     /// Appends a coordinator's keys and values as one batch, in `transaction` if one is given, and

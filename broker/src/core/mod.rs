@@ -132,8 +132,11 @@ impl Core {
     fn follow_logs(&mut self) {
         while let Some(event) = self.env.logs.next_event() {
             match &event {
-                LogEvent::TopicChanged(_) => self.groups.topic_created_or_changed(),
                 LogEvent::Metadata(_) => {}
+                LogEvent::TopicChanged(name) => {
+                    self.groups.topic_created_or_changed();
+                    self.env.logs.follow_settings(name, &self.env.brokers, self.env.now);
+                }
                 LogEvent::Cleaned(partition) => self.fetches.wake(partition),
                 LogEvent::Appended(partition, batch) => {
                     self.fetches.wake(partition);
@@ -143,7 +146,12 @@ impl Core {
                         self.groups.marker_landed(&mut self.env, partition.index, &marker);
                     }
                 }
+                LogEvent::Truncated(_) => {}
                 LogEvent::LeaderChanged(partition) => self.reload(partition),
+                LogEvent::ReplicasChanged(partition) => {
+                    self.fetches.wake(partition);
+                    self.txns.retry_blocked(self.env.now);
+                }
                 LogEvent::TopicDeleted { name, partitions } => {
                     self.groups.topic_deleted(&mut self.env, name);
                     for index in 0..*partitions {
@@ -158,7 +166,7 @@ impl Core {
     /// Drops what a partition's last leader held in memory, as when that broker crashes.
     fn reload(&mut self, partition: &TopicPartition) {
         self.fetches.wake(partition);
-        self.txns.retry_markers();
+        self.txns.retry_blocked(self.env.now);
         match InternalTopic::named(&partition.topic) {
             Some(InternalTopic::Transactions) => self.txns.reload(&self.env, partition),
             Some(InternalTopic::Offsets) => self.groups.reload(&mut self.env, partition.index),

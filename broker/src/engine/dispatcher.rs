@@ -7,9 +7,11 @@ use ktrial_wire::ErrorCode;
 use super::connections::{Connections, Delivery, Mailbox, Peer};
 use super::journal::Journal;
 use super::listeners::Listeners;
+use super::replicating::Purgatory;
 use super::requests::{InFlight, Requests, ResponseHandling, Withheld};
 use super::tap::{Tap, Traffic};
 use crate::core::api::{Produce, Request, Response};
+use crate::core::log::LogEvent;
 use crate::core::timers::earliest;
 use crate::core::types::{BrokerId, ConnectionId, ListenerId, Millis, Ticket};
 use crate::core::{Core, Output};
@@ -23,6 +25,7 @@ pub(super) struct Dispatcher {
     pub(super) connections: Connections,
     pub(super) listeners: Listeners,
     pub(super) requests: Requests,
+    pub(super) purgatory: Purgatory,
     pub(super) rules: Rules,
     pub(super) core: Core,
     pub(super) recorder: Recorder,
@@ -36,6 +39,7 @@ impl Dispatcher {
             connections: Connections::default(),
             listeners: Listeners::default(),
             requests: Requests::default(),
+            purgatory: Purgatory::default(),
             rules: Rules::default(),
             tap: Tap::default(),
             recorder: Recorder::new(&core.env),
@@ -51,6 +55,7 @@ impl Dispatcher {
         self.close_where(&|_| true);
         self.connections.heal_all();
         self.requests.clear();
+        self.purgatory = Purgatory::default();
         self.rules.clear();
         self.recorder = Recorder::new(&core.env);
         self.core = core;
@@ -129,6 +134,7 @@ impl Dispatcher {
         earliest([
             self.core.next_deadline(),
             self.requests.next_deadline(),
+            self.purgatory.next_deadline(),
             self.connections.next_deadline(),
         ])
     }
@@ -155,12 +161,16 @@ impl Dispatcher {
         if let Some(journal) = &mut self.journal {
             journal.save(self.core.log_events(), &self.core.env);
         }
+        let have_replicas_changed = self.core.log_events().any(|event| {
+            matches!(event, LogEvent::ReplicasChanged(_) | LogEvent::TopicDeleted { .. })
+        });
         while let Some(output) = self.core.next_output() {
             match output {
                 Output::Reply(ticket, response) => self.answer(ticket, response),
                 Output::Log(event) => self.recorder.follow_log(&self.core.env, event),
             }
         }
+        self.end_waits_for_replicas(have_replicas_changed);
     }
 
     /// Like [`settle`](Self::settle), for a caller that must know that its change is stored.
@@ -206,8 +216,8 @@ impl Dispatcher {
         self.journal.as_ref()?.check().err().and(request.api().error_without_storage())
     }
 
-    fn answer(&mut self, ticket: Ticket, mut response: Response) {
-        let Some(InFlight { mut arrival, mut handling }) = self.requests.take(ticket) else {
+    fn answer(&mut self, ticket: Ticket, response: Response) {
+        let Some(InFlight { mut arrival, handling }) = self.requests.take(ticket) else {
             return;
         };
         let found_batches = matches!(&response, Response::Fetch(reply) if reply.has_batches());
@@ -216,6 +226,25 @@ impl Dispatcher {
             let Some(spared) = self.strike(arrival, Moment::FetchFoundBatches) else { return };
             arrival = spared;
         }
+        let awaiting = match handling {
+            ResponseHandling::SendRefusal => None,
+            _ => arrival.request.awaiting(&arrival.call, &response, &self.core.env),
+        };
+        match awaiting {
+            Some(awaiting) => self.await_replicas(InFlight { arrival, handling }, awaiting),
+            None => self.conclude(InFlight { arrival, handling }, response, None),
+        }
+    }
+
+    /// Does with a final response what its handling says. If the request is in the history
+    /// already, `recorded` is the number of that event.
+    pub(super) fn conclude(
+        &mut self,
+        request: InFlight,
+        mut response: Response,
+        recorded: Option<u64>,
+    ) {
+        let InFlight { arrival, mut handling } = request;
         if let Some(error) = self.storage_error(&arrival.request) {
             handling = ResponseHandling::ReplaceWith(error);
         }
@@ -228,11 +257,15 @@ impl Dispatcher {
             let heard =
                 matches!(handling, ResponseHandling::Send | ResponseHandling::Throttle { .. })
                     && self.connections.is_open(arrival.connection);
-            self.recorder.answered(&self.core.env, &arrival, &response, heard);
+            match recorded {
+                None => self.recorder.answered(&self.core.env, &arrival, &response, heard),
+                Some(event) if heard => self.recorder.heard_late(event),
+                Some(_) => {}
+            }
         }
         if let ResponseHandling::Withhold { ms } = handling {
             let until = ms.map(|ms| self.core.env.now.saturating_add_unsigned(ms));
-            let event = self.recorder.latest();
+            let event = recorded.unwrap_or(self.recorder.latest());
             return self.requests.withhold(Withheld { arrival, response, event }, until);
         }
         self.respond(&arrival, response, handling);

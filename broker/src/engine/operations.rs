@@ -6,7 +6,9 @@ use ktrial_wire::ErrorCode;
 
 use super::clock::Clock;
 use super::dispatcher::Dispatcher;
+use super::followers::{Followers, lose_tail};
 use crate::core::Core;
+use crate::core::env::Env;
 use crate::core::log::InternalTopic;
 use crate::core::metadata::MetadataRecord;
 use crate::core::types::{BrokerId, TopicPartition};
@@ -96,6 +98,15 @@ impl Dispatcher {
                 env.apply(MetadataRecord::AclDeleted(acl));
             }
             Operation::Note { .. } => {}
+            &Operation::HoldFollower { broker, ref topic, partition } => {
+                Followers { broker, topic: topic.as_deref(), partition }.hold(env)?;
+            }
+            &Operation::ReleaseFollower { broker, ref topic, partition } => {
+                Followers { broker, topic: topic.as_deref(), partition }.release(env)?;
+            }
+            Operation::LoseTail { topic, partition } => {
+                lose_tail(env, &TopicPartition::new(topic, *partition))?;
+            }
         }
         Ok(())
     }
@@ -127,10 +138,10 @@ impl Dispatcher {
         if !self.is_running(leader)? {
             return Err(Error::refused(format!("broker {leader} is stopped; start it first")));
         }
-        let logs = &mut self.core.env.logs;
+        let Env { logs, brokers, now, .. } = &mut self.core.env;
         logs.partition(partition)
             .map_err(|_| Error::not_found("partition", partition.to_string()))?;
-        logs.elect(partition, Some(leader));
+        logs.hand_over(partition, leader, brokers, *now);
         Ok(())
     }
 
@@ -142,6 +153,9 @@ impl Dispatcher {
 
 fn expired(done: Result<bool, ErrorCode>, id: &str, obstacle: &str) -> Result<()> {
     match done {
+        Err(ErrorCode::CoordinatorNotAvailable) => Err(Error::refused(format!(
+            "the log of transactional id {id:?} has too few replicas in sync; bring one back first"
+        ))),
         Ok(true) => Ok(()),
         Ok(false) => Err(Error::refused(format!("transactional id {id:?} {obstacle}"))),
         Err(_) => Err(Error::not_found("transactional id", id)),

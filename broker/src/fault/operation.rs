@@ -67,6 +67,13 @@ pub enum Operation {
     DeleteAcl { acl: String },
     /// Adds `text` to the history, for a fault that the cluster cannot see.
     Note { text: String },
+    /// Stops a broker from copying the partitions that it follows: all of them, those of `topic`,
+    /// or one `partition` of it.
+    HoldFollower { broker: i32, topic: Option<String>, partition: Option<i32> },
+    /// Lets a broker that was held back catch up on the same choice of partitions.
+    ReleaseFollower { broker: i32, topic: Option<String>, partition: Option<i32> },
+    /// Replaces a partition's leader with the in-sync follower that has least. The rest is lost.
+    LoseTail { topic: String, partition: i32 },
 }
 
 /// The operation as the history tells of it, in words that may change between releases.
@@ -106,6 +113,23 @@ impl fmt::Display for Operation {
             Self::CreateAcl { acl } => write!(f, "the ACL {acl} was created"),
             Self::DeleteAcl { acl } => write!(f, "the ACL {acl} was deleted"),
             Self::Note { text } => f.write_str(text),
+            Self::HoldFollower { broker, topic, partition } => {
+                write!(f, "broker {broker} stopped copying {}", followed(topic, *partition))
+            }
+            Self::ReleaseFollower { broker, topic, partition } => {
+                write!(f, "broker {broker} went on copying {}", followed(topic, *partition))
+            }
+            Self::LoseTail { topic, partition } => {
+                write!(f, "the leader of {topic}-{partition} failed, and a follower took over")
+            }
         }
+    }
+}
+
+fn followed(topic: &Option<String>, partition: Option<i32>) -> String {
+    match (topic, partition) {
+        (Some(topic), Some(partition)) => format!("{topic}-{partition}"),
+        (Some(topic), None) => topic.clone(),
+        (None, _) => "from its leaders".to_owned(),
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use ktrial_wire::{Batch, ErrorCode, Outcome};
 
 use crate::core::api::Api;
-use crate::core::log::InternalTopic;
+use crate::core::log::{InternalTopic, Truncation};
 use crate::core::types::{ConnectionId, ListenerId, Millis, Producer, Ticket, TopicPartition};
 use crate::fault::{Operation, Rule};
 
@@ -25,6 +25,7 @@ pub(crate) enum EventKind {
     Exchange(Exchange),
     Stored(TopicPartition, Batch),
     RecordsRemoved(Removal),
+    Truncated(Truncation),
     TopicDeleted(Arc<str>),
     /// A client began a TLS handshake, and its connection was closed.
     TlsHandshake,
@@ -57,6 +58,17 @@ pub(crate) struct Exchange {
     /// `None` where a fault kept the request from the broker. If it is applied later, that is
     /// another event.
     pub(crate) answer: Option<Answer>,
+    pub(crate) wait: Option<Box<ReplicaWait>>,
+}
+
+/// The answer was kept from the client because replicas lagged.
+#[derive(Clone, Debug)]
+pub(crate) struct ReplicaWait {
+    /// For a request to a coordinator, its log and where that ended. A truncation below there
+    /// undoes the request.
+    pub(crate) coordinator_log: Option<(TopicPartition, i64)>,
+    /// `None` while it waits. An error is what the client got in the place of the answer.
+    pub(crate) outcome: Option<Result<(), ErrorCode>>,
 }
 
 /// What the broker answered, before any fault changed it.
@@ -182,6 +194,7 @@ impl Event {
             EventKind::Operation(_) | EventKind::Restart(_) => true,
             EventKind::Stored(..)
             | EventKind::RecordsRemoved(_)
+            | EventKind::Truncated(_)
             | EventKind::TopicDeleted(_)
             | EventKind::TlsHandshake => false,
         }

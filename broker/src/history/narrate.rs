@@ -3,16 +3,17 @@
 use ktrial_wire::{Batch, Marker, Outcome, error_by_name, error_name};
 
 use super::event::{Commit, EventKind, Exchange, Removal, RequestSummary, Write, WriteOutcome};
-use crate::core::log::InternalTopic;
+use crate::core::log::{InternalTopic, Truncation};
 use crate::core::types::{Producer, TopicPartition};
 use crate::fault::Action;
 use crate::text::{counted, listed};
 
 pub(super) fn narrate(kind: &EventKind) -> String {
     match kind {
-        EventKind::Exchange(exchange) => request(exchange) + &ending(exchange),
+        EventKind::Exchange(exchange) => request(exchange) + &ending(exchange) + &wait(exchange),
         EventKind::Stored(partition, batch) => stored(partition, batch),
         EventKind::RecordsRemoved(removal) => removed(removal),
+        EventKind::Truncated(truncation) => truncated(truncation),
         EventKind::TlsHandshake => "a client began a TLS handshake".to_owned(),
         EventKind::TopicDeleted(name) => format!("topic {name} was deleted"),
         EventKind::Operation(operation) => operation.to_string(),
@@ -82,10 +83,23 @@ fn ending(exchange: &Exchange) -> String {
             "applied, but the response was held back".to_owned()
         }
         (Some(Action::HoldMarkers { .. }), _) => "its markers were held".to_owned(),
-        (None, Some(answer)) if !answer.heard => "the client had gone".to_owned(),
+        (None, Some(answer)) if !answer.heard && exchange.wait.is_none() => {
+            "the client had gone".to_owned()
+        }
         (Some(Action::Error(_)) | None, _) => return error.unwrap_or_default(),
     };
     format!("{} ({remark})", error.unwrap_or_default())
+}
+
+fn wait(exchange: &Exchange) -> String {
+    match exchange.wait.as_ref().map(|wait| wait.outcome) {
+        None => String::new(),
+        Some(None) => " (waiting for replicas)".to_owned(),
+        Some(Some(Ok(()))) => " (waited for replicas)".to_owned(),
+        Some(Some(Err(error))) => {
+            format!(" (waited for replicas, and was answered {})", error_name(error))
+        }
+    }
 }
 
 /// What the rule spares is applied, and has an event of its own.
@@ -135,6 +149,13 @@ fn removed(Removal { partition, start_offset, compacted }: &Removal) -> String {
         }
         None => format!("the records of {partition} below {start_offset} were deleted"),
     }
+}
+
+fn truncated(truncation: &Truncation) -> String {
+    let Truncation { partition, leader, offset, old_end_offset, .. } = truncation;
+    let how = if truncation.is_unclean() { " in an unclean election" } else { "" };
+    let lost = offsets(partition, *offset, old_end_offset - 1);
+    format!("broker {leader} took over{how}, and {lost} was lost")
 }
 
 fn producer(Producer { id, epoch }: Producer) -> String {

@@ -3,12 +3,12 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use ktrial_wire::Attributes;
+use ktrial_wire::{Attributes, ErrorCode};
 
 use super::History;
-use super::event::{Answer, Event, EventKind, Exchange, RequestSummary, WriteOutcome};
+use super::event::{Answer, Event, EventKind, Exchange, ReplicaWait, RequestSummary, WriteOutcome};
 use super::summarise::{self, Handling, JustStored};
-use crate::core::api::{Api, Call, Request, Response};
+use crate::core::api::{Api, Awaiting, Call, Request, Response};
 use crate::core::env::Env;
 use crate::core::log::{InternalTopic, LogEvent};
 use crate::core::types::{ConnectionId, Millis, TopicPartition};
@@ -92,6 +92,7 @@ impl Recorder {
                     self.record(at, EventKind::RecordsRemoved(summarise::removal(log)));
                 }
             }
+            LogEvent::Truncated(truncation) => self.record(at, EventKind::Truncated(truncation)),
             LogEvent::TopicDeleted { name, .. } => self.record(at, EventKind::TopicDeleted(name)),
             _ => {}
         }
@@ -110,6 +111,23 @@ impl Recorder {
         }
     }
 
+    /// Records a request that has been applied, and whose answer waits for replicas.
+    pub(crate) fn awaiting_replicas(&mut self, env: &Env, arrival: &Arrival, awaiting: &Awaiting) {
+        let answer = Answer { error: awaiting.response.error(), heard: false };
+        self.exchange(env, arrival, Handling::Applied(&awaiting.response), Some(answer));
+        if let Some(exchange) = self.exchange_mut(self.recorded) {
+            let coordinator_log = awaiting.coordinator_log();
+            exchange.wait = Some(Box::new(ReplicaWait { coordinator_log, outcome: None }));
+        }
+    }
+
+    /// Notes that the answer in this event waits no longer, and the error that it got instead.
+    pub(crate) fn stopped_waiting(&mut self, event: u64, failure: Option<ErrorCode>) {
+        if let Some(Exchange { wait: Some(wait), .. }) = self.exchange_mut(event) {
+            wait.outcome = Some(failure.map_or(Ok(()), Err));
+        }
+    }
+
     /// The number of the latest event.
     pub(crate) fn latest(&self) -> u64 {
         self.recorded
@@ -117,8 +135,8 @@ impl Recorder {
 
     /// Notes that the response that was withheld in this event has reached its client after all.
     pub(crate) fn heard_late(&mut self, event: u64) {
-        if let Some(Exchange { answer: Some(answer), .. }) = self.exchange_mut(event) {
-            answer.heard = true;
+        if let Some(Exchange { answer: Some(answer), wait, .. }) = self.exchange_mut(event) {
+            answer.heard = wait.as_ref().is_none_or(|wait| wait.outcome == Some(Ok(())));
         }
     }
 
@@ -170,6 +188,7 @@ impl Recorder {
             request: summarise::request(request, call.version, handling, just_stored, &env.logs),
             fault: fault.clone(),
             answer,
+            wait: None,
         };
         self.has_several_instances |= call.listener > 0;
         self.record(env.now, EventKind::Exchange(exchange));
@@ -198,7 +217,7 @@ fn weight(kind: &EventKind) -> usize {
         EventKind::Operation(Operation::Note { text }) | EventKind::Restart(text) => text.len(),
         EventKind::RecordsRemoved(removal) => parts(1) + size_of_val(&*removal.compacted),
         EventKind::TlsHandshake => 0,
-        EventKind::TopicDeleted(_) | EventKind::Operation(_) => parts(1),
+        EventKind::Truncated(_) | EventKind::TopicDeleted(_) | EventKind::Operation(_) => parts(1),
         EventKind::Exchange(Exchange { request, client, .. }) => {
             let asked = match request {
                 RequestSummary::Produce { writes, .. } => {

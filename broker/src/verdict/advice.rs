@@ -62,6 +62,10 @@ pub(super) const REORDERED: &str = "Without idempotence, a batch that is retried
 pub(super) const WEAK_ACKS: &str = "Set acks=all. With less, a write counts as done before the \
     replicas have it, and is lost if its leader fails just then.";
 
+pub(super) const UNCLEAN_ELECTION: &str = "An unclean election made a replica the leader that \
+    lacked committed records, and no client can guard against that. Keep \
+    unclean.leader.election.enable off, and wait for a replica that was in sync.";
+
 // Consumers.
 
 pub(super) const STALLED: &str = "Markers and aborted records take offsets too. The client must \

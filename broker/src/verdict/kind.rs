@@ -106,6 +106,9 @@ kinds! {
     WrongValue("wrong_value", Violation),
     /// A command of `--check` failed.
     CheckFailed("check_failed", Violation),
+    /// A write was acknowledged, and an election then removed it. If a promise was made, this is a
+    /// warning, and the promise says whether harm was done.
+    LostWrite("lost_write", Violation),
 }
 
 impl fmt::Display for Kind {

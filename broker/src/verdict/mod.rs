@@ -27,6 +27,7 @@ mod finding;
 pub(crate) mod identity;
 mod kind;
 mod ledger;
+mod lost_writes;
 mod page;
 pub(crate) mod promise;
 pub(crate) mod record;
@@ -166,6 +167,7 @@ impl Verdict {
         let mut report = Report::new(history);
         transactions::check(history, &ledger, &mut report);
         writes::check(&ledger, &mut report);
+        lost_writes::check(&ledger, !claims.promises.is_empty(), &mut report);
         consumers::check(&ledger, &mut report);
         stalls::check(&ledger, &mut report);
         security::check(history, &mut report);

@@ -42,7 +42,9 @@ fn the_wrong_broker_says_so() {
     let mut first = Connection::open(&cluster);
 
     assert_eq!(first.produce("orders", 1, &batch(&["a"])), Err(ErrorCode::NotLeaderOrFollower));
-    assert_eq!(first.fetch("orders", 1, 0).err(), Some(ErrorCode::NotLeaderOrFollower));
+    // From version 11 on, a follower serves fetches.
+    let fetch = first.call(&fetch_request("orders", 1, 0), 10);
+    assert_eq!(fetched(fetch).err(), Some(ErrorCode::NotLeaderOrFollower));
     assert_eq!(first.transaction_state("t"), Err(ErrorCode::NotCoordinator));
     assert_eq!(Member::outsider(&cluster).commit(0), Err(ErrorCode::NotCoordinator));
 }
@@ -80,6 +82,8 @@ fn a_transaction_outlives_the_broker_that_led_and_coordinated_it() {
     writer.append(ORDERS, &["a"]).unwrap();
 
     cluster.stop_broker(1).unwrap();
+    // The new coordinator takes a moment to load.
+    cluster.advance_clock(std::time::Duration::from_secs(1));
 
     let successor = Connection::to_broker(&cluster, 2).transaction_coordinator("t").unwrap();
     assert_eq!(writer.twin(&cluster, successor).end(Commit), Ok(()));

@@ -13,6 +13,7 @@ mod late_responses;
 mod limits;
 mod pacing;
 mod partial_errors;
+mod replication;
 mod storage;
 mod support;
 mod transactions;

@@ -21,6 +21,14 @@ fn journal_len(folder: &TempDir) -> u64 {
     folder.path().join("journal").metadata().unwrap().len()
 }
 
+/// Gives a frame that has been changed the checksums to match.
+fn reseal(frame: &mut [u8]) {
+    let (prefix, payload) = frame.split_at_mut(12);
+    prefix[4..8].copy_from_slice(&crc32c::crc32c(payload).to_be_bytes());
+    let seal = crc32c::crc32c(&prefix[..8]);
+    prefix[8..].copy_from_slice(&seal.to_be_bytes());
+}
+
 /// Leaves every kind of entry in the journal, before a rewrite and after it.
 fn fill(cluster: &Cluster) {
     cluster.create_topic_with(Topic::new("brief", 1).set("retention.bytes", 0)).unwrap();
@@ -156,10 +164,26 @@ fn a_batch_that_cannot_be_decoded_is_refused_even_with_a_good_checksum() {
     // The journal's last byte is the record's count of headers. Now it claims one that is not there.
     let mut journal = fs::read(&path).unwrap();
     *journal.last_mut().unwrap() = 2;
-    let (prefix, payload) = journal[frame_start..].split_at_mut(12);
-    prefix[4..8].copy_from_slice(&crc32c::crc32c(payload).to_be_bytes());
-    let seal = crc32c::crc32c(&prefix[..8]);
-    prefix[8..].copy_from_slice(&seal.to_be_bytes());
+    reseal(&mut journal[frame_start..]);
+    fs::write(&path, &journal).unwrap();
+
+    let refusal = start(&folder).unwrap_err().to_string();
+    assert!(refusal.contains(&format!("is damaged at byte {frame_start}")), "{refusal}");
+}
+
+#[test]
+fn a_topic_with_no_replicas_is_refused_even_with_a_good_checksum() {
+    let folder = TempDir::new().unwrap();
+    let (cluster, path) = (start(&folder).unwrap(), folder.path().join("journal"));
+    let frame_start = journal_len(&folder) as usize;
+    cluster.create_topic("last", 1).unwrap();
+    drop(cluster);
+
+    // The journal ends with the topic's number of replicas, and an empty list of settings.
+    let mut journal = fs::read(&path).unwrap();
+    let replicas = journal.len() - 2;
+    assert_eq!(std::mem::replace(&mut journal[replicas], 0), 1);
+    reseal(&mut journal[frame_start..]);
     fs::write(&path, &journal).unwrap();
 
     let refusal = start(&folder).unwrap_err().to_string();

@@ -3,11 +3,11 @@
 use ktrial_wire::sorted::{SortedMap, SortedSet};
 
 use super::{
-    Broker, Denial, Group, Member, Partition, PartitionId, PendingOffset, Position, State, Topic,
-    Transaction, Writer,
+    Broker, Denial, Group, Member, Partition, PartitionId, PendingOffset, Position, Replica, State,
+    Topic, Transaction, Writer,
 };
 use crate::core::Core;
-use crate::core::log::{self, InternalTopic};
+use crate::core::log::{self, InternalTopic, Standing};
 use crate::core::txn::{Phase, Txn};
 use crate::core::types::TopicPartition;
 use crate::core::{brokers, group};
@@ -56,6 +56,8 @@ impl Describer<'_> {
             stable_offset: log.stable_offset(),
             end_offset: log.end_offset(),
             held_by: log.producers.oldest_open().map(|(_, id)| self.writer(id, &log.id)),
+            high_watermark: log.high_watermark(),
+            replicas: log.leadership.replicas().iter().map(|&id| replica(log, id)).collect(),
         };
         Topic {
             name: topic.name.to_string(),
@@ -138,6 +140,16 @@ impl Describer<'_> {
 
 fn broker(broker: &brokers::Broker) -> Broker {
     Broker { id: broker.id, address: broker.address(), running: broker.running }
+}
+
+fn replica(log: &log::Partition, broker: i32) -> Replica {
+    let replicas = log.leadership.replicas();
+    Replica {
+        broker,
+        end_offset: log.extent_on(broker).end_offset,
+        in_sync: replicas.standing_of(broker) == Standing::InSync,
+        held: replicas.is_held(broker),
+    }
 }
 
 fn partition_id(id: &TopicPartition) -> PartitionId {

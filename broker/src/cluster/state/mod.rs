@@ -95,6 +95,24 @@ pub struct Partition {
     pub end_offset: i64,
     /// The open transaction that keeps the stable offset where it is.
     pub held_by: Option<Writer>,
+    /// Where all consumers stop, because too few replicas have what follows.
+    pub high_watermark: i64,
+    /// The brokers that hold it. The first is its preferred leader.
+    pub replicas: Vec<Replica>,
+}
+
+/// One broker's copy of a partition.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Replica {
+    /// The broker's number.
+    pub broker: i32,
+    /// The offset up to which it has the log.
+    pub end_offset: i64,
+    /// Whether it is in the in-sync set, and so has to get a write with `acks=all`.
+    pub in_sync: bool,
+    /// Whether an operation keeps it from copying the log.
+    pub held: bool,
 }
 
 /// The producer of something whose transaction has not ended.

@@ -15,7 +15,15 @@ impl State {
         let mut found = Vec::new();
         for (name, log) in self.partitions() {
             if log.leader.is_none() {
-                found.push(format!("{name} has no leader; start one of its brokers"));
+                found.push(format!("{name} has no leader; start the broker that led it last"));
+            }
+            if log.high_watermark < log.end_offset {
+                let behind = log.replicas.iter().filter(|it| it.end_offset < log.end_offset);
+                found.push(format!(
+                    "consumers of {name} stop at offset {}: the rest has not reached broker {}",
+                    log.high_watermark,
+                    list(behind.map(|replica| replica.broker))
+                ));
             }
             if let Some(writer) = &log.held_by {
                 let (offset, cause) = (log.stable_offset, self.describe(writer));

@@ -21,7 +21,10 @@ impl FromStr for Acl {
             (Some(principal), None) => (true, principal),
             (None, Some(principal)) => (false, principal),
             _ => {
-                return Err(Error::field("allow", "give either it or deny, as in allow=User:alice"));
+                return Err(Error::field(
+                    "allow",
+                    "give either it or deny, as in allow=User:alice",
+                ));
             }
         };
         let operation = fields.choice("operation", AclOperation::ALL, |known| known.label())?;

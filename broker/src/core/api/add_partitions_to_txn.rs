@@ -102,7 +102,7 @@ fn add(
     let coordinated = check_txn_coordinator(context.env, call, id);
     if txn.verify_only {
         return answer(&txn.topics, |topic, index| {
-            coordinated.and(context.txns.verify(id, producer, &find(topic, index)?))
+            coordinated.and(context.txns.verify(context.env, id, producer, &find(topic, index)?))
         });
     }
     let version = if from_client { TxnVersion::V1 } else { TxnVersion::V2 };

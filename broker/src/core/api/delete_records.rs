@@ -21,7 +21,7 @@ impl Serve for DeleteRecordsRequest {
         let env = &mut *context.env;
         Some(answer(self, |topic, wanted| {
             let log = led_partition(env, call, topic, wanted.partition_index, NO_EPOCH)?;
-            let (id, end) = (log.id.clone(), log.end_offset());
+            let (id, end) = (log.id.clone(), log.high_watermark());
             if InternalTopic::named(topic).is_some() {
                 return Err(ErrorCode::InvalidTopicException);
             }

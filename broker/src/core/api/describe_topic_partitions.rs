@@ -15,7 +15,7 @@ use super::{Call, Subject};
 use crate::core::acl::ResourceType;
 use crate::core::context::Context;
 use crate::core::env::Env;
-use crate::core::log::{InternalTopic, Logs, Partition, check_topic_name};
+use crate::core::log::{InternalTopic, Logs, Partition, Standing, check_topic_name};
 
 const MAX_PARTITIONS_IN_A_PAGE: i32 = 2000;
 
@@ -110,6 +110,7 @@ fn entry(name: &str) -> DescribeTopicPartitionsResponseTopic {
 
 fn describe(env: &Env, call: &Call, log: &Partition) -> DescribeTopicPartitionsResponsePartition {
     let known = describe_partition(env, call, log);
+    let eligible = log.leadership.replicas().with_standing(Standing::Eligible);
     DescribeTopicPartitionsResponsePartition::default()
         .with_error_code(code_of(&call.check_partition(&log.id.topic, log.id.index)))
         .with_partition_index(known.partition_index)
@@ -118,6 +119,6 @@ fn describe(env: &Env, call: &Call, log: &Partition) -> DescribeTopicPartitionsR
         .with_replica_nodes(known.replica_nodes)
         .with_isr_nodes(known.isr_nodes)
         .with_offline_replicas(known.offline_replicas)
-        .with_eligible_leader_replicas(Some(Vec::new()))
+        .with_eligible_leader_replicas(Some(eligible.map(Into::into).collect()))
         .with_last_known_elr(Some(Vec::new()))
 }

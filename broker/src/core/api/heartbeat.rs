@@ -5,7 +5,7 @@ use std::iter::once;
 use ktrial_wire::ErrorCode;
 use ktrial_wire::messages::{HeartbeatRequest, HeartbeatResponse};
 
-use super::groups::{claim, with_group};
+use super::groups::{check_group_id, claim};
 use super::serve::{Serve, code_of};
 use super::{Call, Subject};
 use crate::core::context::Context;
@@ -16,7 +16,14 @@ impl Serve for HeartbeatRequest {
 
     fn serve(&self, call: &Call, context: &mut Context<'_>) -> Option<HeartbeatResponse> {
         let claim = claim(&self.member_id, &self.group_instance_id, self.generation_id);
-        let outcome = with_group(context, call, &self.group_id, |group| group.heartbeat(claim));
+        let Context { env, groups, .. } = context;
+        let outcome = check_group_id(&self.group_id).and_then(|()| {
+            groups.serve_heartbeat(env, call.broker, &self.group_id, |group| group.heartbeat(claim))
+        });
+        // Kafka does not trouble a member with the news that its coordinator is loading.
+        if outcome == Err(ErrorCode::CoordinatorLoadInProgress) {
+            return Some(HeartbeatResponse::default());
+        }
         Some(HeartbeatResponse::default().with_error_code(code_of(&outcome)))
     }
 

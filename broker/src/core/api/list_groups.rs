@@ -17,6 +17,9 @@ impl Serve for ListGroupsRequest {
     type Response = ListGroupsResponse;
 
     fn serve(&self, call: &Call, context: &mut Context<'_>) -> Option<ListGroupsResponse> {
+        if let Err(error) = context.env.check_all_loaded(InternalTopic::Offsets, call.broker) {
+            return Some(self.refuse(call.version, error));
+        }
         let states: SortedSet<_> =
             self.states_filter.iter().map(|state| state.trim().to_lowercase()).collect();
         let kinds: SortedSet<_> =

@@ -22,6 +22,7 @@ const EARLIEST_LOCAL: i64 = -4;
 const LATEST_TIERED: i64 = -5;
 
 const CONSUMER_REPLICA_ID: i32 = -1;
+const FIRST_VERSION_WITH_OFFSET_NOT_AVAILABLE: i16 = 5;
 
 impl Serve for ListOffsetsRequest {
     type Response = ListOffsetsResponse;
@@ -56,7 +57,16 @@ impl Serve for ListOffsetsRequest {
             let index = wanted.partition_index;
             let partition =
                 led_partition(context.env, call, topic, index, wanted.current_leader_epoch)?;
-            Ok(locate(partition, wanted.timestamp, isolation))
+            let found = locate(partition, wanted.timestamp, isolation);
+            // A new leader keeps quiet about the end until that cannot seem to have gone back (KIP-207).
+            let is_unsure = partition.high_watermark() < partition.leadership.epoch_start();
+            if is_unsure && (wanted.timestamp == LATEST || found.is_none()) {
+                return Err(match call.version {
+                    FIRST_VERSION_WITH_OFFSET_NOT_AVAILABLE.. => ErrorCode::OffsetNotAvailable,
+                    _ => ErrorCode::LeaderNotAvailable,
+                });
+            }
+            Ok(found)
         }))
     }
 
@@ -79,7 +89,7 @@ impl Serve for ListOffsetsRequest {
 }
 
 fn locate(partition: &Partition, timestamp: i64, isolation: Isolation) -> Option<Located> {
-    let end = partition.visible_end(isolation);
+    let end = partition.extent().visible_end(isolation);
     let edge = |offset, leader_epoch| Some(Located { offset, timestamp: -1, leader_epoch });
     match timestamp {
         LATEST => edge(end, partition.leadership.epoch()),

@@ -12,6 +12,7 @@ use super::Call;
 use super::serve::{Serve, check_txn_coordinator, text};
 use crate::core::acl::ResourceType;
 use crate::core::context::Context;
+use crate::core::log::InternalTopic;
 use crate::core::txn::{Phase, Txn};
 
 /// States that Kafka knows by name, but never leaves a transaction in.
@@ -21,6 +22,9 @@ impl Serve for ListTransactionsRequest {
     type Response = ListTransactionsResponse;
 
     fn serve(&self, call: &Call, context: &mut Context<'_>) -> Option<ListTransactionsResponse> {
+        if let Err(error) = context.env.check_all_loaded(InternalTopic::Transactions, call.broker) {
+            return Some(self.refuse(call.version, error));
+        }
         let pattern =
             self.transactional_id_pattern.as_deref().filter(|pattern| !pattern.is_empty());
         let whole_match =

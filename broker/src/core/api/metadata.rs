@@ -61,6 +61,7 @@ impl Serve for MetadataRequest {
                 .with_node_id(broker.id.into())
                 .with_host(text(&broker.host))
                 .with_port(broker.port.into())
+                .with_rack(env.settings.racks.of(broker.id).map(text))
         });
         let mut response = MetadataResponse::default()
             .with_brokers(brokers.collect())
@@ -183,7 +184,7 @@ pub(super) fn describe_partition(
         .with_leader_id(leader.unwrap_or(-1).into())
         .with_leader_epoch(leadership.epoch())
         .with_replica_nodes(replicas.clone().map(Into::into).collect())
-        .with_isr_nodes(leadership.in_sync(&env.brokers).map(Into::into).collect())
+        .with_isr_nodes(leadership.replicas().in_sync().map(Into::into).collect())
         .with_offline_replicas(
             replicas.filter(|&id| !env.brokers.is_running(id)).map(Into::into).collect(),
         )

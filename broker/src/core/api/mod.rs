@@ -3,8 +3,10 @@
 mod add_offsets_to_txn;
 mod add_partitions_to_txn;
 mod alter_configs;
+mod alter_partition_reassignments;
 mod api_versions;
 mod authorize;
+mod awaiting;
 mod consumer_group_describe;
 mod consumer_group_heartbeat;
 mod create_acls;
@@ -22,6 +24,7 @@ mod describe_groups;
 mod describe_producers;
 mod describe_topic_partitions;
 mod describe_transactions;
+mod elect_leaders;
 mod end_txn;
 mod fetch;
 mod find_coordinator;
@@ -33,6 +36,7 @@ mod leave_group;
 mod limits;
 mod list_groups;
 mod list_offsets;
+mod list_partition_reassignments;
 mod list_transactions;
 mod metadata;
 mod offset_commit;
@@ -53,6 +57,7 @@ use ktrial_wire::{DecodeError, EncodeError, ErrorCode, Frame, messages as wire};
 
 pub(crate) use api_versions::unsupported_version;
 pub(crate) use authorize::Forbidden;
+pub(crate) use awaiting::Awaiting;
 pub(crate) use denial::{Denial, Scope};
 pub(crate) use produce::Produce;
 pub(crate) use serve::{Call, DecodeLimits, Subject};
@@ -218,6 +223,9 @@ served! {
     ConsumerGroupDescribe: wire::ConsumerGroupDescribeRequest => wire::ConsumerGroupDescribeResponse,
     DescribeTopicPartitions: wire::DescribeTopicPartitionsRequest => wire::DescribeTopicPartitionsResponse,
     SaslHandshake: wire::SaslHandshakeRequest => wire::SaslHandshakeResponse,
+    ElectLeaders: wire::ElectLeadersRequest => wire::ElectLeadersResponse,
+    AlterPartitionReassignments: wire::AlterPartitionReassignmentsRequest => wire::AlterPartitionReassignmentsResponse,
+    ListPartitionReassignments: wire::ListPartitionReassignmentsRequest => wire::ListPartitionReassignmentsResponse,
 }
 
 impl Api {

@@ -19,6 +19,7 @@ impl Response {
         }
         set_in! {
             CreateAcls DeleteAcls DescribeAcls
+            AlterPartitionReassignments ElectLeaders ListPartitionReassignments
             AddOffsetsToTxn AddPartitionsToTxn AlterConfigs ApiVersions ConsumerGroupDescribe
             ConsumerGroupHeartbeat CreatePartitions CreateTopics DeleteGroups DeleteRecords
             DeleteTopics DescribeCluster DescribeConfigs DescribeGroups DescribeProducers

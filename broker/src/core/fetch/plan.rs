@@ -9,8 +9,10 @@ use uuid::Uuid;
 use super::reply::{FetchReply, Fetched, FetchedTopic};
 use crate::core::env::Env;
 use crate::core::log::{Allowance, NO_EPOCH, Partition, Topic};
+use crate::core::settings::ReplicaSelector;
 use crate::core::types::{BrokerId, Isolation, TopicPartition};
 
+const FIRST_VERSION_FOR_FOLLOWERS: i16 = 11;
 const FIRST_VERSION_WITH_TOPIC_IDS: i16 = 13;
 const FIRST_VERSION_WITH_LEADER_HINTS: i16 = 16;
 
@@ -22,6 +24,8 @@ pub(crate) struct Plan {
     min_bytes: usize,
     max_bytes: usize,
     topics: Vec<WantedTopic>,
+    /// The brokers in the client's rack, if leaders are to send it there.
+    nearby: Vec<BrokerId>,
 }
 
 #[derive(Debug)]
@@ -67,7 +71,12 @@ impl Plan {
             WantedTopic { partitions: partitions.collect(), id: topic.topic_id, name }
         });
         let max_bytes = size(request.max_bytes.min(env.settings.fetch_max_bytes));
+        let is_nearby = |&broker: &BrokerId| {
+            env.settings.replica_selector == ReplicaSelector::RackAware
+                && env.settings.racks.of(broker) == Some(&request.rack_id)
+        };
         Self {
+            nearby: env.brokers.running().map(|broker| broker.id).filter(is_nearby).collect(),
             broker,
             version,
             isolation,
@@ -99,11 +108,15 @@ impl Plan {
                     None => {}
                 }
                 let Ok(partition) = known.partition(wanted.index) else { continue };
-                let readable = partition.start_offset()..=partition.visible_end(self.isolation);
-                if self.check(partition, wanted) != Ok(None) || !readable.contains(&wanted.offset) {
+                let end = partition.extent_on(self.broker).visible_end(self.isolation);
+                let readable = partition.start_offset()..=end;
+                if self.check(partition, wanted) != Ok(None)
+                    || !readable.contains(&wanted.offset)
+                    || self.preferred_replica(partition, wanted).is_some()
+                {
                     return true;
                 }
-                let bytes = partition.readable_bytes(wanted.offset, self.isolation);
+                let bytes = partition.size_of(wanted.offset..end);
                 *available.get_or_insert(0) += bytes.min(wanted.max_bytes.max(1));
             }
         }
@@ -162,7 +175,12 @@ impl Plan {
         partition: &Partition,
         wanted: &Wanted,
     ) -> Result<Option<(i32, i64)>, ErrorCode> {
-        partition.leadership.check(self.broker, wanted.leader_epoch)?;
+        match self.version {
+            FIRST_VERSION_FOR_FOLLOWERS.. => {
+                partition.leadership.check_replica(self.broker, wanted.leader_epoch)?;
+            }
+            _ => partition.leadership.check(self.broker, wanted.leader_epoch)?,
+        }
         if wanted.last_fetched_epoch <= NO_EPOCH {
             return Ok(None);
         }
@@ -173,6 +191,21 @@ impl Plan {
             .then_some((epoch, end_offset)))
     }
 
+    /// The follower in the client's rack that a leader elsewhere sends it to: one that is in sync,
+    /// and has the offset.
+    fn preferred_replica(&self, partition: &Partition, wanted: &Wanted) -> Option<BrokerId> {
+        let is_far = !self.nearby.is_empty() && !self.nearby.contains(&self.broker);
+        if !is_far || partition.leadership.leader() != Some(self.broker) {
+            return None;
+        }
+        let end_on = |broker: BrokerId| partition.extent_on(broker).end_offset;
+        let in_sync = partition.leadership.replicas().in_sync();
+        in_sync
+            .filter(|broker| self.nearby.contains(broker))
+            .filter(|&broker| (partition.start_offset()..=end_on(broker)).contains(&wanted.offset))
+            .max_by_key(|&broker| (end_on(broker), broker))
+    }
+
     fn read_partition(
         &self,
         partition: &Partition,
@@ -181,19 +214,22 @@ impl Plan {
     ) -> Fetched {
         let read = || {
             let diverging = self.check(partition, wanted)?;
-            let excerpt = match diverging {
-                Some(_) => Default::default(),
-                None => partition.read(wanted.offset, self.isolation, allowance)?,
+            let extent = partition.extent_on(self.broker);
+            let preferred_replica = self.preferred_replica(partition, wanted);
+            let excerpt = match diverging.is_some() || preferred_replica.is_some() {
+                true => Default::default(),
+                false => partition.read(wanted.offset, self.isolation, extent, allowance)?,
             };
             Ok(Fetched {
                 index: wanted.index,
                 error: None,
                 start_offset: partition.start_offset(),
-                stable_offset: partition.stable_offset(),
-                end_offset: partition.end_offset(),
+                stable_offset: extent.stable_offset,
+                end_offset: extent.high_watermark,
                 excerpt,
                 diverging,
                 leader: None,
+                preferred_replica,
             })
         };
         read().unwrap_or_else(|error| {

@@ -33,12 +33,15 @@ pub(crate) struct Fetched {
     pub(crate) error: Option<ErrorCode>,
     pub(crate) start_offset: i64,
     pub(crate) stable_offset: i64,
+    /// The high watermark.
     pub(crate) end_offset: i64,
     pub(crate) excerpt: Excerpt,
     /// The epoch and offset at which the client's log departs from this one.
     pub(crate) diverging: Option<(i32, i64)>,
     /// The leader and its epoch, for a client that asked the wrong broker.
     pub(crate) leader: Option<(BrokerId, i32)>,
+    /// The follower that the client should fetch from instead.
+    pub(crate) preferred_replica: Option<BrokerId>,
 }
 
 impl FetchReply {
@@ -100,6 +103,7 @@ impl Fetched {
             excerpt: Excerpt::default(),
             diverging: None,
             leader: None,
+            preferred_replica: None,
         }
     }
 
@@ -125,8 +129,7 @@ impl Fetched {
             }
         };
         if version >= 11 {
-            let preferred_read_replica = -1;
-            out.i32(preferred_read_replica);
+            out.i32(self.preferred_replica.unwrap_or(-1));
         }
         out.length(Some(self.excerpt.batches.iter().map(Batch::size).sum()));
         for batch in &self.excerpt.batches {

@@ -80,6 +80,21 @@ impl GroupCoordinator {
         work: impl FnOnce(&mut Turn<'_>) -> Result<T, E>,
     ) -> Result<T, E> {
         env.check_coordinator(InternalTopic::Offsets, id, broker)?;
+        // A turn cannot be taken back, so it is refused before it finds that it cannot be logged.
+        env.writable_state_partition(InternalTopic::Offsets, id)?;
+        self.take_turn(env, id, work)?
+    }
+
+    /// Like [`serve`](Self::serve), for a member's heartbeat. That seldom logs anything, so it is
+    /// served however few replicas are in sync.
+    pub(crate) fn serve_heartbeat<T, E: From<ErrorCode>>(
+        &mut self,
+        env: &mut Env,
+        broker: BrokerId,
+        id: &str,
+        work: impl FnOnce(&mut Turn<'_>) -> Result<T, E>,
+    ) -> Result<T, E> {
+        env.check_coordinator(InternalTopic::Offsets, id, broker)?;
         self.take_turn(env, id, work)?
     }
 

@@ -31,6 +31,10 @@ impl AbortedIndex {
         self.0.drain(..self.0.partition_point(|txn| txn.last_offset < offset));
     }
 
+    pub(super) fn truncate(&mut self, offset: i64) {
+        self.0.truncate(self.0.partition_point(|txn| txn.last_offset < offset));
+    }
+
     pub(super) fn drop_ended_at(&mut self, markers: &SortedSet<i64>) {
         self.0.retain(|txn| !markers.contains(&txn.last_offset));
     }

@@ -47,6 +47,15 @@ impl Batches {
         self.stored.shrink_to(2 * self.stored.len());
     }
 
+    /// Drops the batches that end at or beyond `offset`.
+    pub(super) fn truncate(&mut self, offset: i64) {
+        self.end_position = self.position_of(offset);
+        self.stored.truncate(self.index_of(offset));
+        self.first_indexed = self.first_indexed.filter(|&first| first < self.end_position);
+        let last = self.stored.iter().rfind(|stored| stored.indexed);
+        self.last_indexed = last.map_or(self.last_indexed.min(self.end_position), |it| it.position);
+    }
+
     pub(super) fn replace_before(
         &mut self,
         offset: i64,

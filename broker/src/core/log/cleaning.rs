@@ -44,10 +44,12 @@ impl Scans {
 impl Logs {
     pub(crate) fn next_deadline(&self) -> Option<Millis> {
         let Scans { producers, retention, compaction } = &self.scans;
-        earliest([producers, retention, compaction].map(Scan::due))
+        let scan = earliest([producers, retention, compaction].map(Scan::due));
+        earliest([scan, self.lag_deadlines.next_deadline()])
     }
 
     pub(crate) fn fire_due(&mut self, settings: &Settings, now: Millis) {
+        self.shrink_in_sync_sets(now);
         if self.scans.producers.is_due(now) {
             let lifetime = settings.producer_expiration_ms;
             let cutoff = now.saturating_sub(lifetime);
@@ -116,11 +118,12 @@ impl Logs {
 }
 
 fn apply_retention(log: &mut Partition, settings: &TopicSettings, now: Millis) -> Option<Millis> {
-    log.start_at(retained_from(log.segments.iter(), settings, now));
+    log.start_at(retained_from(log.segments.iter(), settings, now).min(log.high_watermark()));
     let oldest = log
         .segments
         .iter()
         .next()
+        .filter(|oldest| oldest.end_offset <= log.high_watermark())
         .filter(|_| settings.cleanup.delete && settings.retention_ms >= 0)?;
     Some(oldest.newest_timestamp.saturating_add(settings.retention_ms).saturating_add(1))
 }
@@ -148,7 +151,7 @@ fn compact_if_dirty(log: &mut Partition, settings: &TopicSettings, now: Millis) 
 
 fn clean_by_batch(log: &mut Partition, settings: &TopicSettings, now: Millis) -> Option<Millis> {
     let segments: Vec<_> = log.batches().map(|batch| Segment::of(batch, now)).collect();
-    log.start_at(retained_from(segments.iter().copied(), settings, now));
+    log.start_at(retained_from(segments.iter().copied(), settings, now).min(log.high_watermark()));
     if settings.cleanup.compact {
         compact_to(log, cleanable_end(segments.into_iter(), log, settings, now), settings, now);
     }

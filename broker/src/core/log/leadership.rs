@@ -1,19 +1,24 @@
-//! Who leads a partition, and who led it before. Replicas are modelled: all of them hold the log.
+//! Who leads a partition, and who led it before.
 
 use std::cmp::Ordering;
 
 use ktrial_wire::ErrorCode;
 
+use super::replicas::Replicas;
 use crate::core::brokers::Brokers;
-use crate::core::types::BrokerId;
+use crate::core::types::{BrokerId, Millis};
 
 /// What a client sends when it does not know the leader's epoch.
 pub(crate) const NO_EPOCH: i32 = -1;
 
 #[derive(Debug)]
 pub(crate) struct Leadership {
-    replicas: Vec<BrokerId>,
+    replicas: Replicas,
     leader: Option<BrokerId>,
+    /// The leader or, while there is none, the last one.
+    last_leader: Option<BrokerId>,
+    /// When the leader took over from another broker, unless the log was empty then.
+    moved_at: Option<Millis>,
     epoch: i32,
     /// Each epoch that has records, and the current one, with the offset at which it began.
     epoch_starts: Vec<(i32, i64)>,
@@ -22,16 +27,22 @@ pub(crate) struct Leadership {
 impl Leadership {
     pub(super) fn new(replicas: Vec<BrokerId>, brokers: &Brokers) -> Self {
         let leader = replicas.iter().copied().find(|&id| brokers.is_running(id));
-        Self { replicas, leader, epoch: 0, epoch_starts: vec![(0, 0)] }
+        Self {
+            replicas: Replicas::new(replicas, brokers),
+            leader,
+            last_leader: leader,
+            moved_at: None,
+            epoch: 0,
+            epoch_starts: vec![(0, 0)],
+        }
     }
 
-    pub(crate) fn replicas(&self) -> &[BrokerId] {
+    pub(crate) fn replicas(&self) -> &Replicas {
         &self.replicas
     }
 
-    /// The replicas on running brokers.
-    pub(crate) fn in_sync(&self, brokers: &Brokers) -> impl Iterator<Item = BrokerId> {
-        self.replicas.iter().copied().filter(|&id| brokers.is_running(id))
+    pub(super) fn replicas_mut(&mut self) -> &mut Replicas {
+        &mut self.replicas
     }
 
     pub(crate) fn leader(&self) -> Option<BrokerId> {
@@ -42,24 +53,40 @@ impl Leadership {
         self.epoch
     }
 
-    /// Whether `broker` may serve a client that takes `client_epoch` for the current epoch.
+    pub(crate) fn moved_at(&self) -> Option<Millis> {
+        self.moved_at
+    }
+
+    /// The offset at which the current epoch began.
+    pub(crate) fn epoch_start(&self) -> i64 {
+        self.epoch_starts.last().map_or(0, |(_, start)| *start)
+    }
+
+    /// Whether `broker` leads, for a client that takes `client_epoch` for the current epoch.
     pub(crate) fn check(&self, broker: BrokerId, client_epoch: i32) -> Result<(), ErrorCode> {
-        let is_replica = self.replicas.contains(&broker);
+        self.check_replica(broker, client_epoch)?;
+        if self.leader == Some(broker) { Ok(()) } else { Err(ErrorCode::NotLeaderOrFollower) }
+    }
+
+    /// Like [`check`](Self::check), for what a follower may serve too.
+    pub(crate) fn check_replica(
+        &self,
+        broker: BrokerId,
+        client_epoch: i32,
+    ) -> Result<(), ErrorCode> {
         match client_epoch.cmp(&self.epoch) {
-            Ordering::Less if is_replica && client_epoch != NO_EPOCH => {
-                Err(ErrorCode::FencedLeaderEpoch)
-            }
-            Ordering::Greater if is_replica => Err(ErrorCode::UnknownLeaderEpoch),
-            _ if self.leader == Some(broker) => Ok(()),
-            _ => Err(ErrorCode::NotLeaderOrFollower),
+            _ if !self.replicas.contains(&broker) => Err(ErrorCode::NotLeaderOrFollower),
+            Ordering::Less if client_epoch != NO_EPOCH => Err(ErrorCode::FencedLeaderEpoch),
+            Ordering::Greater => Err(ErrorCode::UnknownLeaderEpoch),
+            _ => Ok(()),
         }
     }
 
-    /// Starts a new epoch. A leader that was not a replica takes the old leader's place as one.
-    pub(super) fn elect(&mut self, leader: Option<BrokerId>, end_offset: i64) {
-        if let Some(leader) = leader.filter(|leader| !self.replicas.contains(leader)) {
-            let old = self.replicas.iter().position(|&id| Some(id) == self.leader).unwrap_or(0);
-            self.replicas[old] = leader;
+    /// Starts a new epoch, even if the leader stays the same.
+    pub(super) fn elect(&mut self, leader: Option<BrokerId>, end_offset: i64, now: Millis) {
+        debug_assert!(leader.is_none_or(|leader| self.replicas.contains(&leader)));
+        if leader.is_some() && leader != self.last_leader {
+            (self.last_leader, self.moved_at) = (leader, (end_offset > 0).then_some(now));
         }
         self.leader = leader;
         self.enter_epoch(self.epoch.saturating_add(1), end_offset);
@@ -73,6 +100,11 @@ impl Leadership {
             self.epoch_starts.pop_if(|(_, start)| *start == start_offset);
             self.epoch_starts.push((epoch, start_offset));
         }
+    }
+
+    /// Forgets the epochs that began beyond `offset`.
+    pub(super) fn truncate(&mut self, offset: i64) {
+        self.epoch_starts.retain(|(_, start)| *start <= offset);
     }
 
     /// Forgets the epochs that ended at or before `offset`.

@@ -8,6 +8,8 @@ mod intake;
 mod leadership;
 mod partition;
 mod producers;
+mod replicas;
+mod replication;
 mod restore;
 mod segments;
 mod stored;
@@ -16,7 +18,7 @@ mod topic;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use ktrial_wire::sorted::SortedMap;
+use ktrial_wire::sorted::{SortedMap, SortedSet};
 use ktrial_wire::{Batch, ErrorCode, Marker};
 use uuid::Uuid;
 
@@ -26,6 +28,8 @@ use leadership::Leadership;
 pub(crate) use leadership::NO_EPOCH;
 pub(crate) use partition::{Allowance, Excerpt, Located, Partition};
 pub(crate) use producers::Producers;
+pub(crate) use replicas::Standing;
+pub(crate) use replication::Truncation;
 pub(crate) use stored::stored_records;
 pub(crate) use topic::{InternalTopic, Topic, check_topic_name};
 
@@ -33,6 +37,7 @@ use crate::core::brokers::Brokers;
 use crate::core::metadata::MetadataRecord;
 use crate::core::refusal::Refusal;
 use crate::core::settings::{Overrides, Settings, TimestampType, TopicSettings};
+use crate::core::timers::Timers;
 use crate::core::types::{BrokerId, Millis, Producer, TopicPartition};
 
 /// A change to the logs, for those who follow them.
@@ -48,7 +53,11 @@ pub(crate) enum LogEvent {
     Appended(TopicPartition, Batch),
     /// Retention, compaction or a client has removed records.
     Cleaned(TopicPartition),
+    /// A change of leader always follows.
+    Truncated(Truncation),
     LeaderChanged(TopicPartition),
+    /// The in-sync set or the high watermark may have changed, and not because of an append.
+    ReplicasChanged(TopicPartition),
 }
 
 /// Where a client's batch is stored, now or by an earlier request.
@@ -67,6 +76,11 @@ pub(crate) struct Logs {
     partition_count: usize,
     events: VecDeque<LogEvent>,
     scans: Scans,
+    /// The partitions that have records above their high watermarks.
+    unreplicated: SortedSet<TopicPartition>,
+    /// When a follower is to leave each partition's in-sync set.
+    lag_deadlines: Timers<TopicPartition>,
+    max_lag_ms: Millis,
     stored_bytes: usize,
     max_stored_bytes: usize,
 }
@@ -80,6 +94,9 @@ impl Logs {
             partition_count: 0,
             events: VecDeque::new(),
             scans: Scans::new(settings),
+            unreplicated: SortedSet::new(),
+            lag_deadlines: Timers::default(),
+            max_lag_ms: settings.replica_max_lag_ms,
             stored_bytes: 0,
             max_stored_bytes: settings.max_stored_bytes,
         }
@@ -186,20 +203,14 @@ impl Logs {
         self.partition_count -= topic.partitions.len();
         self.stored_bytes -=
             topic.partitions.iter().map(|log| log.footprint().bytes).sum::<usize>();
+        for log in &topic.partitions {
+            self.unreplicated.remove(&log.id);
+            self.lag_deadlines.cancel(&log.id);
+        }
         self.names_by_id.remove(&topic.id);
         self.names_by_collision_key.remove(&topic::collision_key(name));
         let partitions = topic.partitions.len() as i32;
         self.events.push_back(LogEvent::TopicDeleted { name: topic.name, partitions });
-    }
-
-    /// Starts a new leader epoch, even if the leader stays the same.
-    pub(crate) fn elect(&mut self, id: &TopicPartition, leader: Option<BrokerId>) {
-        if let Ok((partition, _)) = self.partition_mut(id) {
-            let end_offset = partition.end_offset();
-            partition.leadership.elect(leader, end_offset);
-            partition.producers.change_leader();
-            self.events.push_back(LogEvent::LeaderChanged(id.clone()));
-        }
     }
 
     /// Whether a transactional write must first be verified with the transaction's coordinator.
@@ -261,6 +272,9 @@ impl Logs {
         now: Millis,
     ) -> Result<i64, ErrorCode> {
         let (partition, settings) = self.partition_mut(id)?;
+        if !partition.leadership.replicas().has_enough_in_sync(settings.min_in_sync_replicas) {
+            return Err(ErrorCode::NotEnoughReplicas);
+        }
         partition.producers.check_marker(marker)?;
         let mut batch = marker.to_batch(now);
         if settings.timestamp_type == TimestampType::LogAppend {
@@ -281,10 +295,14 @@ impl Logs {
         let (id, offset) = (partition.id.clone(), partition.end_offset());
         batch.place(offset, partition.leadership.epoch());
         partition.apply(batch.clone(), settings, now);
+        let is_replicated = partition.high_watermark() == partition.end_offset();
         self.stored_bytes += batch.size();
         self.scans.topic_changed(settings, now);
         if Producer::of(batch.header()).is_some() {
             self.scans.producers.request(now);
+        }
+        if !is_replicated {
+            self.track_lag(&id, now);
         }
         self.events.push_back(LogEvent::Appended(id, batch));
         Ok(offset)

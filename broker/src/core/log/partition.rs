@@ -9,10 +9,11 @@ use super::aborted::{AbortedIndex, AbortedTxn};
 use super::batches::Batches;
 use super::leadership::Leadership;
 use super::producers::Producers;
+use super::replicas::Extent;
 use super::segments::{Segment, Segments};
 use super::stored::stored_records;
 use crate::core::settings::TopicSettings;
-use crate::core::types::{Isolation, Millis, TopicPartition};
+use crate::core::types::{BrokerId, Isolation, Millis, TopicPartition};
 
 #[derive(Debug)]
 pub(crate) struct Partition {
@@ -23,6 +24,9 @@ pub(crate) struct Partition {
     aborted: AbortedIndex,
     start_offset: i64,
     end_offset: i64,
+    high_watermark: i64,
+    /// The offsets of each transaction whose marker is not yet below the high watermark.
+    unreplicated_transactions: Vec<Range<i64>>,
     pub(super) segments: Segments,
     /// The offset below which it has been compacted.
     pub(crate) compacted_to: i64,
@@ -84,6 +88,8 @@ impl Partition {
             aborted: AbortedIndex::default(),
             start_offset: 0,
             end_offset: 0,
+            high_watermark: 0,
+            unreplicated_transactions: Vec::new(),
             segments: Segments::default(),
             compacted_to: 0,
             next_horizon: None,
@@ -94,25 +100,48 @@ impl Partition {
         self.start_offset
     }
 
-    /// The next offset to be written. It is also the high watermark, as replicas never lag.
+    /// The next offset to be written.
     pub(crate) fn end_offset(&self) -> i64 {
         self.end_offset
     }
 
-    /// The offset below which every transaction has ended.
-    pub(crate) fn stable_offset(&self) -> i64 {
-        let Some((first_offset, _)) = self.producers.oldest_open() else { return self.end_offset };
-        // If the log now starts inside the transaction, Kafka gives the start of that batch.
-        let first_kept =
-            || self.batches().next().map_or(self.end_offset, |batch| batch.header().base_offset);
-        if first_offset < self.start_offset { first_kept() } else { first_offset }
+    /// The offset below which records are committed: enough replicas have them to be read.
+    pub(crate) fn high_watermark(&self) -> i64 {
+        self.high_watermark
     }
 
-    pub(crate) fn visible_end(&self, isolation: Isolation) -> i64 {
-        match isolation {
-            Isolation::Uncommitted => self.end_offset,
-            Isolation::Committed => self.stable_offset(),
+    /// The offset below which every transaction has ended, with a marker that is committed.
+    pub(crate) fn stable_offset(&self) -> i64 {
+        let ending = self.unreplicated_transactions.iter();
+        let ending = ending.map(|offsets| self.first_kept(offsets.start));
+        ending.fold(self.first_open_offset().min(self.high_watermark), i64::min)
+    }
+
+    /// The offset below which every transaction has a marker.
+    fn first_open_offset(&self) -> i64 {
+        self.producers.oldest_open().map_or(self.end_offset, |(first, _)| self.first_kept(first))
+    }
+
+    /// If the log now starts inside a transaction, Kafka gives the start of that batch.
+    fn first_kept(&self, first_offset: i64) -> i64 {
+        if first_offset >= self.start_offset {
+            return first_offset;
         }
+        self.batches().next().map_or(self.end_offset, |batch| batch.header().base_offset)
+    }
+
+    /// What the leader has.
+    pub(crate) fn extent(&self) -> Extent {
+        Extent {
+            end_offset: self.end_offset,
+            high_watermark: self.high_watermark,
+            stable_offset: self.stable_offset(),
+        }
+    }
+
+    /// What the replica on `broker` has.
+    pub(crate) fn extent_on(&self, broker: BrokerId) -> Extent {
+        self.leadership.replicas().extent_of(broker).unwrap_or_else(|| self.extent())
     }
 
     /// The greatest leader epoch up to `epoch`, and the offset at which it ended.
@@ -131,16 +160,19 @@ impl Partition {
             self.producers.apply_batch(&header);
         } else if let Some(marker) = Marker::from_batch(&batch)
             && let Some(first_offset) = self.producers.apply_marker(&marker, header.max_timestamp)
-            && marker.outcome == Outcome::Abort
         {
-            self.aborted.push(AbortedTxn {
-                producer_id: marker.producer_id,
-                first_offset,
-                last_offset: header.base_offset,
-                stable_offset: self.stable_offset(),
-            });
+            self.unreplicated_transactions.push(first_offset..self.end_offset);
+            if marker.outcome == Outcome::Abort {
+                self.aborted.push(AbortedTxn {
+                    producer_id: marker.producer_id,
+                    first_offset,
+                    last_offset: header.base_offset,
+                    stable_offset: self.first_open_offset(),
+                });
+            }
         }
         self.batches.push(batch, settings.index_interval_bytes);
+        self.advance_high_watermark(settings);
         debug_assert!(
             was_stable <= Some(self.stable_offset()),
             "{} hid what it had shown",
@@ -149,11 +181,54 @@ impl Partition {
         self.assert_offsets_in_order();
     }
 
+    pub(super) fn advance_high_watermark(&mut self, settings: &TopicSettings) {
+        let replicas = self.leadership.replicas();
+        if let Some(offset) = replicas.replicated_to(self.end_offset, settings.min_in_sync_replicas)
+        {
+            debug_assert!(offset >= self.high_watermark, "{} lost a committed record", self.id);
+            self.high_watermark = offset;
+            self.unreplicated_transactions.retain(|offsets| offsets.end > offset);
+        }
+    }
+
+    /// Drops what lies at or beyond `offset`, and all that was derived from it.
+    pub(super) fn truncate(&mut self, offset: i64) {
+        let tail = self.batches.range(offset..self.end_offset);
+        let writers: SortedSet<_> = tail.map(|batch| batch.header().producer_id).collect();
+        self.end_offset = offset;
+        self.high_watermark = self.high_watermark.min(offset);
+        self.compacted_to = self.compacted_to.min(offset);
+        self.batches.truncate(offset);
+        self.aborted.truncate(offset);
+        self.unreplicated_transactions.retain(|offsets| offsets.end <= offset);
+        self.segments.truncate(offset);
+        self.segments.resize(|offsets| self.batches.size_of(offsets));
+        self.replay_producers(&writers);
+        self.leadership.truncate(offset);
+        let extent = self.extent();
+        self.leadership.replicas_mut().truncate(extent);
+        self.assert_offsets_in_order();
+    }
+
+    /// Learns some producers' state from the log alone.
+    fn replay_producers(&mut self, ids: &SortedSet<i64>) {
+        ids.iter().for_each(|&id| self.producers.remove(id));
+        let batches = self.batches.range(self.start_offset..self.end_offset);
+        for batch in batches.filter(|batch| ids.contains(&batch.header().producer_id)) {
+            if !batch.header().attributes.has(Attributes::CONTROL) {
+                self.producers.apply_batch(batch.header());
+            } else if let Some(marker) = Marker::from_batch(batch) {
+                self.producers.apply_marker(&marker, batch.header().max_timestamp);
+            }
+        }
+    }
+
     /// Drops what lies below `offset`. Producers are remembered all the same.
     pub(super) fn start_at(&mut self, offset: i64) {
         if offset > self.start_offset {
             self.start_offset = offset;
             self.end_offset = self.end_offset.max(offset);
+            self.high_watermark = self.high_watermark.max(offset);
             self.batches.drop_before(offset);
             self.aborted.drop_before(offset);
             self.segments.drop_before(offset);
@@ -176,18 +251,15 @@ impl Partition {
         self.assert_offsets_in_order();
     }
 
-    /// The stable offset has no lower bound here: it lies below the start of the log when that start
-    /// falls inside a batch of an open transaction.
     fn assert_offsets_in_order(&self) {
-        debug_assert!(self.start_offset <= self.end_offset, "{} starts past its end", self.id);
         debug_assert!(
-            self.stable_offset() <= self.end_offset,
-            "{} is stable past its end",
+            (self.start_offset..=self.end_offset).contains(&self.high_watermark),
+            "the high watermark of {} is outside its log",
             self.id
         );
     }
 
-    pub(super) fn size_of(&self, offsets: Range<i64>) -> usize {
+    pub(crate) fn size_of(&self, offsets: Range<i64>) -> usize {
         self.batches.size_of(offsets)
     }
 
@@ -200,12 +272,7 @@ impl Partition {
         self.batches.range(self.start_offset..self.end_offset)
     }
 
-    /// How many bytes a fetch from `offset` could get.
-    pub(crate) fn readable_bytes(&self, offset: i64, isolation: Isolation) -> usize {
-        self.batches.size_of(offset..self.visible_end(isolation))
-    }
-
-    /// Serves a fetch.
+    /// Serves a fetch from a replica that has `extent`.
     ///
     /// Kafka finds the end of a fetch through a sparse index, so it also lists transactions that
     /// begin up to an index interval later. Clients must cope with those, so they are listed here.
@@ -213,14 +280,16 @@ impl Partition {
         &self,
         offset: i64,
         isolation: Isolation,
+        extent: Extent,
         allowance: Allowance,
     ) -> Result<Excerpt, ErrorCode> {
-        if !(self.start_offset..=self.end_offset).contains(&offset) {
+        if !(self.start_offset..=extent.end_offset).contains(&offset) {
             return Err(ErrorCode::OffsetOutOfRange);
         }
         let mut excerpt = Excerpt::default();
         let mut size = 0;
-        for batch in self.batches.range(offset..self.visible_end(isolation)).take(allowance.batches)
+        for batch in
+            self.batches.range(offset..extent.visible_end(isolation)).take(allowance.batches)
         {
             if size + batch.size() > allowance.bytes && !(size == 0 && allowance.at_least_one) {
                 if size == 0 {

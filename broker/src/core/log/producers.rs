@@ -243,6 +243,13 @@ impl Producers {
         idle
     }
 
+    /// Forgets a producer, even with a transaction open, so that the log can be replayed for it.
+    pub(super) fn remove(&mut self, id: i64) {
+        if let Some(first_offset) = self.states.remove(&id).and_then(|state| state.open_since) {
+            self.open.remove(&first_offset);
+        }
+    }
+
     /// Drops what only the leader knew, and a follower could not learn from the log.
     pub(super) fn change_leader(&mut self) {
         self.first_writes.clear();

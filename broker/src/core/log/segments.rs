@@ -63,6 +63,13 @@ impl Segments {
         self.0.drain(..self.0.partition_point(|segment| segment.end_offset <= offset));
     }
 
+    /// Has no segment end beyond `offset`. They must be resized next.
+    pub(super) fn truncate(&mut self, offset: i64) {
+        for segment in self.0.iter_mut().rev().take_while(|segment| segment.end_offset > offset) {
+            segment.end_offset = offset;
+        }
+    }
+
     /// Takes each segment's size from `size_of`, after batches have gone, and drops the empty.
     pub(super) fn resize(&mut self, size_of: impl Fn(std::ops::Range<i64>) -> usize) {
         let mut start = 0;

@@ -2,6 +2,7 @@
 
 use super::definition::{Definition, FromSetting, Kind, at_least, settings};
 use super::group::{GroupProtocols, Migration};
+use super::racks::{Racks, ReplicaSelector};
 
 pub(crate) const STANDARD_AUTHORIZER: &str =
     "org.apache.kafka.metadata.authorizer.StandardAuthorizer";
@@ -20,6 +21,11 @@ settings! {
         max_connections: usize = "max.connections", "10000", at_least(0);
         max_frame_bytes: usize = "socket.request.max.bytes", "104857600", at_least(1);
 
+        replica_max_lag_ms: i64 = "replica.lag.time.max.ms", "30000", Kind::Long(1);
+        replica_selector: ReplicaSelector = "replica.selector.class", "", Kind::List;
+        racks: Racks = "ktrial.broker.racks", "", Kind::List;
+        coordinator_load_ms: i64 = "ktrial.coordinator.load.ms", "100", Kind::Long(0);
+
         retention_check_interval_ms: i64 = "log.retention.check.interval.ms", "300000", Kind::Long(1);
         cleaner_interval_ms: i64 = "log.cleaner.backoff.ms", "15000", Kind::Long(0);
 
@@ -32,7 +38,9 @@ settings! {
         verify_partitions: bool = "transaction.partition.verification.enable", "true", Kind::Bool;
         transaction_log_partitions: i32 = "transaction.state.log.num.partitions", "50", at_least(1);
         transaction_log_replicas: i16 = "transaction.state.log.replication.factor", "-1", Kind::Int(-1, 32767);
+        transaction_log_min_in_sync: i32 = "transaction.state.log.min.isr", "-1", at_least(-1);
 
+        offsets_timeout_ms: i32 = "offsets.commit.timeout.ms", "5000", at_least(1);
         offsets_log_partitions: i32 = "offsets.topic.num.partitions", "50", at_least(1);
         offsets_log_replicas: i16 = "offsets.topic.replication.factor", "-1", Kind::Int(-1, 32767);
         offsets_retention_minutes: i64 = "offsets.retention.minutes", "10080", at_least(1);
@@ -68,6 +76,5 @@ settings! {
         "group.coordinator.append.linger.ms", "5", at_least(0);
         "group.consumer.min.session.timeout.ms", "45000", at_least(1);
         "group.consumer.min.heartbeat.interval.ms", "5000", at_least(1);
-        "transaction.state.log.min.isr", "1", at_least(1);
     }
 }

@@ -4,6 +4,7 @@ mod broker;
 mod definition;
 mod describe;
 mod group;
+mod racks;
 mod topic;
 
 use std::ops::Deref;
@@ -13,6 +14,7 @@ use ktrial_wire::sorted::SortedMap;
 pub(crate) use broker::{BrokerSettings, STANDARD_AUTHORIZER};
 use definition::{Definition, list_items};
 pub(crate) use describe::Described;
+pub(crate) use racks::ReplicaSelector;
 pub(crate) use topic::{TimestampType, TopicSettings};
 
 use crate::Error;

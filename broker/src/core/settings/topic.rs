@@ -14,6 +14,7 @@ settings! {
         index_interval_bytes: usize = "index.interval.bytes", "4096", at_least(0);
         max_message_bytes: usize = "max.message.bytes", "1048588", at_least(0);
         min_in_sync_replicas: usize = "min.insync.replicas", "1", at_least(1);
+        unclean_election: bool = "unclean.leader.election.enable", "false", Kind::Bool;
         delete_retention_ms: i64 = "delete.retention.ms", "86400000", Kind::Long(0);
         max_compaction_lag_ms: i64 = "max.compaction.lag.ms", "9223372036854775807", Kind::Long(1);
         min_compaction_lag_ms: i64 = "min.compaction.lag.ms", "0", Kind::Long(0);
@@ -43,7 +44,6 @@ settings! {
         "remote.storage.enable", "false", Kind::Bool;
         "segment.index.bytes", "10485760", at_least(4);
         "segment.jitter.ms", "0", Kind::Long(0);
-        "unclean.leader.election.enable", "false", Kind::Bool;
     }
 }
 
@@ -66,6 +66,7 @@ pub(super) const BROKER_SYNONYMS: &[(&str, &str)] = &[
     ("log.segment.delete.delay.ms", "file.delete.delay.ms"),
     ("message.max.bytes", "max.message.bytes"),
     ("min.insync.replicas", "min.insync.replicas"),
+    ("unclean.leader.election.enable", "unclean.leader.election.enable"),
 ];
 
 impl TopicSettings {

@@ -14,7 +14,7 @@ use state::{PendingMarkers, TxnMetadata, Unlogged};
 pub(crate) use state::{Phase, Txn, TxnVersion};
 
 use crate::core::env::Env;
-use crate::core::log::InternalTopic;
+use crate::core::log::{InternalTopic, stored_records};
 use crate::core::timers::Timers;
 use crate::core::types::{Millis, Producer, TopicPartition};
 
@@ -27,6 +27,8 @@ pub(crate) struct TxnCoordinator {
     pending_markers: SortedMap<Arc<str>, PendingMarkers>,
     /// Those of `pending_markers` that may be able to move on.
     unblocked: SortedSet<Arc<str>>,
+    /// The ids whose deadlines passed while too few replicas of their log were in sync.
+    overdue: SortedSet<Arc<str>>,
 }
 
 impl TxnCoordinator {
@@ -89,12 +91,17 @@ impl TxnCoordinator {
     /// Whether `producer` has added `partition` to its open transaction.
     pub(crate) fn verify(
         &self,
+        env: &Env,
         id: &str,
         producer: Producer,
         partition: &TopicPartition,
     ) -> Result<(), ErrorCode> {
         let metadata = self.metadata(id)?;
         metadata.check_writer(producer)?;
+        // A write would be left hanging if an election made the coordinator forget its partition.
+        if !is_replicated(env, id, metadata) {
+            return Err(ErrorCode::ConcurrentTransactions);
+        }
         match metadata.txn.partitions.contains(partition) {
             true => Ok(()),
             false => Err(ErrorCode::TransactionAbortable),
@@ -155,6 +162,8 @@ impl TxnCoordinator {
                 tracing::info!(transactional_id = &*id, "a transaction timed out");
             } else if self.expire_idle(env, &id) == Ok(true) {
                 tracing::info!(transactional_id = &*id, "a transactional id expired");
+            } else if deadline.is_some() {
+                self.overdue.insert(id);
             }
         }
     }
@@ -171,12 +180,12 @@ impl TxnCoordinator {
         if log.leadership.leader().is_none() {
             return;
         }
-        for record in log.committed_records(0) {
+        // A coordinator loads all that it has, whether or not its followers have that too.
+        let unlogged = Unlogged { logged_to: log.end_offset(), ..Unlogged::default() };
+        for record in log.deliverable_batches(0..log.end_offset()).flat_map(stored_records) {
             match decode(record) {
                 Ok((id, txn)) => {
-                    let metadata =
-                        txn.map(|txn| TxnMetadata { txn, unlogged: Unlogged::default() });
-                    self.apply(env, &id, metadata);
+                    self.apply(env, &id, txn.map(|txn| TxnMetadata { txn, unlogged }));
                 }
                 // As in Kafka, an administrator's client may write anything to this topic.
                 Err(error) => tracing::warn!(%partition, %error, "skipping an unreadable record"),
@@ -192,7 +201,7 @@ impl TxnCoordinator {
         &mut self,
         env: &mut Env,
         id: &str,
-        metadata: Option<TxnMetadata>,
+        mut metadata: Option<TxnMetadata>,
     ) -> Result<(), ErrorCode> {
         let next = metadata.as_ref().map(|metadata| &metadata.txn);
         debug_assert!(
@@ -202,8 +211,11 @@ impl TxnCoordinator {
         );
         let flexible = env.settings.transaction_version >= 1;
         let value = next.map(|txn| record::encode_value(txn, flexible));
-        let partition = env.state_partition(InternalTopic::Transactions, id)?.id.clone();
-        env.append_records(&partition, [(record::encode_key(id), value)], None)?;
+        let partition = env.writable_state_partition(InternalTopic::Transactions, id)?.id.clone();
+        let offset = env.append_records(&partition, [(record::encode_key(id), value)], None)?;
+        if let Some(metadata) = &mut metadata {
+            metadata.unlogged.logged_to = offset + 1;
+        }
         self.apply(env, id, metadata);
         Ok(())
     }
@@ -222,11 +234,21 @@ impl TxnCoordinator {
         }
         if let Phase::Prepare(_) = metadata.txn.phase {
             let unwritten = SortedSet::clone(&metadata.txn.partitions);
-            self.pending_markers.insert(id.clone(), PendingMarkers { unwritten, allowance: None });
+            let pending =
+                PendingMarkers { unwritten, unreplicated: SortedMap::new(), allowance: None };
+            self.pending_markers.insert(id.clone(), pending);
             self.unblocked.insert(id.clone());
         }
         self.metadata.insert(id, metadata);
     }
+}
+
+/// Whether no clean election can take back an id's state.
+fn is_replicated(env: &Env, id: &str, metadata: &TxnMetadata) -> bool {
+    !env.logs.has_unreplicated()
+        || env
+            .state_partition(InternalTopic::Transactions, id)
+            .is_ok_and(|log| log.high_watermark() >= metadata.unlogged.logged_to)
 }
 
 fn decode(record: Record) -> Result<(String, Option<Txn>), DecodeError> {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use ktrial_wire::Outcome;
-use ktrial_wire::sorted::SortedSet;
+use ktrial_wire::sorted::{SortedMap, SortedSet};
 
 use crate::core::settings::Settings;
 use crate::core::types::{Millis, Producer, TopicPartition};
@@ -106,6 +106,8 @@ pub(super) struct Unlogged {
     pub(super) previous_id: Option<i64>,
     /// The id that replaces an exhausted one once the markers are written.
     pub(super) next_id: Option<i64>,
+    /// The high watermark at which the id's latest record is safe from an election.
+    pub(super) logged_to: i64,
 }
 
 /// All that a coordinator knows of a transactional id.
@@ -119,7 +121,10 @@ pub(super) struct TxnMetadata {
 /// coordinator writes them all again.
 #[derive(Debug)]
 pub(super) struct PendingMarkers {
+    /// The partitions whose markers are not written, or not yet replicated.
     pub(super) unwritten: SortedSet<TopicPartition>,
+    /// The offset and leader epoch of each marker that waits for its partition's replicas.
+    pub(super) unreplicated: SortedMap<TopicPartition, (i64, i32)>,
     /// Set while a fault holds the markers: how many may still be written.
     pub(super) allowance: Option<usize>,
 }

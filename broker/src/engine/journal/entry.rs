@@ -95,7 +95,8 @@ pub(super) fn replay(env: &mut Env, frame: Bytes) -> Option<()> {
 /// Replicas are placed afresh, since the cluster may have other brokers now.
 fn replay_topic(env: &mut Env, fields: &mut FieldReader) -> Option<()> {
     let (name, id) = (fields.string().ok()?, Uuid::from_slice(&fields.bytes().ok()?).ok()?);
-    let (partitions, replicas) = (fields.i32().ok()?, fields.i16().ok()?);
+    let (partitions, replicas) =
+        (fields.i32().ok()?, fields.i16().ok().filter(|&count| count > 0)?);
     let mut overrides = Overrides::default();
     for (name, value) in fields.array(|fields| Ok((fields.string()?, fields.string()?))).ok()? {
         overrides.set_for_topic(&name, &value).ok()?;

@@ -30,7 +30,8 @@ const REWRITE_CHUNK: usize = 1 << 20;
 #[derive(Debug)]
 pub(crate) struct Journal {
     disk: Box<dyn Disk>,
-    /// Whether the disk has nothing to append to: it is new, or the cluster has been reset.
+    /// Whether the disk has nothing to append to: it is new, or holds what a reset or a truncation
+    /// has dropped.
     must_rewrite: bool,
     /// The length of the journal's whole frames.
     length: u64,
@@ -85,6 +86,12 @@ impl Journal {
                 LogEvent::Cleaned(id) | LogEvent::LeaderChanged(id) => {
                     env.logs.partition(id).ok().map(Entry::Position)
                 }
+                // No frame takes back a batch, so the journal is written again without the tail.
+                LogEvent::Truncated(_) => {
+                    self.must_rewrite = true;
+                    None
+                }
+                LogEvent::ReplicasChanged(_) => None,
             };
             if let Some(entry) = entry {
                 entry.put(&mut self.unwritten);

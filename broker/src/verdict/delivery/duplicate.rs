@@ -36,7 +36,8 @@ pub(super) fn excuse<'a>(
         }
     }
     let excused: usize = excuses.iter().map(|(records, _)| records).sum();
-    excuses.into_iter().next().filter(|_| excused >= surplus).map(|(_, cause)| cause)
+    let excuse = excuses.into_iter().next().filter(|_| excused >= surplus);
+    excuse.map(|(_, cause)| cause).or_else(|| super::elections::unclean_election(evidence, same))
 }
 
 /// Whether a late EndTxn parted a committed output from its offsets: by committing it early, or by

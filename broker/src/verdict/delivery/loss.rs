@@ -4,6 +4,7 @@ use ktrial_wire::Outcome;
 
 use super::cause::{Cause, Evidence, offset_forgotten};
 use super::contents::input_without_output;
+use super::elections;
 use super::matching::{Input, SameIdentity};
 use super::sink;
 use crate::history::{Event, RequestSummary};
@@ -41,7 +42,9 @@ pub(super) fn excuse<'a>(
             skipped_by_reset(evidence, input).filter(|cause| cause.blame != Blame::Application),
         );
     }
-    (excuses.len() >= lost).then(|| excuses.into_iter().next())?
+    excuses.extend(elections::lost_outputs(same).filter(|cause| cause.blame != Blame::Application));
+    let excuse = excuses.len().checked_sub(lost).and_then(|_| excuses.into_iter().next());
+    excuse.or_else(|| elections::unclean_election(evidence, same))
 }
 
 /// The outputs that a late abort tore from a transaction which the application went on to commit.
@@ -111,6 +114,9 @@ pub(super) fn diagnose<'l, 'a>(
     evidence: &Evidence<'l, 'a>,
     same: &SameIdentity<'l, 'a>,
 ) -> Cause<'a> {
+    if let Some(cause) = elections::lost_outputs(same).next() {
+        return cause;
+    }
     let Some(input) = input_without_output(same) else {
         let outputs = same.outputs.iter().rev().take(2);
         return Cause::in_application(

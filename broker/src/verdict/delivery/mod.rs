@@ -5,6 +5,7 @@ mod cause;
 mod contents;
 mod doubts;
 mod duplicate;
+mod elections;
 mod finals;
 mod findings;
 mod loss;

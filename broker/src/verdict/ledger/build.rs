@@ -7,6 +7,7 @@ use super::facts::{
     AppliedRequest, FailedWrite, ForgottenOffset, Ledger, Log, LogIndex, OffsetCommit, StoredBatch,
     Transaction, TxnIndex,
 };
+use super::undone::{LostTail, lost_tails, undone};
 use crate::core::log::InternalTopic;
 use crate::core::types::{ConnectionId, Producer, TopicPartition};
 use crate::history::{
@@ -18,7 +19,14 @@ pub(crate) fn build(history: &History) -> Ledger<'_> {
     let mut builder = Builder::default();
     builder.ledger.complete = history.dropped() == 0 && !history.resumed;
     let senders = senders(history);
+    builder.ledger.lost_tails = lost_tails(history);
+    let undone =
+        if builder.ledger.lost_tails.is_empty() { SortedMap::new() } else { undone(history) };
     for event in &history.events {
+        if let Some(&tail) = undone.get(&event.number) {
+            builder.cut_off(event, tail, senders.get(&event.number));
+            continue;
+        }
         match &event.kind {
             EventKind::Exchange(exchange) => builder.exchange(event, exchange),
             EventKind::Stored(partition, batch) => match Marker::from_batch(batch) {
@@ -30,7 +38,7 @@ pub(crate) fn build(history: &History) -> Ledger<'_> {
             }
             EventKind::TopicDeleted(name) => builder.delete_topic(event, name),
             EventKind::Restart(_) => builder.new_process(event),
-            EventKind::Operation(_) | EventKind::TlsHandshake => {}
+            EventKind::Operation(_) | EventKind::TlsHandshake | EventKind::Truncated(_) => {}
         }
     }
     builder.ledger
@@ -51,6 +59,8 @@ struct Builder<'a> {
     deletions: SortedMap<&'a str, &'a Event>,
     /// The connections over which each group has been joined.
     joins: SortedMap<&'a str, SortedSet<ConnectionId>>,
+    /// The latest batch at each offset that will be cut off, as an index into the failed writes.
+    doomed: SortedMap<(&'a TopicPartition, i64), usize>,
 }
 
 #[derive(Default)]
@@ -75,6 +85,9 @@ impl<'a> Builder<'a> {
     fn exchange(&mut self, event: &'a Event, exchange: &'a Exchange) {
         if let RequestSummary::Produce { writes, .. } = &exchange.request {
             writes.iter().for_each(|write| self.failed_write(event, write));
+            if exchange.was_heard() {
+                writes.iter().for_each(|write| self.acknowledge_repeat(event, write));
+            }
         }
         if exchange.answer.is_none() {
             return;
@@ -223,9 +236,40 @@ impl<'a> Builder<'a> {
         else {
             return;
         };
-        let failed = FailedWrite { partition, batch, sent, error: *error, overtaken_by: None };
-        if let Some(producer) = idempotent_producer(batch).filter(|_| !failed.is_final()) {
-            let log = self.log(partition);
+        self.add_failed(FailedWrite::new(partition, batch, sent, *error));
+    }
+
+    /// Takes note of something that a truncation will undo. A marker or a request leaves no trace.
+    fn cut_off(&mut self, event: &'a Event, tail: LostTail<'a>, sender: Option<&Sender<'a>>) {
+        if let EventKind::Stored(partition, batch) = &event.kind
+            && Marker::from_batch(batch).is_none()
+        {
+            let sent = sender.map_or(event, |sender| sender.event);
+            let place = (partition, batch.header().base_offset);
+            self.doomed.insert(place, self.ledger.failed_writes.len());
+            self.add_failed(FailedWrite {
+                cut_off: Some(tail),
+                was_acknowledged: sent.exchange().is_none_or(Exchange::was_heard),
+                ..FailedWrite::new(partition, batch, sent, None)
+            });
+        }
+    }
+
+    /// A batch that will be cut off may be acknowledged only when it is sent again.
+    fn acknowledge_repeat(&mut self, event: &Event, write: &'a Write) {
+        if let WriteOutcome::Repeat { offset, .. } = write.outcome
+            && let Some(&index) = self.doomed.get(&(&write.partition, offset))
+        {
+            let doomed = &mut self.ledger.failed_writes[index];
+            doomed.was_acknowledged |=
+                doomed.cut_off.is_some_and(|it| it.event.number > event.number);
+        }
+    }
+
+    fn add_failed(&mut self, failed: FailedWrite<'a>) {
+        let is_retry_due = !failed.is_final() && !failed.was_acknowledged;
+        if let Some(producer) = idempotent_producer(failed.batch).filter(|_| is_retry_due) {
+            let log = self.log(failed.partition);
             let sequences = self.sequences.entry((log, producer)).or_default();
             sequences.failed.push(self.ledger.failed_writes.len());
         }
@@ -305,7 +349,13 @@ impl<'a> Builder<'a> {
         let transaction = &mut self.ledger.transactions[latest];
         let (outcome, _) = *transaction.ended.get_or_insert((marker.outcome, event));
         if outcome != marker.outcome {
-            transaction.contradiction = Some(event);
+            // A coordinator that has forgotten its decision may rightly make another.
+            let has_forgotten =
+                self.ledger.lost_tails.iter().any(|LostTail { truncation, .. }| {
+                    *truncation.partition.topic == *InternalTopic::Transactions.name()
+                        && truncation.is_unclean()
+                });
+            transaction.contradiction = Some(event).filter(|_| !has_forgotten);
         } else if holds_offsets && outcome == Outcome::Commit {
             for index in transaction.offsets.clone() {
                 self.make_visible(index, event);

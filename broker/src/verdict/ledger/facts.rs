@@ -5,6 +5,7 @@ use std::ops::RangeInclusive;
 use ktrial_wire::sorted::SortedMap;
 use ktrial_wire::{Batch, ErrorCode, Outcome, Record};
 
+use super::undone::LostTail;
 use crate::core::log::stored_records;
 use crate::core::types::{Producer, TopicPartition};
 use crate::history::{Commit, Event, Exchange, GroupOffset, Read, Removal, RequestSummary};
@@ -17,9 +18,10 @@ pub(crate) type LogIndex = usize;
 /// Each list is in the order of the history.
 #[derive(Default)]
 pub(crate) struct Ledger<'a> {
-    /// Every batch of records. Markers are not among them.
+    /// Every batch of records that no election has taken back. Markers are not among them.
     pub(crate) batches: Vec<StoredBatch<'a>>,
     pub(crate) failed_writes: Vec<FailedWrite<'a>>,
+    pub(crate) lost_tails: Vec<LostTail<'a>>,
     pub(crate) logs: Vec<Log<'a>>,
     /// The logs of each topic and partition, oldest first.
     pub(super) logs_by_name: SortedMap<&'a str, SortedMap<i32, Vec<LogIndex>>>,
@@ -81,7 +83,7 @@ pub(crate) enum Visibility {
     Open,
 }
 
-/// A batch that was sent, and that this request did not store.
+/// A batch that was sent, and that this request did not store, or did not store for good.
 pub(crate) struct FailedWrite<'a> {
     pub(crate) partition: &'a TopicPartition,
     pub(crate) batch: &'a Batch,
@@ -90,6 +92,10 @@ pub(crate) struct FailedWrite<'a> {
     /// The Produce that stored a later batch of the same idempotent producer while a retry of this
     /// one was due. From then on the partition refuses this one's sequence numbers.
     pub(crate) overtaken_by: Option<&'a Event>,
+    /// The truncation that removed it, if it had been stored.
+    pub(crate) cut_off: Option<LostTail<'a>>,
+    /// Whether its producer was told that it had been stored.
+    pub(crate) was_acknowledged: bool,
 }
 
 pub(crate) struct Transaction<'a> {
@@ -303,7 +309,24 @@ impl<'a> StoredBatch<'a> {
     }
 }
 
-impl FailedWrite<'_> {
+impl<'a> FailedWrite<'a> {
+    pub(super) fn new(
+        partition: &'a TopicPartition,
+        batch: &'a Batch,
+        sent: &'a Event,
+        error: Option<ErrorCode>,
+    ) -> Self {
+        Self {
+            partition,
+            batch,
+            sent,
+            error,
+            overtaken_by: None,
+            cut_off: None,
+            was_acknowledged: false,
+        }
+    }
+
     /// Whether the client was given an error that tells it to give up on the batch.
     pub(crate) fn is_final(&self) -> bool {
         self.error.is_some_and(is_final)

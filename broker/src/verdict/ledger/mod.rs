@@ -5,9 +5,11 @@
 
 mod build;
 mod facts;
+mod undone;
 
 pub(super) use build::build;
 pub(super) use facts::{
     AppliedRequest, FailedWrite, ForgottenOffset, Ledger, Log, LogIndex, OffsetCommit, StoredBatch,
     Transaction, Visibility, is_final,
 };
+pub(super) use undone::LostTail;

@@ -131,6 +131,12 @@ impl History {
                     (*first_open, *end) =
                         (first_open.or((kind == "open").then_some(first)), last + 1);
                 }
+                EventKind::Truncated(truncation) => {
+                    if let Some((cells, _, end)) = logs.get_mut(&truncation.partition) {
+                        cells.retain(|cell| cell[2].as_i64() < Some(truncation.offset));
+                        *end = truncation.offset;
+                    }
+                }
                 _ => {}
             }
         }

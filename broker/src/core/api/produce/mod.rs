@@ -11,6 +11,7 @@ use ktrial_wire::{Attributes, BatchHeader, ErrorCode};
 pub(crate) use request::Produce;
 use request::Write;
 
+use super::awaiting::Awaited;
 use super::serve::{Serve, text};
 use super::{Call, Subject};
 use crate::core::context::{Context, TxnSupport, TxnWrite};
@@ -105,6 +106,45 @@ impl Produce {
         }
     }
 
+    /// The stored batches whose replicas the response must wait for.
+    pub(super) fn awaited(
+        &self,
+        call: &Call,
+        response: &ProduceResponse,
+        logs: &Logs,
+    ) -> Vec<Awaited> {
+        let results = response.responses.iter().flat_map(|topic| &topic.partition_responses);
+        let writes = self.writes.iter().zip(results).enumerate();
+        let stored =
+            writes.filter(|(_, (_, result))| self.acks == ACKS_ALL && result.error_code == 0);
+        let awaited = stored.filter_map(|(place, (write, result))| {
+            let log = logs.topic(write.topic(logs)).ok()?.partition(write.partition).ok()?;
+            let delta = write.batch.as_ref().ok()?.batch.header().last_offset_delta;
+            Awaited::new(call, log, result.base_offset + i64::from(delta) + 1, place)
+        });
+        awaited.collect()
+    }
+
+    /// Fails one of the writes that were [`awaited`](Self::awaited). It keeps its offset, as in Kafka.
+    pub(super) fn fail_awaited(
+        &self,
+        call: &Call,
+        env: &Env,
+        response: &mut ProduceResponse,
+        place: usize,
+        error: ErrorCode,
+    ) {
+        let results =
+            response.responses.iter_mut().flat_map(|topic| &mut topic.partition_responses);
+        let Some((write, result)) = self.writes.iter().zip(results).nth(place) else { return };
+        result.error_code = error.code();
+        if error == ErrorCode::NotLeaderOrFollower
+            && call.version >= FIRST_VERSION_WITH_LEADER_HINTS
+        {
+            hint_at_leader(env, write, result, &mut response.node_endpoints);
+        }
+    }
+
     /// Refuses those of the transactional writes that the coordinator does not allow.
     fn verify_transaction(
         &self,
@@ -179,11 +219,8 @@ impl Produce {
     }
 
     fn check_replicas(&self, env: &Env, id: &TopicPartition) -> Result<(), Rejection> {
-        let topic = env.logs.topic(&id.topic)?;
-        let leadership = &topic.partition(id.index)?.leadership;
-        let needed = topic.settings.min_in_sync_replicas.min(leadership.replicas().len());
-        if self.acks == ACKS_ALL && leadership.in_sync(&env.brokers).count() < needed {
-            return Err(ErrorCode::NotEnoughReplicas.into());
+        if self.acks == ACKS_ALL {
+            env.logs.check_in_sync(id)?;
         }
         Ok(())
     }
@@ -212,7 +249,9 @@ fn resolve<'a>(env: &Env, call: &Call, write: &'a Write) -> Pending<'a> {
 fn as_produce_error(refusal: Refusal, support: TxnSupport) -> Refusal {
     match refusal.error {
         ErrorCode::ConcurrentTransactions if support == TxnSupport::V2 => refusal,
-        error @ (ErrorCode::ConcurrentTransactions | ErrorCode::CoordinatorNotAvailable) => {
+        error @ (ErrorCode::ConcurrentTransactions
+        | ErrorCode::CoordinatorLoadInProgress
+        | ErrorCode::CoordinatorNotAvailable) => {
             let message = format!(
                 "the transaction cannot be verified yet: {}",
                 ktrial_wire::error_name(error)

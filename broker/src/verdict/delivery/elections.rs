@@ -1,0 +1,33 @@
+//! Tracing a loss or a duplicate to an election that truncated a log.
+
+use super::cause::{Cause, Evidence};
+use super::matching::SameIdentity;
+use crate::core::log::InternalTopic;
+use crate::verdict::advice;
+use crate::verdict::finding::Blame;
+use crate::verdict::lost_writes::LostWrite;
+
+/// The outputs that were acknowledged and then lost, the latest first.
+pub(super) fn lost_outputs<'a>(same: &SameIdentity<'_, 'a>) -> impl Iterator<Item = Cause<'a>> {
+    let lost = same.failed_outputs.iter().rev().filter_map(|(write, _)| LostWrite::of(write));
+    lost.map(|lost| {
+        let (blame, advice) = lost.cause();
+        Cause { blame, advice, events: lost.events }
+    })
+}
+
+/// An unclean election that can make a correct application skip or repeat these records. It took
+/// back what a coordinator had logged, or gave offsets of their input to other records.
+pub(super) fn unclean_election<'a>(
+    evidence: &Evidence<'_, 'a>,
+    same: &SameIdentity<'_, 'a>,
+) -> Option<Cause<'a>> {
+    let tail = evidence.ledger.lost_tails.iter().find(|tail| {
+        let partition = &tail.truncation.partition;
+        let mut inputs = same.inputs.iter().filter_map(|input| input.batch);
+        tail.truncation.is_unclean()
+            && (InternalTopic::named(&partition.topic).is_some()
+                || inputs.any(|batch| batch.partition == partition))
+    })?;
+    Some(Cause { blame: Blame::Fault, advice: advice::UNCLEAN_ELECTION, events: vec![tail.event] })
+}
