@@ -43,6 +43,7 @@ named! {
         LateResponse = "late_response",
         Stall = "stall",
         LastingError = "lasting_error",
+        LoseTail = "lose_tail",
         Terminate = "terminate",
         Zombie = "zombie",
         SecondInstance = "second_instance",
@@ -99,7 +100,7 @@ impl Hazard {
             StallThenKill | LateResponse | Stall => Family::Stalls,
             AbortableError | FinalError | LastingError | Timeout | Evict => Family::Errors,
             Terminate | Zombie | SecondInstance | LoseState => Family::Processes,
-            LateMarkers | MissingTopic | StopBroker | MoveLeader | MoveCoordinator => {
+            LateMarkers | MissingTopic | StopBroker | MoveLeader | MoveCoordinator | LoseTail => {
                 Family::Cluster
             }
         }
@@ -152,7 +153,7 @@ impl Hazard {
             Timeout => matches!(api, Produce | TxnOffsetCommit | EndTxn),
             Evict | Terminate | Zombie | StopBroker => is_write(api) || api == Fetch,
             Stall | LateResponse | LoseState => is_write(api),
-            StallThenKill => api == Produce,
+            StallThenKill | LoseTail => api == Produce,
             SecondInstance | KillAtSink => api == Fetch,
             LateMarkers => api == EndTxn,
             MissingTopic | MoveLeader => matches!(api, Produce | Fetch),
@@ -189,6 +190,7 @@ impl Hazard {
             Self::MissingTopic => format!("one Metadata response lacked the output at {step}"),
             Self::StopBroker => format!("the broker that got {step} stopped for a while"),
             Self::MoveLeader => format!("the partition's leader moved before {step}"),
+            Self::LoseTail => format!("the leader failed before its followers had copied {step}"),
             Self::MoveCoordinator => format!("the coordinator moved before {step}"),
         }
     }

@@ -105,7 +105,8 @@ impl Staging {
     /// Starts the schedule's variant of the cluster, and writes its variant of the input.
     pub(crate) fn stage_for(&self, schedule: &Schedule) -> Result<Stage> {
         let variant = schedule.variant;
-        let mut defaults = self.addresses.clone();
+        // Whether a client meets a loading coordinator must depend on the schedule, not on timing.
+        let mut defaults = self.addresses.clone().set("ktrial.coordinator.load.ms", 0);
         if !matches!(variant, Variant::WholeFetches | Variant::TransactionalInput) {
             let records = self.most_records().min(schedule.records.unwrap_or(u32::MAX));
             defaults = defaults.set("ktrial.max.fetch.batches", (records / FETCHES).max(1));

@@ -139,6 +139,18 @@ def test_work_is_waited_for_while_a_client_blocks_in_a_commit(explored):
     explored.assert_held()
 
 
+@explores(worker("leader-ack"), AT_LEAST_ONCE, "--only=lose_tail")
+def test_a_lost_tail_catches_a_worker_that_waits_for_the_leader_alone(explored):
+    assert "acks=all" in explored.violations["lost"]["advice"]
+    assert "acks=1" in explored.warnings["lost_write"]["summary"]
+
+
+@explores(worker("leader-ack-fixed"), AT_LEAST_ONCE, "--only=lose_tail")
+def test_a_lost_tail_costs_nothing_under_acks_all(explored):
+    explored.assert_held()
+    assert not explored.warnings
+
+
 @explores(worker("two-phase"), EXACTLY_ONCE, "--only=kill_before:EndTxn:1")
 def test_a_prepared_transaction_outlives_a_slow_restart(explored):
     explored.assert_held()

@@ -120,9 +120,10 @@ impl<'a> Planner<'a> {
         let best = match hazard {
             // With one partition, a second instance would as likely as not be given nothing.
             Hazard::SecondInstance => Variant::ThreePartitions,
-            Hazard::StopBroker | Hazard::MoveLeader | Hazard::MoveCoordinator => {
-                Variant::ThreeBrokers
-            }
+            Hazard::StopBroker
+            | Hazard::MoveLeader
+            | Hazard::MoveCoordinator
+            | Hazard::LoseTail => Variant::ThreeBrokers,
             _ => Variant::Plain,
         };
         if self.variants.contains(&best) { best } else { Variant::Plain }
@@ -151,7 +152,7 @@ impl<'a> Planner<'a> {
                     baseline.steps.iter().any(|it| it.trigger.api == Api::Produce)
                 }
                 Hazard::LoseState => baseline.has_local_state,
-                Hazard::MoveLeader | Hazard::MoveCoordinator => {
+                Hazard::MoveLeader | Hazard::MoveCoordinator | Hazard::LoseTail => {
                     variant == Variant::ThreeBrokers || staging.brokers > Some(1)
                 }
                 _ => true,

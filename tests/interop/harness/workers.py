@@ -130,6 +130,7 @@ _SET_1 = (
 _FLAWS_OF_SET_2 = (
     Worker("auto-commit", _python("auto_commit"), AT_LEAST_ONCE, "lost"),
     Worker("ignored-delivery-error", _python("ignored_delivery_error"), AT_LEAST_ONCE, "lost"),
+    Worker("leader-ack", _python("leader_ack"), AT_LEAST_ONCE, "lost"),
     Worker("unfenced-zombie", _python("unfenced_zombie"), EXACTLY_ONCE, "duplicated"),
     Worker("unknown-commit", _python("unknown_commit"), EXACTLY_ONCE, "duplicated"),
     Worker("kept-buffer", _python("kept_buffer"), EXACTLY_ONCE, "duplicated"),

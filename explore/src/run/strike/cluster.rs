@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use ktrial::harness::Request;
+use ktrial::state::State;
 use ktrial::{Api, Operation, Rule};
 
 use crate::hazard::{goes_to_group_coordinator, goes_to_leader};
@@ -60,6 +61,32 @@ impl Supervisor<'_> {
         Ok(self.cluster().start_broker(strike.request.broker)?)
     }
 
+    /// The leader stores a write, and fails before any follower has copied it. With `acks=all` the
+    /// client is sent to the new leader. With less, it has been told that all is well.
+    pub(super) fn lose_tail(&mut self, strike: Strike<'_>) -> Result<bool, Halt> {
+        let cluster = self.cluster();
+        let followers = followers_in_sync(&cluster.state(), strike.request);
+        for (topic, index, brokers) in &followers {
+            for &broker in brokers {
+                let (topic, partition) = (Some(topic.clone()), Some(*index));
+                cluster.perform(Operation::HoldFollower { broker, topic, partition })?;
+            }
+        }
+        strike.release()?;
+        for (topic, index, brokers) in &followers {
+            cluster.lose_tail(topic, *index)?;
+            for &broker in brokers {
+                let (topic, partition) = (Some(topic.clone()), Some(*index));
+                // The one that now leads is held no longer.
+                match cluster.perform(Operation::ReleaseFollower { broker, topic, partition }) {
+                    Err(ktrial::Error::Refused { .. }) => {}
+                    performed => performed?,
+                }
+            }
+        }
+        Ok(!followers.is_empty())
+    }
+
     /// Takes from the request's broker what it led or coordinated for the request. With no other
     /// broker to take over, that broker gives it up and loads it again.
     pub(super) fn move_away(&self, request: &Request) -> ktrial::Result<()> {
@@ -91,4 +118,19 @@ impl Supervisor<'_> {
         }
         Ok(())
     }
+}
+
+/// The topic, number and followers of each partition that a request writes to, if its broker leads
+/// that partition and some follower could take over.
+fn followers_in_sync(state: &State, request: &Request) -> Vec<(String, i32, Vec<i32>)> {
+    let written = request.partitions.iter().filter_map(|(name, index)| {
+        let topic = state.topics.iter().find(|topic| topic.name == *name)?;
+        let log = topic.partitions.get(usize::try_from(*index).ok()?)?;
+        let in_sync = log.replicas.iter().filter(|replica| replica.in_sync);
+        let followers: Vec<_> =
+            in_sync.map(|replica| replica.broker).filter(|&id| id != request.broker).collect();
+        (log.leader == Some(request.broker) && !followers.is_empty())
+            .then(|| (name.clone(), *index, followers))
+    });
+    written.collect()
 }

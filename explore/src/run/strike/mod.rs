@@ -77,6 +77,7 @@ impl Supervisor<'_> {
             Hazard::Zombie => return self.zombie(strike),
             Hazard::SecondInstance => return self.second_instance(strike),
             Hazard::MissingTopic => return self.hide_output(strike),
+            Hazard::LoseTail => return self.lose_tail(strike),
             Hazard::StopBroker => self.stop_broker(strike)?,
         }
         Ok(true)
