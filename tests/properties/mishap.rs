@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use ktrial::{Api, Rule};
+use ktrial::{Api, Operation, Rule};
 use proptest::prelude::*;
 use proptest::sample::select;
 use serde::{Deserialize, Serialize};
@@ -86,7 +86,21 @@ pub(crate) enum Mishap {
         written: usize,
     },
     CoordinatorCrash,
+    /// For a while, a broker copies nothing of one of the [`LOGS`], or of any.
+    LaggingFollower {
+        broker: i32,
+        log: Option<usize>,
+        ms: u64,
+    },
+    /// For a while no follower copies one of the [`LOGS`], and then each of its leaders fails.
+    LostTail {
+        log: usize,
+        ms: u64,
+    },
 }
+
+const LOGS: [&str; 5] =
+    [TOPICS[0], TOPICS[1], TOPICS[2], "__consumer_offsets", "__transaction_state"];
 
 const APIS: &[Api] = &[
     Api::Produce,
@@ -141,6 +155,10 @@ pub(crate) fn mishaps() -> impl Strategy<Value = Mishap> {
         1 => (0..3, span()).prop_map(|(broker, ms)| Mishap::BrokerOutage { broker, ms }),
         2 => (1..3u64, 0..3usize).prop_map(|(nth, written)| Mishap::CrashBetweenMarkers { nth, written }),
         1 => Just(Mishap::CoordinatorCrash),
+        3 => (0..3, proptest::option::of(0..LOGS.len()), span())
+            .prop_map(|(broker, log, ms)| Mishap::LaggingFollower { broker, log, ms }),
+        5 => (0..LOGS.len(), select(&[10, 50, 300, 1100u64][..]))
+            .prop_map(|(log, ms)| Mishap::LostTail { log, ms }),
     ]
 }
 
@@ -247,6 +265,26 @@ impl Mishap {
             Self::CoordinatorCrash => {
                 checks::crash_coordinators(world);
                 true
+            }
+            Self::LaggingFollower { broker: number, log, ms } => {
+                let (broker, topic) = (broker(number), log.map(|log| LOGS[log].to_owned()));
+                let hold =
+                    Operation::HoldFollower { broker, topic: topic.clone(), partition: None };
+                let held = cluster.perform(hold).is_ok();
+                pause(ms).await;
+                // An overlapping mishap may have released it, or made it the leader.
+                _ = cluster.perform(Operation::ReleaseFollower { broker, topic, partition: None });
+                held
+            }
+            Self::LostTail { log, ms } => {
+                let (topic, brokers) = (LOGS[log], 1..=i32::from(world.schedule.brokers));
+                // Each is refused where there is no such follower or partition.
+                brokers.clone().for_each(|broker| _ = cluster.hold_follower(broker, topic));
+                pause(ms).await;
+                let failed =
+                    (0..3).filter(|&index| cluster.lose_tail(topic, index).is_ok()).count();
+                brokers.for_each(|broker| _ = cluster.release_follower(broker, topic));
+                failed > 0
             }
         }
     }

@@ -13,6 +13,9 @@ pub(crate) struct Schedule {
     /// Fixes the latencies, and so the order of requests from different clients.
     pub(crate) seed: u32,
     pub(crate) brokers: u16,
+    /// Whether `min.insync.replicas` is 2, and not 1.
+    #[serde(default)]
+    pub(crate) needs_two_in_sync: bool,
     pub(crate) partitions: i32,
     pub(crate) transaction_version: u8,
     pub(crate) protocol: Protocol,
@@ -46,14 +49,16 @@ pub(crate) fn schedules() -> impl Strategy<Value = Schedule> {
         prop_oneof![Just(Protocol::Range), Just(Protocol::Cooperative), Just(Protocol::Consumer)];
     // Most mishaps come while the workload is busy, and some once it has had time to recover.
     let pause = prop_oneof![9 => 0..40u64, 1 => 0..1500u64];
-    let cluster = (any::<u32>().no_shrink(), 1..=3u16, 1..=3, 1..=2u8, protocol);
+    let brokers = (1..=3u16, any::<bool>());
+    let cluster = (any::<u32>().no_shrink(), brokers, 1..=3, 1..=2u8, protocol);
     let workload = (vec(1..12usize, 0..=2), vec(vec(sale, 1..4), 1..=2), 1..=3usize);
     (cluster, workload, vec((pause, mishaps()), 0..8)).prop_map(
         |((seed, brokers, partitions, transaction_version, protocol), workload, mishaps)| {
-            let (loggers, shops, workers) = workload;
+            let ((brokers, needs_two_in_sync), (loggers, shops, workers)) = (brokers, workload);
             Schedule {
                 seed,
                 brokers,
+                needs_two_in_sync,
                 partitions,
                 transaction_version,
                 protocol,
@@ -74,6 +79,9 @@ impl fmt::Display for Schedule {
             "seed {seed}, brokers {brokers}, partitions {partitions}, transaction version \
              {transaction_version}, protocol {protocol:?}"
         )?;
+        if self.needs_two_in_sync {
+            writeln!(f, "two replicas must be in sync")?;
+        }
         writeln!(
             f,
             "loggers {:?}, shops {:?}, workers {}",
