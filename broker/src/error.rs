@@ -29,6 +29,15 @@ pub enum Error {
         /// What is wrong with it, and what to do.
         problem: String,
     },
+    /// The folder for TLS cannot be used, or this processor cannot run TLS.
+    #[error("cannot serve TLS from {}: {problem}", .path.display())]
+    #[non_exhaustive]
+    Tls {
+        /// The folder.
+        path: PathBuf,
+        /// What is wrong, and what to do.
+        problem: String,
+    },
     /// The cluster's thread cannot be started.
     #[error("cannot start the cluster's thread: {0}; check the limits on threads and open files")]
     Spawn(#[source] io::Error),

@@ -114,7 +114,7 @@ pub(crate) async fn carry_out(
     let replayed = trial.replay.as_deref().map(replay::read).transpose()?;
     let (signals, _orphanage) = (StopSignals::catch()?, Orphanage::open());
     trial.clear_reports()?;
-    let (runtime, saver) = (Handle::current(), Saver::new(trial.replay.clone(), save));
+    let (runtime, saver) = (Handle::current(), Saver::new(&trial, save));
     let work = move |is_interrupted: &(dyn Fn() -> bool + Sync)| {
         let style = ProgressStyle::with_template("{bar:30} {pos}/{len} {wide_msg}");
         let bar =

@@ -23,6 +23,7 @@ mod signals;
 mod status;
 #[cfg(unix)]
 mod trial;
+mod user;
 
 use std::io;
 use std::process::ExitCode;

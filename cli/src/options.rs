@@ -1,8 +1,12 @@
 //! The flags that describe a cluster, for every command that starts one.
 
+use std::path::PathBuf;
+
 use ktrial::{Builder, Cluster};
 #[cfg(unix)]
 use ktrial_explore::internal::Staging;
+
+use crate::user::User;
 
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Cluster")]
@@ -28,7 +32,7 @@ pub(crate) struct ClusterOptions {
     #[arg(long, value_name = "N")]
     pub(crate) port: Option<u16>,
 
-    /// The address that the brokers listen on. They have no authentication
+    /// The address that the brokers listen on
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1")]
     host: String,
 
@@ -39,6 +43,15 @@ pub(crate) struct ClusterOptions {
     /// The port that clients are told to connect to, such as a container's published port
     #[arg(long, value_name = "N")]
     advertised_port: Option<u16>,
+
+    /// Demands a SASL login, and lets this user log in by PLAIN or SCRAM; may be repeated
+    #[arg(long = "user", value_name = "NAME:PASSWORD")]
+    pub(crate) users: Vec<User>,
+
+    /// Serves TLS, and makes an authority (ca.pem) and certificates in this folder if need be. A
+    /// program that ktrial runs finds the folder in KTRIAL_TLS_DIR
+    #[arg(long, value_name = "DIR")]
+    tls: Option<PathBuf>,
 }
 
 impl ClusterOptions {
@@ -76,7 +89,10 @@ impl ClusterOptions {
         if let Some(port) = self.advertised_port {
             builder = builder.advertised_port(port);
         }
-        builder
+        for user in &self.users {
+            builder = builder.user(&user.name, &user.password);
+        }
+        self.tls.iter().fold(builder, Builder::tls)
     }
 }
 

@@ -8,6 +8,8 @@ use std::sync::{Mutex, PoisonError};
 use ktrial_explore::Schedule;
 
 use crate::error::{Error, Result};
+use crate::trial::TrialOptions;
+use crate::user::{User, shell_line};
 
 const MAX_SCHEDULE_BYTES: u64 = 1 << 20;
 /// The flags that choose faults or name output files. Each takes a value.
@@ -28,17 +30,19 @@ pub(crate) struct Saver {
     replayed: Option<PathBuf>,
     /// Where the user wants the first failure.
     wanted: Mutex<Option<PathBuf>>,
+    users: Vec<User>,
 }
 
 impl Saver {
-    pub(crate) fn new(replayed: Option<PathBuf>, wanted: Option<PathBuf>) -> Self {
-        Self { replayed, wanted: Mutex::new(wanted) }
+    pub(crate) fn new(trial: &TrialOptions, wanted: Option<PathBuf>) -> Self {
+        let (replayed, users) = (trial.replay.clone(), trial.cluster.users.clone());
+        Self { replayed, wanted: Mutex::new(wanted), users }
     }
 
     /// Saves the schedule, and gives this command line narrowed to it.
     pub(crate) fn command_for(&self, schedule: &Schedule, is_failure: bool) -> String {
         match self.save(schedule, is_failure) {
-            Ok(path) => command_line(&path),
+            Ok(path) => shell_line(&command_line(&path), &self.users),
             Err(error) => format!("(cannot save it: {error}) {}", serde_json::json!(schedule)),
         }
     }
@@ -64,7 +68,7 @@ impl Saver {
     }
 }
 
-fn command_line(schedule: &Path) -> String {
+fn command_line(schedule: &Path) -> Vec<String> {
     let mut given = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned());
     let mut words = vec!["ktrial".to_owned()];
     words.extend(given.next());
@@ -77,5 +81,5 @@ fn command_line(schedule: &Path) -> String {
             _ => words.push(word),
         }
     }
-    shlex::try_join(words.iter().map(String::as_str)).unwrap_or_default()
+    words
 }

@@ -112,9 +112,9 @@ impl Run {
 
     fn report(&self, judgement: &Judgement, failure: Option<&str>, started: Instant) -> Result<()> {
         let Judgement { verdict, faults, had_clients, .. } = judgement;
-        let tried_tls =
+        let was_turned_away =
             verdict.findings.iter().any(|finding| finding.kind == Kind::SecurityMismatch);
-        if !had_clients && !tried_tls {
+        if !had_clients && !was_turned_away {
             remark("note: the command never connected; the address is in KAFKA_BOOTSTRAP_SERVERS");
         }
         let caption = format!("the command {}", failure.unwrap_or("succeeded"));

@@ -52,7 +52,7 @@ pub(crate) struct TrialOptions {
     pub(crate) severity: SeverityOptions,
 
     #[command(flatten)]
-    cluster: ClusterOptions,
+    pub(crate) cluster: ClusterOptions,
 }
 
 /// The forms that a result is written in.

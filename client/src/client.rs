@@ -31,6 +31,10 @@ pub struct Client {
     pub(crate) operation_timeout: Duration,
     pub(crate) metadata_max_age: Duration,
     pub(crate) connector: Arc<Connector>,
+    #[cfg(feature = "sasl")]
+    pub(crate) sasl: Option<crate::Sasl>,
+    #[cfg(feature = "tls")]
+    pub(crate) tls: Option<crate::Tls>,
     clock: Arc<dyn Fn() -> SystemTime + Send + Sync>,
     random: Arc<Mutex<fastrand::Rng>>,
 }
@@ -46,6 +50,10 @@ impl Client {
             operation_timeout: Duration::from_secs(60),
             metadata_max_age: Duration::from_secs(300),
             connector: erase(connect_tcp),
+            #[cfg(feature = "sasl")]
+            sasl: None,
+            #[cfg(feature = "tls")]
+            tls: None,
             clock: Arc::new(SystemTime::now),
             random: generator(RandomState::new().hash_one(())),
         }
@@ -91,7 +99,24 @@ impl Client {
         self
     }
 
-    /// Replaces TCP with any stream, such as TLS or a simulated network. `connect` is given a
+    /// Logs in on every connection, and again before its session ends. A refused login is not
+    /// retried.
+    #[cfg(feature = "sasl")]
+    #[must_use]
+    pub fn sasl(mut self, sasl: crate::Sasl) -> Self {
+        self.sasl = Some(sasl);
+        self
+    }
+
+    /// Speaks TLS on every connection.
+    #[cfg(feature = "tls")]
+    #[must_use]
+    pub fn tls(mut self, tls: crate::Tls) -> Self {
+        self.tls = Some(tls);
+        self
+    }
+
+    /// Replaces TCP with any stream, such as a tunnel or a simulated network. `connect` is given a
     /// broker's `host:port`.
     #[must_use]
     pub fn connector<Connecting, S>(

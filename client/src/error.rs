@@ -40,6 +40,15 @@ pub enum Error {
         /// What happened to the connection.
         reason: String,
     },
+    /// The TLS handshake failed, or the broker did not keep to its part of a login.
+    #[error("cannot connect securely to the broker at {address}: {reason}")]
+    #[non_exhaustive]
+    Untrusted {
+        /// The broker's `host:port`.
+        address: String,
+        /// What was wrong.
+        reason: String,
+    },
     /// Retries used up the time allowed.
     #[error("gave up after {after:?}{}", .last.as_ref().map_or(String::new(), |last| format!("; the last error was: {last}")))]
     #[non_exhaustive]

@@ -25,6 +25,8 @@
 //!
 //! Everything runs as tasks on the caller's tokio runtime. Dropping a producer or consumer stops
 //! its tasks at once, as a crash would; `close` finishes its work first.
+//!
+//! The Cargo features `sasl` and `tls` add `Client::sasl` and `Client::tls`.
 
 mod admin;
 mod client;
@@ -34,6 +36,10 @@ mod net;
 mod partition;
 mod processor;
 mod producer;
+#[cfg(feature = "sasl")]
+mod sasl;
+#[cfg(feature = "tls")]
+mod tls;
 mod transaction;
 
 pub use admin::{
@@ -49,6 +55,10 @@ pub use error::{DeliveryError, Error, ErrorCode, TransactionError};
 pub use partition::{Isolation, Offsets, TopicPartition};
 pub use processor::{ProcessError, Processor, Step};
 pub use producer::{Acks, Compression, Delivery, Producer, ProducerBuilder, Receipt, Record};
+#[cfg(feature = "sasl")]
+pub use sasl::Sasl;
+#[cfg(feature = "tls")]
+pub use tls::Tls;
 pub use transaction::{
     PreparedTransaction, Transaction, TransactionVersion, TransactionalProducer,
 };

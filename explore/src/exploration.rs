@@ -95,6 +95,19 @@ impl Exploration {
         self
     }
 
+    /// Demands a SASL login, and lets this user log in by PLAIN or SCRAM.
+    pub fn user(mut self, name: impl AsRef<str>, password: impl AsRef<str>) -> Self {
+        self.0.staging.addresses = self.0.staging.addresses.user(name, password);
+        self
+    }
+
+    /// Serves TLS from this folder, which the worker finds in `KTRIAL_TLS_DIR`. This needs the
+    /// Cargo feature `tls`.
+    pub fn tls(mut self, folder: impl AsRef<std::path::Path>) -> Self {
+        self.0.staging.addresses = self.0.staging.addresses.tls(folder);
+        self
+    }
+
     /// Prepares each run with a shell command, such as one that loads input.
     pub fn setup(mut self, script: impl Into<OsString>) -> Self {
         self.0.setup = Some(script.into());

@@ -211,7 +211,10 @@ impl Variant {
 /// Whether faults are aimed at this kind of request. How many there are of the others depends on
 /// timing alone.
 pub(crate) fn is_step(api: Api) -> bool {
-    !matches!(api, Api::ApiVersions | Api::Metadata | Api::Heartbeat | Api::ConsumerGroupHeartbeat)
+    use Api::*;
+
+    let opens_a_connection = matches!(api, ApiVersions | SaslHandshake | SaslAuthenticate);
+    !opens_a_connection && !matches!(api, Metadata | Heartbeat | ConsumerGroupHeartbeat)
 }
 
 /// Whether the request makes output or offsets durable, which is where mistakes cluster.

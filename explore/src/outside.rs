@@ -127,7 +127,9 @@ impl Outside {
     /// Runs every check.
     pub fn run_checks(&self, inspection: Inspection<'_>) -> Result<Vec<Checked>, NoAnswer> {
         let run = |script: &OsString| {
-            let (tail, command) = (Tail::default(), script.to_string_lossy().into_owned());
+            let cluster = &inspection.stage.cluster;
+            let command = cluster.without_passwords(script.to_string_lossy().into_owned());
+            let tail = Tail::dated_by(cluster);
             let start = |command| Process::captured(command, &tail, None);
             let status = inspection.run(script, &tail, start, || false);
             let status = status.map_err(|it| it.of(&format!("the --check command {command:?}")))?;
@@ -142,7 +144,8 @@ impl Inspection<'_> {
     fn list(self, script: &OsStr) -> Result<Arc<[Row]>, NoAnswer> {
         let no_file =
             |error: io::Error| NoAnswer::for_good(format!("has no file to print to: {error}"));
-        let (tail, listing) = (Tail::default(), tempfile::tempfile().map_err(no_file)?);
+        let tail = Tail::dated_by(&self.stage.cluster);
+        let listing = tempfile::tempfile().map_err(no_file)?;
         let stdout = listing.try_clone().map_err(no_file)?;
         let is_too_long = || listing.metadata().is_ok_and(|it| it.len() > MAX_LISTING_MIB << 20);
         let start = |command| Process::printing_to(command, stdout, &tail);

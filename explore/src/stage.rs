@@ -21,7 +21,7 @@ const FETCHES: u32 = 3;
 /// The cluster and the input, as the user described them.
 #[derive(Clone, Debug)]
 pub struct Staging {
-    /// Where the brokers listen.
+    /// Where the brokers listen, and what they ask of a connection.
     pub addresses: Builder,
     /// Whether those are given ports, which only one cluster and one instance can use at a time.
     pub has_fixed_ports: bool,
@@ -253,6 +253,7 @@ impl Stage {
         command.env("KAFKA_BOOTSTRAP_SERVERS", bootstrap_servers);
         command.env("KTRIAL_RUN_DIR", run_dir).env("KTRIAL_STATE_DIR", state_dir);
         command.env("KTRIAL_RUN_ID", self.run_id()).env("KTRIAL_INSTANCE", instance.to_string());
+        command.envs(self.cluster.tls_dir().map(|folder| ("KTRIAL_TLS_DIR", folder)));
         command.envs(self.sidecar.variables.iter().cloned());
         Ok(command)
     }

@@ -53,6 +53,11 @@ impl<R: AsyncRead + Unpin> FrameReader<R> {
         Self { stream, limit, buffer: BytesMut::new(), large: None, credit: FIRST_CREDIT }
     }
 
+    /// Changes the limit for the frames that are yet to begin.
+    pub fn set_limit(&mut self, limit: usize) {
+        self.limit = limit;
+    }
+
     /// The next frame without its size, or `None` once the stream has ended between frames.
     ///
     /// Dropping the future loses nothing.

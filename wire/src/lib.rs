@@ -11,8 +11,13 @@ mod frame;
 mod guard;
 mod message;
 mod partitioner;
+pub mod scram;
 mod simulation;
 pub mod sorted;
+#[cfg(feature = "tls")]
+pub mod tls;
+#[cfg(feature = "x509")]
+pub mod x509;
 
 pub use batch::{
     Attributes, Batch, BatchBuilder, BatchError, BatchHeader, Compression, Header, Marker, Outcome,

@@ -14,6 +14,7 @@ use crate::core::ids::Ids;
 use crate::core::log::Logs;
 use crate::core::settings::Settings;
 use crate::core::types::Millis;
+use crate::core::users::{User, Users};
 use crate::engine::journal::{Disk, Folder, Journal, MemoryDisk};
 use crate::engine::{Clock, Engine, catch_panic};
 use crate::error::{Error, Result};
@@ -38,6 +39,8 @@ pub struct Builder {
     advertised_host: Option<String>,
     advertised_port: Option<u16>,
     storage: Option<Storage>,
+    pub(super) users: Vec<User>,
+    pub(super) tls: Option<PathBuf>,
     seed: Option<u64>,
     start_time: Option<SystemTime>,
 }
@@ -70,6 +73,8 @@ impl Builder {
             advertised_host: None,
             advertised_port: None,
             storage: None,
+            users: Vec::new(),
+            tls: None,
             seed: None,
             start_time: None,
         }
@@ -97,7 +102,7 @@ impl Builder {
         self
     }
 
-    /// Listens on this address in place of `127.0.0.1`. The brokers have no authentication.
+    /// Listens on this address in place of `127.0.0.1`. Whoever can reach it can use the cluster.
     pub fn host(self, host: impl Into<String>) -> Self {
         Self { host: host.into(), ..self }
     }
@@ -162,8 +167,9 @@ impl Builder {
         let now = SystemTime::now();
         let seed = now.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_nanos() as u64;
         let clock = Clock::real(self.start_time.unwrap_or(now));
+        let transport = self.transport(host)?;
         let engine = self.engine(Brokers::new(host, ports), self.seed.unwrap_or(seed), clock)?;
-        let server = Server::spawn(engine.clone(), listeners)?;
+        let server = Server::spawn(engine.clone(), transport, listeners)?;
         Ok(Cluster { engine, server: Some(server), claims: Mutex::default(), builder: self })
     }
 
@@ -173,6 +179,9 @@ impl Builder {
     /// takes no real time, and the same inputs give the same history.
     pub fn simulate(self) -> Result<Cluster> {
         let runtime = tokio::runtime::Handle::try_current().or(Err(Error::NoRuntime))?;
+        if self.tls.is_some() {
+            return Err(Error::refused("a simulation has no TLS; use `Builder::start`"));
+        }
         let clock =
             Clock::of_runtime(self.start_time.unwrap_or(SystemTime::UNIX_EPOCH + SIMULATED_START));
         let brokers = Brokers::new(SIMULATED_HOST, self.ports_from(SIMULATED_FIRST_PORT)?);
@@ -208,13 +217,18 @@ impl Builder {
 
     /// This cluster's settings, and no topic.
     fn env(&self, brokers: Brokers, ids: Ids, now: Millis) -> Result<Env> {
-        let settings =
-            Settings::new(self.settings.iter().map(|(name, value)| (&**name, &**value)))?;
-        let authorizer = Authorizer::new(&settings);
-        Ok(Env { now, authorizer, logs: Logs::new(&settings), settings, brokers, ids })
+        let settings = self.settings()?;
+        let (protocol, users) = (self.security_protocol(), Users::default());
+        let (authorizer, logs) = (Authorizer::new(&settings), Logs::new(&settings));
+        Ok(Env { now, authorizer, logs, settings, brokers, protocol, users, ids })
+    }
+
+    pub(super) fn settings(&self) -> Result<Settings> {
+        Settings::new(self.settings.iter().map(|(name, value)| (&**name, &**value)))
     }
 
     fn core(&self, mut env: Env) -> Result<Core> {
+        self.configure_users(&mut env)?;
         let missing = self.topics.iter().filter(|topic| env.logs.topic(&topic.name).is_err());
         // The user's topics come first, so that the first partition is on broker 1.
         for topic in missing.collect::<Vec<_>>() {

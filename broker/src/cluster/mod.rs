@@ -8,6 +8,7 @@ mod groups;
 mod harness;
 mod operations;
 mod record;
+mod security;
 pub mod state;
 mod topic;
 mod verdict;

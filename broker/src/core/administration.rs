@@ -11,6 +11,7 @@ impl Env {
     /// Makes a change that has been checked, and has it journalled.
     pub(crate) fn apply(&mut self, record: MetadataRecord) {
         match &record {
+            MetadataRecord::ScramCredentials(user, all) => self.users.set_credentials(user, all),
             MetadataRecord::AclCreated(acl) => self.authorizer.insert(acl.clone()),
             MetadataRecord::AclDeleted(acl) => self.authorizer.remove(acl),
         }
@@ -19,7 +20,8 @@ impl Env {
 
     /// The fewest records that bring a new cluster to this one's state.
     pub(crate) fn metadata_snapshot(&self) -> impl Iterator<Item = MetadataRecord> {
-        self.authorizer.acls().iter().cloned().map(MetadataRecord::AclCreated)
+        let acls = self.authorizer.acls().iter().cloned().map(MetadataRecord::AclCreated);
+        acls.chain(self.users.snapshot())
     }
 
     pub(crate) fn check_authorizer(&self) -> Result<(), Refusal> {

@@ -6,8 +6,10 @@ use crate::core::acl::Authorizer;
 use crate::core::brokers::Brokers;
 use crate::core::ids::Ids;
 use crate::core::log::{InternalTopic, Logs, Partition};
+use crate::core::security::SecurityProtocol;
 use crate::core::settings::Settings;
 use crate::core::types::{BrokerId, Millis, Producer, TopicPartition};
+use crate::core::users::Users;
 
 /// The coordinators' environment: everything in a cluster apart from their own memory.
 #[derive(Debug)]
@@ -16,6 +18,8 @@ pub(crate) struct Env {
     pub(crate) now: Millis,
     pub(crate) settings: Settings,
     pub(crate) brokers: Brokers,
+    pub(crate) protocol: SecurityProtocol,
+    pub(crate) users: Users,
     pub(crate) logs: Logs,
     pub(crate) ids: Ids,
     pub(crate) authorizer: Authorizer,

@@ -3,7 +3,7 @@
 //! Requests and the time go in; replies and log events come out. The same inputs give the same
 //! outputs.
 //!
-//! Imports point down this list: [`Core`]; `api`, which has a file for each request; the
+//! Imports point down this list: [`Core`] and `sasl`; `api`, which has a file for each request; the
 //! coordinators in `txn` and `group`, and `fetch`; `env`; `log`; `acl`; `settings` and the small types.
 
 pub(crate) mod acl;
@@ -19,10 +19,13 @@ pub(crate) mod ids;
 pub(crate) mod log;
 pub(crate) mod metadata;
 pub(crate) mod refusal;
+pub(crate) mod sasl;
+pub(crate) mod security;
 pub(crate) mod settings;
 pub(crate) mod timers;
 pub(crate) mod txn;
 pub(crate) mod types;
+pub(crate) mod users;
 
 use std::collections::VecDeque;
 

@@ -6,6 +6,7 @@ use ktrial_wire::sorted::{SortedMap, SortedSet};
 use tokio::sync::{mpsc, watch};
 
 use crate::core::api::{Call, Response};
+use crate::core::sasl::Session;
 use crate::core::timers::Timers;
 use crate::core::types::{BrokerId, ConnectionId, ListenerId, Millis, Principal, Ticket};
 
@@ -47,6 +48,7 @@ pub(super) struct Peer {
     pub(super) principal: Principal,
     host: Arc<str>,
     pub(super) latest_request: Ticket,
+    pub(super) session: Session,
     deliveries: mpsc::UnboundedSender<Delivery>,
     muted: watch::Sender<bool>,
 }
@@ -57,6 +59,7 @@ impl Connections {
         listener: ListenerId,
         broker: BrokerId,
         host: &str,
+        session: Session,
     ) -> (ConnectionId, Mailbox) {
         self.last_id += 1;
         let id = ConnectionId(self.last_id);
@@ -71,6 +74,7 @@ impl Connections {
             // Kafka shows a host as Java prints an address.
             host: format!("/{host}").into(),
             latest_request: Ticket::default(),
+            session,
             deliveries: sender,
             muted,
         };
@@ -139,6 +143,10 @@ impl Connections {
         while let Some(peer) = self.unmutings.pop_due(now).and_then(|id| self.open.get(&id)) {
             peer.muted.send_replace(false);
         }
+    }
+
+    pub(super) fn get_mut(&mut self, id: ConnectionId) -> Option<&mut Peer> {
+        self.open.get_mut(&id)
     }
 
     pub(super) fn is_open(&self, id: ConnectionId) -> bool {

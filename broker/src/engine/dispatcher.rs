@@ -12,6 +12,7 @@ use super::requests::{InFlight, Requests, ResponseHandling, Withheld};
 use super::tap::{Tap, Traffic};
 use crate::core::api::{Produce, Request, Response};
 use crate::core::log::LogEvent;
+use crate::core::sasl::{Admission, Session};
 use crate::core::timers::earliest;
 use crate::core::types::{BrokerId, ConnectionId, ListenerId, Millis, Ticket};
 use crate::core::{Core, Output};
@@ -83,11 +84,9 @@ impl Dispatcher {
             tracing::warn!(connections, "refusing one more; raise max.connections");
             return None;
         }
-        self.core
-            .env
-            .brokers
-            .is_running(broker)
-            .then(|| self.connections.open(listener, broker, host))
+        let env = &self.core.env;
+        let open = || self.connections.open(listener, broker, host, Session::new(env.protocol));
+        env.brokers.is_running(broker).then(open)
     }
 
     /// As in Kafka, a request that the connection leaves behind still takes effect.
@@ -116,13 +115,18 @@ impl Dispatcher {
         if self.connections.cut_off_clients().contains(client_id) {
             return self.close(connection);
         }
+        let refusal = match self.admit(connection, request.api()) {
+            Admission::Serve => None,
+            Admission::Refuse(error) => Some(error),
+            Admission::Close => return self.close(connection),
+        };
         let ticket = self.requests.next_ticket();
         let Some(call) = self.connections.begin_call(connection, ticket, client_id, version) else {
             return;
         };
         let nth = self.requests.count(request.api());
         let arrival = Arrival { connection, call, request, nth, fault: None };
-        if let Some(error) = self.reason_to_refuse(&arrival.request) {
+        if let Some(error) = refusal.or_else(|| self.reason_to_refuse(&arrival.request)) {
             self.refuse(arrival, error);
         } else if let Some(spared) = self.strike(arrival, Moment::Arrival) {
             self.apply(spared, ResponseHandling::Send);
@@ -180,7 +184,7 @@ impl Dispatcher {
     }
 
     pub(super) fn apply(&mut self, arrival: Arrival, handling: ResponseHandling) {
-        self.core.serve(&arrival.call, &arrival.request);
+        self.serve(&arrival);
         self.requests.keep(arrival, handling);
     }
 
@@ -284,11 +288,15 @@ impl Dispatcher {
         if unanswered && response.error().is_some() {
             // Closing the connection is the only way to tell such a producer of an error.
             self.close(arrival.connection);
-        } else if self.connections.is_open(arrival.connection) {
+        } else if let Some(peer) = self.connections.get_mut(arrival.connection) {
+            let survives = peer.session.survives(&response);
             self.listeners.readdress(arrival.call.listener, &mut response);
             self.tap.response(arrival, &response);
             let delivery = if unanswered { Delivery::Nothing } else { Delivery::Reply(response) };
             self.connections.deliver(arrival.connection, delivery);
+            if !survives {
+                self.close(arrival.connection);
+            }
         }
     }
 }

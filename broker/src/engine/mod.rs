@@ -12,6 +12,7 @@ mod failure;
 mod followers;
 pub(crate) mod journal;
 mod listeners;
+mod logins;
 mod operations;
 mod releasing;
 mod replicating;
@@ -36,6 +37,8 @@ pub(crate) use self::view::View;
 use crate::core::Core;
 use crate::core::api::{DecodeLimits, Request};
 use crate::core::brokers::Broker;
+use crate::core::sasl::Expected;
+use crate::core::security::{Mismatch, SecurityProtocol};
 use crate::core::types::{BrokerId, ConnectionId, ListenerId, Millis};
 use crate::error::Result;
 use crate::fault::{Operation, Rule};
@@ -50,6 +53,8 @@ pub(crate) struct Engine {
     /// Tells the timer task that a deadline has come nearer.
     pub(crate) wake_timers: Notify,
     pub(crate) max_frame_bytes: usize,
+    pub(crate) max_login_frame_bytes: usize,
+    pub(crate) protocol: SecurityProtocol,
     pub(crate) decode_limits: DecodeLimits,
 }
 
@@ -84,6 +89,8 @@ impl Engine {
         let settings = &core.env.settings;
         Ok(Arc::new(Self {
             max_frame_bytes: settings.max_frame_bytes,
+            max_login_frame_bytes: settings.max_login_frame_bytes.min(settings.max_frame_bytes),
+            protocol: core.env.protocol,
             decode_limits: DecodeLimits {
                 fields: settings.max_request_fields,
                 decompressed_bytes: settings.max_decompressed_bytes,
@@ -134,8 +141,11 @@ impl Engine {
         self.record(EventKind::Restart(text));
     }
 
-    pub(crate) fn note_tls_handshake(&self) {
-        self.record(EventKind::TlsHandshake);
+    pub(crate) fn note_mismatch(&self, mismatch: Mismatch) {
+        _ = self.step(|state| {
+            state.dispatcher.note_mismatch(mismatch);
+            Ok(())
+        });
     }
 
     fn record(&self, kind: EventKind) {
@@ -227,6 +237,22 @@ impl Engine {
             return None;
         }
         self.halt_on_panic(state, |state| state.dispatcher.connect(listener, broker, host)).ok()?
+    }
+
+    /// Makes the subject of a client's certificate its principal, until a login gives it another.
+    #[cfg(feature = "tls")]
+    pub(crate) fn identify(&self, connection: ConnectionId, name: &str) {
+        if let Some(peer) = self.lock().dispatcher.connections.get_mut(connection) {
+            peer.principal = crate::core::types::Principal::user(name);
+        }
+    }
+
+    /// What a connection's next frame has to be. `None` if it has been closed.
+    pub(crate) fn expected(&self, connection: ConnectionId) -> Option<Expected> {
+        if !self.protocol.has_sasl() {
+            return Some(Expected::AnyRequest);
+        }
+        Some(self.lock().dispatcher.connections.get_mut(connection)?.session.expected())
     }
 
     /// Takes a connection's next request. Its mailbox gets exactly one delivery, now or later.

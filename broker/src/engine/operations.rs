@@ -71,6 +71,7 @@ impl Dispatcher {
                     return Err(Error::not_found("cut-off client", client_id));
                 }
             }
+            Operation::ExpireSessions { user } => self.expire_sessions(user)?,
             &Operation::StopBroker { broker } => self.set_running(broker, false)?,
             &Operation::StartBroker { broker } => self.set_running(broker, true)?,
             Operation::MoveLeader { topic, partition, to } => {

@@ -47,6 +47,8 @@ pub enum Operation {
     CutOff { client_id: String },
     /// Lets a client that was cut off connect again.
     Heal { client_id: String },
+    /// Ends the SASL sessions of a user.
+    ExpireSessions { user: String },
     /// Crashes a broker.
     StopBroker { broker: i32 },
     /// Restarts a stopped broker.
@@ -97,6 +99,9 @@ impl fmt::Display for Operation {
             Self::EvictClient { client_id } => write!(f, "client {client_id:?} was evicted"),
             Self::CutOff { client_id } => write!(f, "client {client_id:?} was cut off"),
             Self::Heal { client_id } => write!(f, "client {client_id:?} was let back in"),
+            Self::ExpireSessions { user } => {
+                write!(f, "the sessions of user {user:?} were expired")
+            }
             Self::StopBroker { broker } => write!(f, "broker {broker} was stopped"),
             Self::StartBroker { broker } => write!(f, "broker {broker} was started"),
             Self::MoveLeader { topic, partition, to } => {

@@ -121,6 +121,11 @@ impl Rule {
         Self::new(Action::ErrorAfterApply(name.into()))
     }
 
+    /// Refuses a SASL login as if its password were wrong, and closes the connection.
+    pub fn refuse_login() -> Self {
+        Self::error("SASL_AUTHENTICATION_FAILED").api(Api::SaslAuthenticate)
+    }
+
     /// Closes the connection, and does not apply the request.
     pub fn drop_request() -> Self {
         Self::new(Action::DropRequest)

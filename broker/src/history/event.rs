@@ -7,6 +7,7 @@ use ktrial_wire::{Batch, ErrorCode, Outcome};
 
 use crate::core::api::Api;
 use crate::core::log::{InternalTopic, Truncation};
+use crate::core::security::{Mismatch, SecurityProtocol};
 use crate::core::types::{ConnectionId, ListenerId, Millis, Producer, Ticket, TopicPartition};
 use crate::fault::{Operation, Rule};
 
@@ -27,8 +28,8 @@ pub(crate) enum EventKind {
     RecordsRemoved(Removal),
     Truncated(Truncation),
     TopicDeleted(Arc<str>),
-    /// A client began a TLS handshake, and its connection was closed.
-    TlsHandshake,
+    /// A client's security settings did not fit a cluster that has this protocol.
+    SecurityMismatch(Mismatch, SecurityProtocol),
     Operation(Operation),
     /// A note that says that a process has ended, and that another will take its place.
     Restart(String),
@@ -196,7 +197,7 @@ impl Event {
             | EventKind::RecordsRemoved(_)
             | EventKind::Truncated(_)
             | EventKind::TopicDeleted(_)
-            | EventKind::TlsHandshake => false,
+            | EventKind::SecurityMismatch(..) => false,
         }
     }
 }

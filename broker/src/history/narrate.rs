@@ -14,7 +14,7 @@ pub(super) fn narrate(kind: &EventKind) -> String {
         EventKind::Stored(partition, batch) => stored(partition, batch),
         EventKind::RecordsRemoved(removal) => removed(removal),
         EventKind::Truncated(truncation) => truncated(truncation),
-        EventKind::TlsHandshake => "a client began a TLS handshake".to_owned(),
+        EventKind::SecurityMismatch(mismatch, _) => format!("a client {mismatch}"),
         EventKind::TopicDeleted(name) => format!("topic {name} was deleted"),
         EventKind::Operation(operation) => operation.to_string(),
         EventKind::Restart(text) => text.clone(),

@@ -202,7 +202,9 @@ fn is_routine(request: &Request, response: &Response, answer: Answer) -> bool {
         (Request::ConsumerGroupHeartbeat(beat), _) => {
             answer.error.is_none() && beat.member_epoch > 0
         }
-        (Request::Heartbeat(_), _) => answer.error.is_none(),
+        (Request::Heartbeat(_) | Request::SaslHandshake(_) | Request::SaslAuthenticate(_), _) => {
+            answer.error.is_none()
+        }
         _ => matches!(request.api(), Api::ApiVersions | Api::Metadata),
     }
 }
@@ -216,7 +218,7 @@ fn weight(kind: &EventKind) -> usize {
         EventKind::Stored(_, batch) => batch.size(),
         EventKind::Operation(Operation::Note { text }) | EventKind::Restart(text) => text.len(),
         EventKind::RecordsRemoved(removal) => parts(1) + size_of_val(&*removal.compacted),
-        EventKind::TlsHandshake => 0,
+        EventKind::SecurityMismatch(..) => 0,
         EventKind::Truncated(_) | EventKind::TopicDeleted(_) | EventKind::Operation(_) => parts(1),
         EventKind::Exchange(Exchange { request, client, .. }) => {
             let asked = match request {

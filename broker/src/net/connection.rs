@@ -3,13 +3,17 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use ktrial_wire::messages::ApiKey;
-use ktrial_wire::{DecodeError, EncodeError, FrameError, FrameReader, decode_request_header};
+use ktrial_wire::messages::{ApiKey, SaslAuthenticateRequest};
+use ktrial_wire::{
+    DecodeError, EncodeError, Frame, FrameError, FrameReader, FrameWriter, decode_request_header,
+};
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 
 use super::either::{Either, either};
 use super::task::catching_panics;
-use crate::core::api::{Api, Response, unsupported_version};
+use crate::core::api::{Api, Request, Response, unsupported_version};
+use crate::core::sasl::Expected;
+use crate::core::security::Mismatch;
 use crate::core::types::{BrokerId, ConnectionId, ListenerId};
 use crate::engine::{Delivery, Engine, Mailbox};
 
@@ -25,6 +29,8 @@ enum Hangup {
     Header(#[from] DecodeError),
     #[error("{0:?} version {1} is not served")]
     Unsupported(ApiKey, i16),
+    #[error("{0:?} came before the login")]
+    BeforeLogin(ApiKey),
     #[error("bad {0} request of version {1}: {2}")]
     Body(Api, i16, DecodeError),
     #[error(transparent)]
@@ -32,9 +38,11 @@ enum Hangup {
 }
 
 pub(super) struct Connection {
-    engine: Arc<Engine>,
-    id: ConnectionId,
+    pub(super) engine: Arc<Engine>,
+    pub(super) id: ConnectionId,
     mailbox: Mailbox,
+    /// Rules match on it, and the bare tokens that follow a handshake do not repeat it.
+    handshake_client_id: String,
 }
 
 /// A request that has been taken, and how to address its response.
@@ -54,7 +62,13 @@ impl Connection {
         host: &str,
     ) -> Option<Self> {
         let (id, mailbox) = engine.connect(listener, broker, host)?;
-        Some(Self { engine: engine.clone(), id, mailbox })
+        Some(Self { engine: engine.clone(), id, mailbox, handshake_client_id: String::new() })
+    }
+
+    /// Resolves when the engine closes a connection that is not yet running.
+    #[cfg(feature = "tls")]
+    pub(super) async fn closed(&mut self) {
+        self.mailbox.deliveries.recv().await;
     }
 
     /// The streams outlive a panic, so a client that sees them close finds it in the verdict.
@@ -73,9 +87,9 @@ impl Connection {
                 Err(Hangup::Frame(FrameError::BadSize { claimed, .. }))
                     if claimed.to_be_bytes().starts_with(&TLS_HANDSHAKE) =>
                 {
-                    tracing::warn!("closing a connection that speaks TLS, as the brokers do not");
-                    engine.note_tls_handshake();
+                    engine.note_mismatch(Mismatch::UnexpectedTls);
                 }
+                Err(Hangup::BeforeLogin(_)) => engine.note_mismatch(Mismatch::MissingLogin),
                 Err(cause) => tracing::warn!(%cause, "closing a connection"),
             }
         };
@@ -89,7 +103,11 @@ impl Connection {
         mut writer: impl AsyncWrite + Unpin,
     ) -> Result<(), Hangup> {
         let mut frames = FrameReader::new(reader, self.engine.max_frame_bytes);
-        loop {
+        while let Some(expected) = self.engine.expected(self.id) {
+            frames.set_limit(match expected {
+                Expected::AnyRequest => self.engine.max_frame_bytes,
+                _ => self.engine.max_login_frame_bytes,
+            });
             let next_frame = async {
                 // This fails only once the engine has sent the order to close.
                 _ = self.mailbox.muted.wait_for(|muted| !muted).await;
@@ -100,21 +118,30 @@ impl Connection {
                 Either::Second(frame) => frame?,
             };
             let Some(frame) = frame else { return Ok(()) };
-            let Accepted { version, correlation_id, answer } = self.accept(frame)?;
+            let Accepted { version, correlation_id, answer } = self.accept(frame, expected)?;
             let delivery = match answer {
                 Some(answer) => Some(answer),
                 None => self.await_delivery(&mut frames).await,
             };
             let mut frame = match delivery {
+                Some(Delivery::Reply(response)) if expected == Expected::BareToken => {
+                    let Some(token) = bare_token(&response)? else { return Ok(()) };
+                    token
+                }
                 Some(Delivery::Reply(response)) => response.encode(version, correlation_id)?,
                 Some(Delivery::Nothing) => continue,
                 Some(Delivery::Close) | None => return Ok(()),
             };
-            match either(writer.write_all_buf(&mut frame), self.mailbox.deliveries.recv()).await {
+            let write = async {
+                writer.write_all_buf(&mut frame).await?;
+                writer.flush().await
+            };
+            match either(write, self.mailbox.deliveries.recv()).await {
                 Either::First(written) => written.map_err(FrameError::Io)?,
                 Either::Second(_) => return Ok(()),
             }
         }
+        Ok(())
     }
 
     /// `None` if the client leaves first.
@@ -132,8 +159,25 @@ impl Connection {
         }
     }
 
-    fn accept(&self, mut frame: Bytes) -> Result<Accepted, Hangup> {
+    fn accept(&mut self, mut frame: Bytes, expected: Expected) -> Result<Accepted, Hangup> {
+        if expected == Expected::BareToken {
+            let request = SaslAuthenticateRequest::default().with_auth_bytes(frame);
+            self.engine.submit(
+                self.id,
+                &self.handshake_client_id,
+                0,
+                Request::SaslAuthenticate(request),
+            );
+            return Ok(Accepted { version: 0, correlation_id: 0, answer: None });
+        }
         let (key, header) = decode_request_header(&mut frame)?;
+        let may_come_first = matches!(key, ApiKey::ApiVersions | ApiKey::SaslHandshake);
+        if expected == Expected::Handshake && !may_come_first {
+            return Err(Hangup::BeforeLogin(key));
+        }
+        if key == ApiKey::SaslHandshake {
+            self.handshake_client_id = header.client_id.as_deref().unwrap_or_default().to_owned();
+        }
         let (version, correlation_id) = (header.request_api_version, header.correlation_id);
         let served = |api: &Api| (api.versions().min..=api.versions().max).contains(&version);
         let Some(api) = Api::with_key(key).filter(served) else {
@@ -149,6 +193,18 @@ impl Connection {
         tracing::trace!(%api, version, client_id, "a request arrived");
         self.engine.submit(self.id, client_id, version, request);
         Ok(Accepted { version, correlation_id, answer: None })
+    }
+}
+
+/// The token alone from the answer to one. `None` for a failure, which a bare token cannot express.
+fn bare_token(response: &Response) -> Result<Option<Frame>, EncodeError> {
+    match response {
+        Response::SaslAuthenticate(answer) if answer.error_code == 0 => {
+            let mut frame = FrameWriter::new();
+            frame.share(&answer.auth_bytes);
+            frame.finish().map(Some)
+        }
+        _ => Ok(None),
     }
 }
 

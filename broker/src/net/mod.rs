@@ -7,7 +7,9 @@ mod memory;
 mod task;
 mod tcp;
 mod timers;
+#[cfg(feature = "tls")]
+mod tls;
 
 pub use memory::Network;
-pub(crate) use tcp::{Server, bind};
+pub(crate) use tcp::{Server, Transport, bind};
 pub(crate) use timers::run_timers;

@@ -1,6 +1,7 @@
 //! Serving over TCP, on a thread of the cluster's own.
 
 use std::net::TcpListener;
+use std::path::Path;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
@@ -10,6 +11,7 @@ use tokio::runtime::{self, Handle, Runtime};
 use super::connection::Connection;
 use super::task::catching_panics;
 use super::timers::run_timers;
+use crate::core::settings::ClientAuth;
 use crate::core::types::{BrokerId, ListenerId};
 use crate::engine::Engine;
 use crate::error::{Error, Result};
@@ -27,20 +29,58 @@ pub(crate) fn bind(host: &str, port: u16) -> Result<(TcpListener, u16)> {
     bound.map_err(|source| Error::Listen { address: format!("{host}:{port}"), source })
 }
 
+/// What a connection's frames travel in.
+#[derive(Clone, Debug)]
+pub(crate) enum Transport {
+    Plain,
+    #[cfg(feature = "tls")]
+    Tls(super::tls::Tls),
+}
+
+impl Transport {
+    #[cfg(feature = "tls")]
+    pub(crate) fn tls(folder: &Path, hosts: &[&str], client_auth: ClientAuth) -> Result<Self> {
+        super::tls::Tls::open(folder, hosts, client_auth).map(Self::Tls)
+    }
+
+    #[cfg(not(feature = "tls"))]
+    pub(crate) fn tls(folder: &Path, _: &[&str], _: ClientAuth) -> Result<Self> {
+        let problem = "ktrial was built without it; turn on its Cargo feature `tls`".to_owned();
+        Err(Error::Tls { path: folder.to_owned(), problem })
+    }
+
+    async fn serve(self, connection: Connection, mut stream: tokio::net::TcpStream) {
+        match self {
+            Self::Plain => {
+                let (reader, writer) = stream.split();
+                connection.run(reader, writer).await;
+            }
+            // Boxed, so that a plain connection's task does not have to make room for it.
+            #[cfg(feature = "tls")]
+            Self::Tls(tls) => Box::pin(tls.serve(connection, stream)).await,
+        }
+    }
+}
+
 /// The cluster's thread. It ends when the engine is stopped.
 #[derive(Debug)]
 pub(crate) struct Server {
     thread: JoinHandle<()>,
     runtime: Handle,
+    transport: Transport,
 }
 
 impl Server {
     /// Serves broker 1 on the first socket, and so on.
-    pub(crate) fn spawn(engine: Arc<Engine>, sockets: Vec<TcpListener>) -> Result<Self> {
+    pub(crate) fn spawn(
+        engine: Arc<Engine>,
+        transport: Transport,
+        sockets: Vec<TcpListener>,
+    ) -> Result<Self> {
         let runtime = runtime::Builder::new_current_thread().enable_io().enable_time().build();
         let runtime = runtime.map_err(Error::Spawn)?;
         let (handle, runtime) = (runtime.handle().clone(), NestableRuntime(Some(runtime)));
-        start_accepting(&handle, &engine, 0, sockets)?;
+        start_accepting(&handle, &engine, &transport, 0, sockets)?;
         let serve = move || {
             let timers = run_timers(engine.clone());
             _ = engine.failure.catch(move || runtime.block_on(timers));
@@ -51,7 +91,7 @@ impl Server {
             .name("ktrial".to_owned())
             .spawn(move || tracing::dispatcher::with_default(&subscriber, serve))
             .map_err(Error::Spawn)?;
-        Ok(Self { thread, runtime: handle })
+        Ok(Self { thread, runtime: handle, transport })
     }
 
     /// Serves the brokers on the sockets of one more listener.
@@ -61,7 +101,7 @@ impl Server {
         listener: ListenerId,
         sockets: Vec<TcpListener>,
     ) -> Result<()> {
-        start_accepting(&self.runtime, engine, listener, sockets)
+        start_accepting(&self.runtime, engine, &self.transport, listener, sockets)
     }
 
     /// Returns once every socket is closed.
@@ -92,15 +132,16 @@ impl Drop for NestableRuntime {
 fn start_accepting(
     runtime: &Handle,
     engine: &Arc<Engine>,
+    transport: &Transport,
     listener: ListenerId,
     sockets: Vec<TcpListener>,
 ) -> Result<()> {
     let _inside = runtime.enter();
     for (broker, socket) in (1..).zip(sockets) {
         let socket = tokio::net::TcpListener::from_std(socket).map_err(Error::Spawn)?;
-        let engine = engine.clone();
+        let (engine, transport) = (engine.clone(), transport.clone());
         runtime.spawn(async move {
-            catching_panics(&engine, accept(&engine, listener, broker, socket)).await
+            catching_panics(&engine, accept(&engine, transport, listener, broker, socket)).await
         });
     }
     Ok(())
@@ -109,23 +150,21 @@ fn start_accepting(
 /// A stopped broker keeps its port, so that no one else takes it, and hangs up on every caller.
 async fn accept(
     engine: &Arc<Engine>,
+    transport: Transport,
     listener: ListenerId,
     broker: BrokerId,
     socket: tokio::net::TcpListener,
 ) {
     loop {
         match socket.accept().await {
-            Ok((mut stream, peer)) => {
+            Ok((stream, peer)) => {
                 let Some(connection) =
                     Connection::open(engine, listener, broker, &peer.ip().to_string())
                 else {
                     continue;
                 };
                 _ = stream.set_nodelay(true);
-                tokio::spawn(async move {
-                    let (reader, writer) = stream.split();
-                    connection.run(reader, writer).await;
-                });
+                tokio::spawn(transport.clone().serve(connection, stream));
             }
             Err(cause) => {
                 tracing::warn!(%cause, "cannot accept a connection");

@@ -173,6 +173,3 @@ pub(super) const AMBIGUOUS: &str = "Only the number of outputs could be checked.
     record, match by something that is unique to it, such as a header or a part of its value.";
 
 // Connections.
-
-pub(super) const PLAINTEXT_ONLY: &str = "This cluster has neither TLS nor SASL. Set \
-    security.protocol=PLAINTEXT for the trial.";

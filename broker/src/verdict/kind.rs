@@ -97,7 +97,7 @@ kinds! {
     ReorderedRecords("reordered_records", Warning),
     /// A partition stored a producer's later batch before its first, and then refuses the first.
     FirstBatchOvertaken("first_batch_overtaken", Warning),
-    /// A client speaks TLS or SASL, and the cluster does not.
+    /// A client's TLS or SASL settings do not fit the cluster's.
     SecurityMismatch("security_mismatch", Warning),
     /// An output first appears behind that of a later input, although order was promised.
     OutOfOrder("out_of_order", Violation),

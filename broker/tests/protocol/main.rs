@@ -11,6 +11,7 @@ mod harness;
 mod idempotence;
 mod late_responses;
 mod limits;
+mod logins;
 mod pacing;
 mod partial_errors;
 mod replication;

@@ -12,6 +12,8 @@ mod reports;
 mod resets;
 #[cfg(unix)]
 mod restarts;
+#[cfg(unix)]
+mod security;
 mod serve;
 mod server;
 #[cfg(unix)]

@@ -55,6 +55,10 @@ macro_rules! api {
 }
 
 api!("ApiVersions", ApiVersionsRequest, 3..=3, |r| (r.error_code, None));
+api!("SaslHandshake", SaslHandshakeRequest, 1..=1, |r| (r.error_code, None));
+api!("SaslAuthenticate", SaslAuthenticateRequest, 1..=2, |r| {
+    (r.error_code, r.error_message.as_ref())
+});
 api!("Metadata", MetadataRequest, 10..=12, |_| (0, None));
 api!("FindCoordinator", FindCoordinatorRequest, 1..=3, |r| (r.error_code, None));
 api!("ListOffsets", ListOffsetsRequest, 2..=7, |r| first(r.topics.iter().flat_map(|topic| {

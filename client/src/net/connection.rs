@@ -1,5 +1,6 @@
 //! One connection to a broker, with any number of requests in flight.
 
+use std::convert::Infallible;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
@@ -32,13 +33,17 @@ pub(super) struct Common {
 /// Frames a request, given the broker's versions and a correlation id, and says which version it chose.
 type Encode = Box<dyn FnOnce(&[ApiVersion], i32) -> Result<(Frame, i16), Error> + Send>;
 type Reply = oneshot::Sender<Result<(Bytes, i16), Error>>;
+/// Finds the error in the answer to a step of a login. The reader calls it, because a broker hangs
+/// up straight after such an error, and the connection would seem merely lost.
+type LoginCheck = fn(Bytes, i16) -> Result<(), Error>;
 type Reader = FrameReader<ReadHalf<BoxStream>>;
 type Writer = WriteHalf<BoxStream>;
 
-struct Queued {
+pub(super) struct Queued {
     encode: Encode,
     patience: Duration,
     reply: Reply,
+    pub(super) login_check: Option<LoginCheck>,
 }
 
 struct Sent {
@@ -46,6 +51,22 @@ struct Sent {
     version: i16,
     patience: Duration,
     reply: Reply,
+    login_check: Option<LoginCheck>,
+}
+
+/// The writing half of an open connection.
+pub(super) struct Outbox {
+    writer: Writer,
+    served: Vec<ApiVersion>,
+    sent: mpsc::UnboundedSender<Sent>,
+    correlation_id: i32,
+}
+
+/// Why a connection is over.
+pub(super) enum Ending {
+    Lost(String),
+    /// The requests that were not sent fail with this.
+    Failed(Error),
 }
 
 #[derive(Debug)]
@@ -74,21 +95,57 @@ impl Connection {
         &self,
         request: R,
     ) -> impl Future<Output = Result<R::Response, Error>> + use<R> {
-        let (reply, answer) = oneshot::channel();
-        let patience = self.common.client.request_timeout + request.patience();
-        let common = self.common.clone();
-        let encode: Encode = Box::new(move |served, correlation_id| {
-            let version = choose_version::<R>(served, &common)?;
-            Ok((frame(&request, version, correlation_id, &common.client)?, version))
-        });
-        if let Err(refused) = self.queue.send(Queued { encode, patience, reply }) {
+        let (request, answer) = prepare(request, &self.common);
+        if let Err(refused) = self.queue.send(request) {
             _ = refused.0.reply.send(Err(unreachable(&self.address, "the connection has closed")));
         }
-        async move {
-            let (frame, version) = answer.await.map_err(|_| Error::Closed)??;
-            parse::<R>(frame, version)
-        }
+        answer
     }
+}
+
+impl Outbox {
+    pub(super) async fn send(&mut self, request: Queued) -> Result<(), Ending> {
+        let Queued { encode, patience, reply, login_check } = request;
+        self.correlation_id = self.correlation_id.wrapping_add(1);
+        let correlation_id = self.correlation_id;
+        match encode(&self.served, correlation_id) {
+            Ok((frame, version)) => {
+                _ = self.sent.send(Sent { correlation_id, version, patience, reply, login_check });
+                write(&mut self.writer, frame).await?;
+            }
+            Err(error) => _ = reply.send(Err(error)),
+        }
+        Ok(())
+    }
+}
+
+impl Ending {
+    pub(super) fn lost(reason: impl ToString) -> Self {
+        Self::Lost(reason.to_string())
+    }
+
+    pub(super) fn by_client() -> Self {
+        Self::lost("the client closed the connection")
+    }
+}
+
+/// A request that is ready to be written, and its answer.
+pub(super) fn prepare<R: Api>(
+    request: R,
+    common: &Arc<Common>,
+) -> (Queued, impl Future<Output = Result<R::Response, Error>> + use<R>) {
+    let (reply, answer) = oneshot::channel();
+    let patience = common.client.request_timeout + request.patience();
+    let common = common.clone();
+    let encode: Encode = Box::new(move |served, correlation_id| {
+        let version = choose_version::<R>(served, &common)?;
+        Ok((frame(&request, version, correlation_id, &common.client)?, version))
+    });
+    let answer = async move {
+        let (frame, version) = answer.await.map_err(|_| Error::Closed)??;
+        parse::<R>(frame, version)
+    };
+    (Queued { encode, patience, reply, login_check: None }, answer)
 }
 
 fn choose_version<R: Api>(served: &[ApiVersion], common: &Common) -> Result<i16, Error> {
@@ -110,7 +167,7 @@ fn frame<R: Api>(request: &R, version: i16, id: i32, client: &Client) -> Result<
         .map_err(|error| Error::usage(format!("{}: {error}", R::NAME)))
 }
 
-fn parse<R: Api>(frame: Bytes, version: i16) -> Result<R::Response, Error> {
+pub(super) fn parse<R: Api>(frame: Bytes, version: i16) -> Result<R::Response, Error> {
     let (_, response) =
         decode_response::<R>(frame, version, MAX_RESPONSE_FIELDS).map_err(Error::protocol)?;
     R::check(&response)?;
@@ -125,38 +182,50 @@ async fn run(address: Address, common: Arc<Common>, mut queued: mpsc::UnboundedR
     let (sent, mut awaited) = mpsc::unbounded_channel();
     let mut oldest = None;
     let patience = common.client.request_timeout;
-    let reason = match timeout(patience, open(&address, &common.client)).await {
-        Ok(Ok((reader, writer, served))) => tokio::select! {
-            biased;
-            reason = read_answers(reader, &mut awaited, &mut oldest) => reason,
-            reason = write_requests(writer, &served, &mut queued, sent) => reason,
-        },
-        Ok(Err(reason)) => reason,
-        Err(_) => format!("connecting took more than {patience:?}"),
+    let ending = match timeout(patience, open(&address, &common.client)).await {
+        Ok(Ok((reader, writer, served))) => {
+            let outbox = Outbox { writer, served, sent, correlation_id: 0 };
+            tokio::select! {
+                biased;
+                ending = read_answers(reader, &mut awaited, &mut oldest) => ending,
+                Err(ending) = write_requests(outbox, &address, &common, &mut queued) => ending,
+            }
+        }
+        Ok(Err(ending)) => ending,
+        Err(_) => Ending::Lost(format!("connecting took more than {patience:?}")),
+    };
+    let (reason, never_sent) = match ending {
+        Ending::Lost(reason) => (reason.clone(), unreachable(&address, &reason)),
+        Ending::Failed(error) => (error.to_string(), error),
     };
     tracing::debug!(%address, reason, "connection closed");
 
     queued.close();
     for request in oldest.into_iter().chain(std::iter::from_fn(|| awaited.try_recv().ok())) {
-        common.unanswered.fetch_add(1, Ordering::Relaxed);
+        // A login that is cut short can have no late effect.
+        common.unanswered.fetch_add(request.login_check.is_none().into(), Ordering::Relaxed);
         let error = Error::Unanswered { address: address.to_string(), reason: reason.clone() };
         _ = request.reply.send(Err(error));
     }
     while let Some(request) = queued.recv().await {
-        _ = request.reply.send(Err(unreachable(&address, &reason)));
+        _ = request.reply.send(Err(never_sent.clone()));
     }
 }
 
-async fn open(address: &str, client: &Client) -> Result<(Reader, Writer, Vec<ApiVersion>), String> {
-    let stream = (client.connector)(address.to_owned()).await.map_err(|error| error.to_string())?;
+async fn open(address: &str, client: &Client) -> Result<(Reader, Writer, Vec<ApiVersion>), Ending> {
+    let stream = (client.connector)(address.to_owned()).await.map_err(Ending::lost)?;
+    #[cfg(feature = "tls")]
+    let stream = match &client.tls {
+        Some(tls) => tls.handshake(address, stream).await.map_err(Ending::Failed)?,
+        None => stream,
+    };
     let (reader, mut writer) = tokio::io::split(stream);
     let mut reader = FrameReader::new(reader, MAX_RESPONSE_LEN);
 
     let version = *ApiVersionsRequest::USABLE.end();
-    let request = frame(&greeting(), version, 0, client);
-    write(&mut writer, request.map_err(|error| error.to_string())?).await?;
+    write(&mut writer, frame(&greeting(), version, 0, client).map_err(Ending::lost)?).await?;
     let answer = parse::<ApiVersionsRequest>(read(&mut reader, 0).await?, version);
-    Ok((reader, writer, answer.map_err(|error| error.to_string())?.api_keys))
+    Ok((reader, writer, answer.map_err(Ending::lost)?.api_keys))
 }
 
 /// Introduces this client to a broker.
@@ -166,42 +235,36 @@ pub(super) fn greeting() -> ApiVersionsRequest {
         .with_client_software_version(text(env!("CARGO_PKG_VERSION")))
 }
 
-async fn write(writer: &mut Writer, mut frame: Frame) -> Result<(), String> {
-    writer.write_all_buf(&mut frame).await.map_err(|error| error.to_string())?;
-    writer.flush().await.map_err(|error| error.to_string())
+async fn write(writer: &mut Writer, mut frame: Frame) -> Result<(), Ending> {
+    writer.write_all_buf(&mut frame).await.map_err(Ending::lost)?;
+    writer.flush().await.map_err(Ending::lost)
 }
 
 const HUNG_UP: &str = "the broker closed the connection";
 
-async fn read(reader: &mut Reader, correlation_id: i32) -> Result<Bytes, String> {
-    let frame = reader.next().await.map_err(|error| error.to_string())?.ok_or(HUNG_UP)?;
+async fn read(reader: &mut Reader, correlation_id: i32) -> Result<Bytes, Ending> {
+    let frame = reader.next().await.map_err(Ending::lost)?.ok_or_else(|| Ending::lost(HUNG_UP))?;
     if !frame.starts_with(&correlation_id.to_be_bytes()) {
-        return Err("the broker answered some other request".to_owned());
+        return Err(Ending::lost("the broker answered some other request"));
     }
     Ok(frame)
 }
 
-/// Returns why it had to stop.
+/// Returns only when it has to stop.
+#[cfg_attr(not(feature = "sasl"), expect(unused_variables, reason = "only a login needs them"))]
 async fn write_requests(
-    mut writer: Writer,
-    served: &[ApiVersion],
+    mut outbox: Outbox,
+    address: &str,
+    common: &Arc<Common>,
     queued: &mut mpsc::UnboundedReceiver<Queued>,
-    sent: mpsc::UnboundedSender<Sent>,
-) -> String {
-    let mut correlation_id = 0_i32;
-    while let Some(Queued { encode, patience, reply }) = queued.recv().await {
-        correlation_id = correlation_id.wrapping_add(1);
-        match encode(served, correlation_id) {
-            Ok((frame, version)) => {
-                _ = sent.send(Sent { correlation_id, version, patience, reply });
-                if let Err(reason) = write(&mut writer, frame).await {
-                    return reason;
-                }
-            }
-            Err(error) => _ = reply.send(Err(error)),
-        }
+) -> Result<Infallible, Ending> {
+    #[cfg(feature = "sasl")]
+    if let Some(sasl) = &common.client.sasl {
+        super::login::Login { outbox: &mut outbox, address, common }.keep_up(sasl, queued).await?;
     }
-    "the client closed the connection".to_owned()
+    loop {
+        outbox.send(queued.recv().await.ok_or_else(Ending::by_client)?).await?;
+    }
 }
 
 /// Returns why it had to stop, leaving in `oldest` the request whose answer was due.
@@ -209,21 +272,24 @@ async fn read_answers(
     mut reader: Reader,
     awaited: &mut mpsc::UnboundedReceiver<Sent>,
     oldest: &mut Option<Sent>,
-) -> String {
+) -> Ending {
     loop {
-        let &mut Sent { correlation_id, patience, .. } = tokio::select! {
+        let &mut Sent { correlation_id, patience, version, login_check, .. } = tokio::select! {
             biased;
             Some(request) = awaited.recv() => oldest.insert(request),
-            () = reader.closed() => return HUNG_UP.to_owned(),
+            () = reader.closed() => return Ending::lost(HUNG_UP),
         };
         // A broker serves one request at a time, so each one's wait starts when its turn comes.
         let frame = match timeout(patience, read(&mut reader, correlation_id)).await {
             Ok(Ok(frame)) => frame,
-            Ok(Err(reason)) => return reason,
-            Err(_) => return format!("it was silent for {patience:?}"),
+            Ok(Err(ending)) => return ending,
+            Err(_) => return Ending::Lost(format!("it was silent for {patience:?}")),
         };
+        if let Some(Err(error)) = login_check.map(|check| check(frame.clone(), version)) {
+            return Ending::Failed(error);
+        }
         if let Some(request) = oldest.take() {
-            _ = request.reply.send(Ok((frame, request.version)));
+            _ = request.reply.send(Ok((frame, version)));
         }
     }
 }

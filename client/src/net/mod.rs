@@ -3,6 +3,8 @@
 mod api;
 mod cluster;
 mod connection;
+#[cfg(feature = "sasl")]
+mod login;
 mod metadata;
 mod offsets;
 mod retry;

@@ -74,7 +74,10 @@ impl Tail {
             transcript.is_cut = true;
         }
         // The clock is read under the lock, so that the lines stay in the order of their times.
-        let at = self.cluster.upgrade().map_or_else(SystemTime::now, |cluster| cluster.now());
+        let (at, text) = match self.cluster.upgrade() {
+            Some(cluster) => (cluster.now(), cluster.without_passwords(text)),
+            None => (SystemTime::now(), text),
+        };
         transcript.lines.push_back(Line { at, instance, text });
     }
 

@@ -103,7 +103,7 @@ impl Supervisor<'_> {
             return None;
         }
         if self.progress.has_security_mismatch && self.wire.steps.is_empty() {
-            let ending = "speaks TLS or SASL, and the cluster takes plain connections only";
+            let ending = "has TLS or SASL settings that do not fit the cluster's";
             return Some(Ending::Unfinished(ending.to_owned()));
         }
         let is_polled = |partition| self.wire.polled.contains(partition);

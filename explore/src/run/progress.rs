@@ -29,7 +29,7 @@ pub(super) struct Progress {
     pub(super) is_rebalancing: bool,
     /// The partitions of the guarantees' inputs.
     pub(super) input: BTreeSet<(String, i32)>,
-    /// Whether a client has spoken TLS or SASL, which no wait will cure.
+    /// Whether a client has the wrong TLS or SASL settings, which no wait will cure.
     pub(super) has_security_mismatch: bool,
 }
 

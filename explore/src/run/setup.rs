@@ -60,7 +60,7 @@ pub(super) fn prepare(
 }
 
 fn run_script(context: &Context<'_>, stage: &Stage, script: &OsStr) -> Result<(), Halt> {
-    let (tail, started) = (Tail::default(), Instant::now());
+    let (tail, started) = (Tail::dated_by(&stage.cluster), Instant::now());
     let timeout = context.options.timeout.unwrap_or(DEFAULT_TIMEOUT);
     let command = stage.shell(script, &stage.cluster.bootstrap_servers())?;
     let status = Process::captured(command, &tail, None)?

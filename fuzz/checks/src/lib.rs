@@ -1,9 +1,11 @@
 //! Each target has a `check`, which panics if ktrial mishandles the input, and `seeds` to start from.
 
 pub mod batches;
+pub mod certificates;
 pub mod frames;
 pub mod internal_records;
 pub mod journals;
+pub mod logins;
 pub mod requests;
 pub mod responses;
 pub mod rules;
@@ -26,8 +28,17 @@ macro_rules! targets {
     };
 }
 
-pub const TARGETS: [Target; 7] =
-    targets![batches, frames, internal_records, journals, requests, responses, rules];
+pub const TARGETS: [Target; 9] = targets![
+    batches,
+    certificates,
+    frames,
+    internal_records,
+    journals,
+    logins,
+    requests,
+    responses,
+    rules
+];
 
 /// Seeds for a target whose input is a series of choices, so that any bytes will do.
 fn noise(length: usize) -> Vec<Vec<u8>> {

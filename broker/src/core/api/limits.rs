@@ -39,7 +39,8 @@ impl Api {
         use Api::*;
 
         match self {
-            ApiVersions | DescribeCluster | FindCoordinator | Metadata | SaslHandshake => None,
+            ApiVersions | DescribeCluster | FindCoordinator | Metadata => None,
+            SaslAuthenticate | SaslHandshake => None,
             AddOffsetsToTxn
             | AddPartitionsToTxn
             | ConsumerGroupHeartbeat

@@ -4,6 +4,7 @@ mod add_offsets_to_txn;
 mod add_partitions_to_txn;
 mod alter_configs;
 mod alter_partition_reassignments;
+mod alter_user_scram_credentials;
 mod api_versions;
 mod authorize;
 mod awaiting;
@@ -24,6 +25,7 @@ mod describe_groups;
 mod describe_producers;
 mod describe_topic_partitions;
 mod describe_transactions;
+mod describe_user_scram_credentials;
 mod elect_leaders;
 mod end_txn;
 mod fetch;
@@ -44,6 +46,7 @@ mod offset_delete;
 mod offset_fetch;
 mod offset_for_leader_epoch;
 mod produce;
+mod sasl_authenticate;
 mod sasl_handshake;
 mod serve;
 mod sync_group;
@@ -223,6 +226,9 @@ served! {
     ConsumerGroupDescribe: wire::ConsumerGroupDescribeRequest => wire::ConsumerGroupDescribeResponse,
     DescribeTopicPartitions: wire::DescribeTopicPartitionsRequest => wire::DescribeTopicPartitionsResponse,
     SaslHandshake: wire::SaslHandshakeRequest => wire::SaslHandshakeResponse,
+    SaslAuthenticate: wire::SaslAuthenticateRequest => wire::SaslAuthenticateResponse,
+    DescribeUserScramCredentials: wire::DescribeUserScramCredentialsRequest => wire::DescribeUserScramCredentialsResponse,
+    AlterUserScramCredentials: wire::AlterUserScramCredentialsRequest => wire::AlterUserScramCredentialsResponse,
     ElectLeaders: wire::ElectLeadersRequest => wire::ElectLeadersResponse,
     AlterPartitionReassignments: wire::AlterPartitionReassignmentsRequest => wire::AlterPartitionReassignmentsResponse,
     ListPartitionReassignments: wire::ListPartitionReassignmentsRequest => wire::ListPartitionReassignmentsResponse,

@@ -1,6 +1,7 @@
-//! SaslHandshake. A listener without SASL still advertises it, and refuses it, as Kafka's does.
+//! SaslHandshake outside a login. Within one, the connection's session answers it.
 //!
-//! That is how a client that expects SASL shows itself: librdkafka sends nothing otherwise.
+//! A listener without SASL still advertises it, and refuses it, as Kafka's does. That is how a
+//! client that expects SASL shows itself: librdkafka sends nothing otherwise.
 
 use std::iter::once;
 

@@ -13,7 +13,7 @@ impl Response {
                     Self::Fetch(reply) => {
                         *reply = FetchReply { throttle_ms: ms, ..FetchReply::default() };
                     }
-                    Self::SaslHandshake(_) | Self::WriteTxnMarkers(_) => {}
+                    Self::SaslAuthenticate(_) | Self::SaslHandshake(_) | Self::WriteTxnMarkers(_) => {}
                 }
             };
         }
@@ -27,6 +27,7 @@ impl Response {
             IncrementalAlterConfigs InitProducerId JoinGroup LeaveGroup ListGroups ListOffsets
             ListTransactions Metadata OffsetCommit OffsetDelete OffsetFetch OffsetForLeaderEpoch
             Produce SyncGroup TxnOffsetCommit
+            AlterUserScramCredentials DescribeUserScramCredentials
         }
     }
 }

@@ -3,6 +3,7 @@
 use super::definition::{Definition, FromSetting, Kind, at_least, settings};
 use super::group::{GroupProtocols, Migration};
 use super::racks::{Racks, ReplicaSelector};
+use super::security::{ClientAuth, Mechanisms};
 
 pub(crate) const STANDARD_AUTHORIZER: &str =
     "org.apache.kafka.metadata.authorizer.StandardAuthorizer";
@@ -25,6 +26,11 @@ settings! {
         replica_selector: ReplicaSelector = "replica.selector.class", "", Kind::List;
         racks: Racks = "ktrial.broker.racks", "", Kind::List;
         coordinator_load_ms: i64 = "ktrial.coordinator.load.ms", "100", Kind::Long(0);
+
+        client_auth: ClientAuth = "ssl.client.auth", "none", ClientAuth::KIND;
+        sasl_mechanisms: Mechanisms = "sasl.enabled.mechanisms", "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512", Mechanisms::KIND;
+        max_login_frame_bytes: usize = "sasl.server.max.receive.size", "524288", at_least(1);
+        max_reauth_ms: i64 = "connections.max.reauth.ms", "0", Kind::Long(0);
 
         retention_check_interval_ms: i64 = "log.retention.check.interval.ms", "300000", Kind::Long(1);
         cleaner_interval_ms: i64 = "log.cleaner.backoff.ms", "15000", Kind::Long(0);

@@ -5,6 +5,7 @@ mod definition;
 mod describe;
 mod group;
 mod racks;
+mod security;
 mod topic;
 
 use std::ops::Deref;
@@ -15,6 +16,7 @@ pub(crate) use broker::{BrokerSettings, STANDARD_AUTHORIZER};
 use definition::{Definition, list_items};
 pub(crate) use describe::Described;
 pub(crate) use racks::ReplicaSelector;
+pub(crate) use security::ClientAuth;
 pub(crate) use topic::{TimestampType, TopicSettings};
 
 use crate::Error;

@@ -6,7 +6,9 @@ use bytes::{BufMut, Bytes, BytesMut};
 use crc32c::crc32c;
 
 const MAGIC: &[u8; 8] = b"ktrial\r\n";
-const FORMAT: u32 = 1;
+pub(super) const FIRST_FORMAT: u32 = 1;
+/// It has more kinds of frame, which an older release would take for damage.
+pub(super) const FORMAT: u32 = 2;
 pub(super) const HEADING_LEN: usize = 12;
 const PREFIX_LEN: usize = 12;
 
@@ -27,9 +29,9 @@ pub(super) enum Damage {
     Io(#[from] io::Error),
 }
 
-pub(super) fn put_heading(out: &mut BytesMut) {
+pub(super) fn put_heading(out: &mut BytesMut, format: u32) {
     out.put_slice(MAGIC);
-    out.put_u32(FORMAT);
+    out.put_u32(format);
 }
 
 /// The prefix has a checksum of its own, so that a damaged length is not taken for a torn tail.
@@ -44,19 +46,19 @@ pub(super) fn put_frame(out: &mut BytesMut, content: impl FnOnce(&mut BytesMut))
     seal.put_u32(crc32c(&described));
 }
 
-/// Hands each frame to `take`, which says whether it made sense. Gives the length of the part of
-/// the file that is whole.
+/// Hands each frame to `take`, which says whether it made sense. Gives the file's format, and the
+/// length of the part of it that is whole.
 pub(super) fn read(
     mut file: impl Read,
     mut take: impl FnMut(Bytes) -> bool,
-) -> Result<u64, Damage> {
+) -> Result<(u32, u64), Damage> {
     let heading = up_to(&mut file, HEADING_LEN)?;
-    match heading.strip_prefix(MAGIC).and_then(|rest| rest.try_into().ok()).map(u32::from_be_bytes)
-    {
-        Some(FORMAT) => {}
-        Some(newer @ FORMAT..) => return Err(Damage::Newer(newer)),
+    let format = heading.strip_prefix(MAGIC).and_then(|rest| rest.try_into().ok());
+    let format = match format.map(u32::from_be_bytes) {
+        Some(known @ FIRST_FORMAT..=FORMAT) => known,
+        Some(newer) if newer > FORMAT => return Err(Damage::Newer(newer)),
         _ => return Err(Damage::Foreign),
-    }
+    };
     let mut position = HEADING_LEN as u64;
     while let Some((length, checksum)) = described(&up_to(&mut file, PREFIX_LEN)?) {
         let payload = up_to(&mut file, length)?;
@@ -72,7 +74,7 @@ pub(super) fn read(
     let rest = up_to(&mut file, usize::MAX)?;
     match rest.windows(PREFIX_LEN).any(|prefix| described(prefix).is_some()) {
         true => Err(Damage::At(position)),
-        false => Ok(position),
+        false => Ok((format, position)),
     }
 }
 

@@ -2,14 +2,19 @@
 
 use ktrial_wire::{FieldReader, FieldWriter};
 
+use super::credentials;
 use crate::core::acl::{Acl, ResourcePattern};
 use crate::core::metadata::MetadataRecord;
 
+const SCRAM_CREDENTIALS: i8 = 19;
 const ACL_CREATED: i8 = 20;
 const ACL_DELETED: i8 = 21;
 
 pub(super) fn write(record: &MetadataRecord, fields: &mut FieldWriter<'_>) {
     match record {
+        MetadataRecord::ScramCredentials(user, all) => {
+            credentials::write(fields.i8(SCRAM_CREDENTIALS), user, all)
+        }
         MetadataRecord::AclCreated(acl) => write_acl(acl, fields.i8(ACL_CREATED)),
         MetadataRecord::AclDeleted(acl) => write_acl(acl, fields.i8(ACL_DELETED)),
     }
@@ -18,6 +23,7 @@ pub(super) fn write(record: &MetadataRecord, fields: &mut FieldWriter<'_>) {
 /// `None` if the frame is of no such kind, or makes no sense.
 pub(super) fn read(kind: i8, fields: &mut FieldReader) -> Option<MetadataRecord> {
     match kind {
+        SCRAM_CREDENTIALS => credentials::read(fields).ok(),
         ACL_CREATED => read_acl(fields).map(MetadataRecord::AclCreated),
         ACL_DELETED => read_acl(fields).map(MetadataRecord::AclDeleted),
         _ => None,

@@ -2,6 +2,7 @@
 //!
 //! Each change is appended to one journal before any answer tells of it.
 
+mod credentials;
 mod disk;
 mod entry;
 mod folder;
@@ -33,6 +34,7 @@ pub(crate) struct Journal {
     /// Whether the disk has nothing to append to: it is new, or holds what a reset or a truncation
     /// has dropped.
     must_rewrite: bool,
+    format: u32,
     /// The length of the journal's whole frames.
     length: u64,
     /// What a failed write has left to be written.
@@ -45,12 +47,14 @@ pub(crate) struct Journal {
 impl Journal {
     /// Fills `env` with what the disk holds. A disk that is refused is left as it was.
     pub(crate) fn open(mut disk: Box<dyn Disk>, env: &mut Env) -> Result<Self> {
-        let length =
+        let stored =
             recover(&mut *disk, env).map_err(|damage| Error::data_dir(disk.path(), damage))?;
+        let (format, length) = stored.unwrap_or_default();
         Ok(Self {
             disk,
-            must_rewrite: length.is_none(),
-            length: length.unwrap_or(0),
+            must_rewrite: stored.is_none(),
+            format,
+            length,
             unwritten: BytesMut::new(),
             reserved_producer_ids: 0,
             failure: None,
@@ -79,7 +83,10 @@ impl Journal {
         for event in events {
             has_shrunk |= matches!(event, LogEvent::Cleaned(_) | LogEvent::TopicDeleted { .. });
             let entry = match event {
-                LogEvent::Metadata(record) => Some(Entry::Metadata(record)),
+                LogEvent::Metadata(record) => {
+                    self.must_rewrite |= self.format < frames::FORMAT;
+                    Some(Entry::Metadata(record))
+                }
                 LogEvent::TopicChanged(name) => env.logs.topic(name).ok().map(Entry::Topic),
                 LogEvent::TopicDeleted { name, .. } => Some(Entry::TopicDeleted(name)),
                 LogEvent::Appended(partition, batch) => Some(Entry::Batch(partition, batch)),
@@ -130,16 +137,17 @@ impl Journal {
     fn rewrite(&mut self, env: &Env) -> io::Result<()> {
         let reserved_producer_ids = self.reserved_producer_ids;
         self.length = self.disk.replace(&|out| write_snapshot(env, reserved_producer_ids, out))?;
+        self.format = format_for(env);
         self.must_rewrite = false;
         self.unwritten.clear();
         Ok(())
     }
 }
 
-/// Replays the disk's journal, if it has one, and gives the length of its whole frames.
-fn recover(disk: &mut dyn Disk, env: &mut Env) -> Result<Option<u64>, Damage> {
+/// Replays the disk's journal, if it has one, and gives its format and the length of its whole frames.
+fn recover(disk: &mut dyn Disk, env: &mut Env) -> Result<Option<(u32, u64)>, Damage> {
     let Some(stored) = disk.read()? else { return Ok(None) };
-    let length = frames::read(stored, |frame| entry::replay(env, frame).is_some())?;
+    let (format, length) = frames::read(stored, |frame| entry::replay(env, frame).is_some())?;
     check_internal_topics(env)?;
     let torn = disk.truncate(length)?;
     if torn > 0 {
@@ -147,7 +155,12 @@ fn recover(disk: &mut dyn Disk, env: &mut Env) -> Result<Option<u64>, Damage> {
     }
     // What was replayed is on the disk already, and is no part of this cluster's history.
     while env.logs.next_event().is_some() {}
-    Ok(Some(length))
+    Ok(Some((format, length)))
+}
+
+/// The oldest format that can hold `env`, so that older releases go on opening what they can.
+fn format_for(env: &Env) -> u32 {
+    if env.metadata_snapshot().next().is_some() { frames::FORMAT } else { frames::FIRST_FORMAT }
 }
 
 /// Ids are placed by a hash, so with another number of partitions their state would not be found.
@@ -166,7 +179,7 @@ fn check_internal_topics(env: &Env) -> Result<(), Damage> {
 /// Writes the shortest journal that replays to `env`.
 fn write_snapshot(env: &Env, reserved_producer_ids: i64, out: &mut dyn Write) -> io::Result<()> {
     let mut buffer = BytesMut::new();
-    frames::put_heading(&mut buffer);
+    frames::put_heading(&mut buffer, format_for(env));
     let mut put = |entry: Entry<'_>| {
         entry.put(&mut buffer);
         if buffer.len() >= REWRITE_CHUNK { out.write_all(&buffer.split()) } else { Ok(()) }

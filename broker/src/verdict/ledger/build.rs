@@ -38,7 +38,8 @@ pub(crate) fn build(history: &History) -> Ledger<'_> {
             }
             EventKind::TopicDeleted(name) => builder.delete_topic(event, name),
             EventKind::Restart(_) => builder.new_process(event),
-            EventKind::Operation(_) | EventKind::TlsHandshake | EventKind::Truncated(_) => {}
+            EventKind::Operation(_) | EventKind::SecurityMismatch(..) | EventKind::Truncated(_) => {
+            }
         }
     }
     builder.ledger

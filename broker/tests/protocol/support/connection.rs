@@ -78,7 +78,7 @@ impl Connection {
         self.expect_close();
     }
 
-    fn read_frame(&mut self) -> io::Result<Bytes> {
+    pub(crate) fn read_frame(&mut self) -> io::Result<Bytes> {
         let mut size = [0; 4];
         self.stream.read_exact(&mut size)?;
         let mut frame = vec![0; u32::from_be_bytes(size) as usize];

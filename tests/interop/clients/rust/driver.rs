@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use ktrial_client::{
-    Client, Compression, Consumer, GroupProtocol, Message, OffsetReset, Record, TopicPartition,
+    Client, Compression, Consumer, GroupProtocol, Message, OffsetReset, Record, Sasl, Tls,
+    TopicPartition,
 };
 use ktrial_pipeline::{Event, Inlet, KafkaInlet, KafkaOutlet, Outlet};
 
@@ -31,6 +32,12 @@ impl Driver {
     async fn execute(&mut self, words: &[&str]) -> Result<Vec<String>> {
         let reader = self.client.consumer().offset_reset(OffsetReset::Earliest);
         match *words {
+            ["tls", folder] => {
+                self.client = self.client.clone().tls(Tls::trusting(format!("{folder}/ca.pem"))?);
+            }
+            ["login", user, password] => {
+                self.client = self.client.clone().sasl(Sasl::scram_sha_512(user, password));
+            }
             ["write", topic, codec, value, ref keys @ ..] => {
                 return self.write(topic, codec, value, keys).await;
             }
