@@ -49,7 +49,7 @@ impl<'a> View<'a> {
     }
 
     pub(crate) fn history(self) -> History {
-        self.0.recorder.snapshot()
+        self.0.recorder.snapshot(&self.0.core.env)
     }
 
     pub(crate) fn connection_count(self) -> usize {

@@ -18,7 +18,7 @@ pub(crate) use narrate::verb;
 pub(crate) use recorder::{Arrival, Recorder};
 
 use crate::core::api::Api;
-use crate::core::types::Millis;
+use crate::core::types::{Millis, TopicPartition};
 use crate::text::printable;
 
 /// The latest requests, stored batches, faults and operations. Print it to read them.
@@ -31,6 +31,8 @@ pub struct History {
     pub(crate) started_at: Millis,
     /// Whether the cluster started with stored data, of which this tells nothing.
     pub(crate) resumed: bool,
+    /// The partitions whose latest batches were not yet committed when this copy was made.
+    pub(crate) unreplicated: Vec<TopicPartition>,
     /// Whether a request has come to a further listener. Each instance of a worker has its own.
     has_several_instances: bool,
 }

@@ -50,12 +50,13 @@ impl Recorder {
     }
 
     /// A copy that shares the events, to be read outside the cluster's lock.
-    pub(crate) fn snapshot(&self) -> History {
+    pub(crate) fn snapshot(&self, env: &Env) -> History {
         History {
             events: self.events.iter().cloned().collect(),
             dropped: self.recorded - self.events.len() as u64,
             started_at: self.started_at,
             resumed: self.resumed,
+            unreplicated: env.logs.unreplicated().cloned().collect(),
             has_several_instances: self.has_several_instances,
         }
     }

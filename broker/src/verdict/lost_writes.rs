@@ -4,10 +4,11 @@ use super::advice;
 use super::finding::{Blame, RecordRef};
 use super::kind::Kind;
 use super::ledger::{FailedWrite, Ledger, LostTail};
+use super::promise::Promise;
 use super::report::{Draft, MAX_RECORDS, Report};
 use crate::core::log::stored_records;
-use crate::history::{Event, RequestSummary};
-use crate::text::preview;
+use crate::history::{Event, History, RequestSummary};
+use crate::text::{listed, preview};
 
 const ALL_REPLICAS: i16 = -1;
 
@@ -69,7 +70,7 @@ impl<'a> LostWrite<'a> {
     }
 }
 
-/// A promise says which losses matter, so if there is one, these findings only explain.
+/// A promise says which losses matter, so if one can be checked, these findings only explain.
 pub(super) fn check<'a>(ledger: &Ledger<'a>, has_promise: bool, report: &mut Report<'a>) {
     for write in &ledger.failed_writes {
         let Some(lost) = LostWrite::of(write) else { continue };
@@ -97,4 +98,17 @@ pub(super) fn check<'a>(ledger: &Ledger<'a>, has_promise: bool, report: &mut Rep
             report.soften(Kind::LostWrite, &subject);
         }
     }
+}
+
+/// The doubt about output that is stored, and that a clean election could still remove.
+pub(super) fn output_at_risk(history: &History, promises: &[Promise]) -> Option<String> {
+    let is_output = |topic: &str| promises.iter().any(|promise| promise.has_output(topic));
+    let at_risk = history.unreplicated.iter().filter(|partition| is_output(&partition.topic));
+    let names: Vec<_> = at_risk.map(ToString::to_string).collect();
+    (!names.is_empty()).then(|| {
+        format!(
+            "the end of {} is not replicated, so it cannot be read and may yet be lost",
+            listed(names)
+        )
+    })
 }

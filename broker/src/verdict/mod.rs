@@ -167,7 +167,7 @@ impl Verdict {
         let mut report = Report::new(history);
         transactions::check(history, &ledger, &mut report);
         writes::check(&ledger, &mut report);
-        lost_writes::check(&ledger, !claims.promises.is_empty(), &mut report);
+        lost_writes::check(&ledger, ledger.complete && !claims.promises.is_empty(), &mut report);
         consumers::check(&ledger, &mut report);
         stalls::check(&ledger, &mut report);
         security::check(history, &mut report);
@@ -191,6 +191,7 @@ impl Verdict {
                 history.dropped(),
             ));
         }
+        doubts.extend(lost_writes::output_at_risk(history, &claims.promises));
         let idle = faults.iter().filter(|fault| fault.hits == 0);
         doubts.extend(idle.map(|fault| format!("rule {} never fired: {}", fault.id, fault.rule)));
 

@@ -35,6 +35,10 @@ impl Logs {
         !self.unreplicated.is_empty()
     }
 
+    pub(crate) fn unreplicated(&self) -> impl Iterator<Item = &TopicPartition> {
+        self.unreplicated.iter()
+    }
+
     /// Whether a partition may take a write that needs all its in-sync replicas.
     pub(crate) fn check_in_sync(&self, id: &TopicPartition) -> Result<(), ErrorCode> {
         let topic = self.topic(&id.topic)?;

@@ -4,7 +4,7 @@ use super::balance::Balance;
 use super::cause::{Cause, Evidence};
 use super::contents::Pairing;
 use super::matching::{LogRecord, SameIdentity};
-use super::{Delivery, duplicate, loss, surplus};
+use super::{Delivery, duplicate, elections, loss, surplus};
 use crate::text::{counted, preview};
 use crate::verdict::advice;
 use crate::verdict::finding::RecordRef;
@@ -39,7 +39,8 @@ impl<'l, 'a> Delivery<'l, 'a> {
         });
         let unexpected = self.affected(|_, balance| balance.unexpected);
         self.add(report, Kind::Unexpected, &unexpected, unidentified.inputs.len(), || {
-            self.trace(&unexpected, |_, _, _| None, surplus::unexpected)
+            let excuse = |evidence: &Evidence<'l, 'a>, _: &_, _| elections::lost_input(evidence);
+            self.trace(&unexpected, excuse, surplus::unexpected)
         });
         self.add(
             report,

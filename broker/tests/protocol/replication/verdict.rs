@@ -38,6 +38,23 @@ fn a_write_that_is_lost_under_acks_1_is_blamed_on_that() {
 }
 
 #[test]
+fn a_promise_has_not_held_while_its_output_could_still_be_lost() {
+    let cluster = promised(three_brokers());
+    cluster.hold_follower(3, "orders").unwrap();
+    for value in ["a", "b"] {
+        write_to_leader(&cluster, value).unwrap();
+    }
+
+    let verdict = cluster.verdict();
+    assert!(
+        !verdict.held() && verdict.doubts[0].contains("orders-0 is not replicated"),
+        "{verdict}"
+    );
+    cluster.release_follower(3, "orders").unwrap();
+    assert!(cluster.verdict().held());
+}
+
+#[test]
 fn a_lost_write_that_is_made_again_is_no_duplicate() {
     let cluster = promised(three_brokers());
     cluster.hold_follower(3, "orders").unwrap();
@@ -81,4 +98,6 @@ fn input_that_is_skipped_because_its_offset_was_used_twice_is_blamed_on_the_elec
 
     let lost = verdict.findings.iter().find(|finding| finding.kind == Kind::Lost).unwrap();
     assert_eq!((places(lost), lost.blame), (vec!["c orders@1".to_owned()], Blame::Fault));
+    let orphan = verdict.findings.iter().find(|finding| finding.kind == Kind::Unexpected).unwrap();
+    assert_eq!((places(orphan), orphan.blame), (vec!["b invoices@1".to_owned()], Blame::Fault));
 }
