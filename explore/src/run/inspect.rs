@@ -110,7 +110,10 @@ impl Supervisor<'_> {
         let has_changed = self.read_sinks()?;
         if runs_checks && !has_changed && self.inspected.no_answer.is_none() {
             self.inspected.checks = self.inspect(Outside::run_checks)?.unwrap_or_default();
-            self.inspected.had_failed_check |= self.inspected.has_failed_check();
+            if self.inspected.has_failed_check() && !self.inspected.had_failed_check {
+                // Whatever wait the worker is owed for that starts now.
+                (self.inspected.had_failed_check, self.times.active) = (true, self.times.now);
+            }
         }
         let seen = &self.inspected;
         // Progress that came late teaches patience, so it has to be taken in first.
