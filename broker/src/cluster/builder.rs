@@ -12,6 +12,7 @@ use crate::core::brokers::Brokers;
 use crate::core::env::Env;
 use crate::core::ids::Ids;
 use crate::core::log::Logs;
+use crate::core::propagation::Propagation;
 use crate::core::settings::Settings;
 use crate::core::types::Millis;
 use crate::core::users::{User, Users};
@@ -220,7 +221,8 @@ impl Builder {
         let settings = self.settings()?;
         let (protocol, users) = (self.security_protocol(), Users::default());
         let (authorizer, logs) = (Authorizer::new(&settings), Logs::new(&settings));
-        Ok(Env { now, authorizer, logs, settings, brokers, protocol, users, ids })
+        let propagation = Propagation::new(&settings);
+        Ok(Env { now, authorizer, logs, propagation, settings, brokers, protocol, users, ids })
     }
 
     pub(super) fn settings(&self) -> Result<Settings> {

@@ -6,6 +6,7 @@ use crate::core::acl::Authorizer;
 use crate::core::brokers::Brokers;
 use crate::core::ids::Ids;
 use crate::core::log::{InternalTopic, Logs, Partition};
+use crate::core::propagation::Propagation;
 use crate::core::security::SecurityProtocol;
 use crate::core::settings::Settings;
 use crate::core::types::{BrokerId, Millis, Producer, TopicPartition};
@@ -21,6 +22,7 @@ pub(crate) struct Env {
     pub(crate) protocol: SecurityProtocol,
     pub(crate) users: Users,
     pub(crate) logs: Logs,
+    pub(crate) propagation: Propagation,
     pub(crate) ids: Ids,
     pub(crate) authorizer: Authorizer,
 }

@@ -18,6 +18,8 @@ pub(crate) mod group;
 pub(crate) mod ids;
 pub(crate) mod log;
 pub(crate) mod metadata;
+pub(crate) mod propagation;
+mod re2;
 pub(crate) mod refusal;
 pub(crate) mod sasl;
 pub(crate) mod security;
@@ -58,7 +60,8 @@ pub(crate) enum Output {
 
 impl Core {
     /// The coordinators replay whatever their logs already hold.
-    pub(crate) fn new(env: Env) -> Self {
+    pub(crate) fn new(mut env: Env) -> Self {
+        env.propagation.start(&env.logs);
         let used = env.logs.partitions().filter(|log| log.end_offset() > 0);
         let used: Vec<_> = used.map(|log| log.id.clone()).collect();
         let mut core = Self {
@@ -134,6 +137,7 @@ impl Core {
     /// Lets everything that depends on the logs catch up with them.
     fn follow_logs(&mut self) {
         while let Some(event) = self.env.logs.next_event() {
+            self.env.propagation.follow(&event, &self.env.logs, self.env.now);
             match &event {
                 LogEvent::Metadata(_) => {}
                 LogEvent::TopicChanged(name) => {

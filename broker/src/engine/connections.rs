@@ -6,8 +6,9 @@ use ktrial_wire::sorted::{SortedMap, SortedSet};
 use tokio::sync::{mpsc, watch};
 
 use crate::core::api::{Call, Response};
+use crate::core::env::Env;
 use crate::core::sasl::Session;
-use crate::core::timers::Timers;
+use crate::core::timers::{Timers, earliest};
 use crate::core::types::{BrokerId, ConnectionId, ListenerId, Millis, Principal, Ticket};
 
 /// What a connection is to do next.
@@ -35,6 +36,8 @@ pub(super) struct Connections {
     cut_off: SortedSet<String>,
     /// When each throttled connection is to be read again.
     unmutings: Timers<ConnectionId>,
+    /// When each connection will have been idle for too long.
+    idle_limits: Timers<ConnectionId>,
     last_id: u64,
 }
 
@@ -86,12 +89,14 @@ impl Connections {
     pub(super) fn close(&mut self, id: ConnectionId) -> Option<Peer> {
         self.deliver(id, Delivery::Close);
         self.unmutings.cancel(&id);
+        self.idle_limits.cancel(&id);
         self.open.remove(&id)
     }
 
     /// Closes them all, without telling the core.
     pub(super) fn abandon_all(&mut self) {
         self.open.clear();
+        self.idle_limits = Timers::default();
     }
 
     /// Notes a connection's next request, and describes it for the core. `None` if it has closed.
@@ -135,8 +140,21 @@ impl Connections {
         }
     }
 
+    /// Notes that bytes have passed over a connection. As in Kafka, a request that waits for its
+    /// answer does not keep it open.
+    pub(super) fn note_activity(&mut self, id: ConnectionId, env: &Env) {
+        if env.settings.max_idle_ms >= 0 && self.is_open(id) {
+            let last_moment = env.now.saturating_add(env.settings.max_idle_ms);
+            self.idle_limits.set(id, last_moment.saturating_add(1));
+        }
+    }
+
+    pub(super) fn pop_idle(&mut self, now: Millis) -> Option<ConnectionId> {
+        self.idle_limits.pop_due(now)
+    }
+
     pub(super) fn next_deadline(&self) -> Option<Millis> {
-        self.unmutings.next_deadline()
+        earliest([self.unmutings.next_deadline(), self.idle_limits.next_deadline()])
     }
 
     pub(super) fn unmute_due(&mut self, now: Millis) {

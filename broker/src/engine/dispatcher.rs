@@ -86,7 +86,8 @@ impl Dispatcher {
         }
         let env = &self.core.env;
         let open = || self.connections.open(listener, broker, host, Session::new(env.protocol));
-        env.brokers.is_running(broker).then(open)
+        let opened = env.brokers.is_running(broker).then(open);
+        opened.inspect(|(id, _)| self.connections.note_activity(*id, env))
     }
 
     /// As in Kafka, a request that the connection leaves behind still takes effect.
@@ -124,6 +125,7 @@ impl Dispatcher {
         let Some(call) = self.connections.begin_call(connection, ticket, client_id, version) else {
             return;
         };
+        self.connections.note_activity(connection, &self.core.env);
         let nth = self.requests.count(request.api());
         let arrival = Arrival { connection, call, request, nth, fault: None };
         if let Some(error) = refusal.or_else(|| self.reason_to_refuse(&arrival.request)) {
@@ -149,6 +151,9 @@ impl Dispatcher {
             self.core.env.now = self.core.env.now.max(deadline);
             self.core.fire_due();
             self.connections.unmute_due(deadline);
+            while let Some(idle) = self.connections.pop_idle(deadline) {
+                self.close(idle);
+            }
             match self.requests.pop_due(deadline) {
                 Some(ticket) if self.requests.is_withheld(ticket) => self.send_late(ticket),
                 Some(ticket) => self.apply_late(ticket),
@@ -297,6 +302,7 @@ impl Dispatcher {
             if !survives {
                 self.close(arrival.connection);
             }
+            self.connections.note_activity(arrival.connection, &self.core.env);
         }
     }
 }

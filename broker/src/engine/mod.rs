@@ -11,6 +11,7 @@ mod dispatcher;
 mod failure;
 mod followers;
 pub(crate) mod journal;
+mod latency;
 mod listeners;
 mod logins;
 mod operations;
@@ -32,6 +33,7 @@ pub(crate) use self::connections::{Delivery, Mailbox};
 use self::dispatcher::Dispatcher;
 pub(crate) use self::failure::{Failure, Panic, catch_panic};
 use self::journal::Journal;
+use self::latency::Latency;
 use self::tap::Traffic;
 pub(crate) use self::view::View;
 use crate::core::Core;
@@ -52,6 +54,7 @@ pub(crate) struct Engine {
     pub(crate) failure: Failure,
     /// Tells the timer task that a deadline has come nearer.
     pub(crate) wake_timers: Notify,
+    pub(crate) latency: Latency,
     pub(crate) max_frame_bytes: usize,
     pub(crate) max_login_frame_bytes: usize,
     pub(crate) protocol: SecurityProtocol,
@@ -88,6 +91,7 @@ impl Engine {
     pub(crate) fn new(core: Core, journal: Option<Journal>, clock: Clock) -> Result<Arc<Self>> {
         let settings = &core.env.settings;
         Ok(Arc::new(Self {
+            latency: Latency::new(settings),
             max_frame_bytes: settings.max_frame_bytes,
             max_login_frame_bytes: settings.max_login_frame_bytes.min(settings.max_frame_bytes),
             protocol: core.env.protocol,
@@ -232,11 +236,11 @@ impl Engine {
         broker: BrokerId,
         host: &str,
     ) -> Option<(ConnectionId, Mailbox)> {
-        let state = &mut *self.lock();
+        let state = &mut *self.lock_at_present();
         if state.stopped || state.halted {
             return None;
         }
-        self.halt_on_panic(state, |state| state.dispatcher.connect(listener, broker, host)).ok()?
+        self.run(state, |state| Ok(state.dispatcher.connect(listener, broker, host))).ok()?
     }
 
     /// Makes the subject of a client's certificate its principal, until a login gives it another.

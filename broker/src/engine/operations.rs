@@ -30,7 +30,9 @@ impl Dispatcher {
         let Core { env, txns, groups, .. } = &mut self.core;
         match operation {
             Operation::AdvanceClock { ms } => {
-                let later = env.now.saturating_add(Clock::millis(Duration::from_millis(*ms)));
+                let ms = Clock::millis(Duration::from_millis(*ms));
+                env.logs.clock_moved_by = env.logs.clock_moved_by.saturating_add(ms);
+                let later = env.now.saturating_add(ms);
                 self.advance_to(later);
             }
             Operation::ExpireTransaction { transactional_id: id } => {

@@ -1,6 +1,7 @@
 //! One client connection. As in Kafka, it has one request served at a time, in order.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use ktrial_wire::messages::{ApiKey, SaslAuthenticateRequest};
@@ -51,6 +52,7 @@ struct Accepted {
     correlation_id: i32,
     /// Set if the connection can answer without the core.
     answer: Option<Delivery>,
+    latency: Duration,
 }
 
 impl Connection {
@@ -118,7 +120,8 @@ impl Connection {
                 Either::Second(frame) => frame?,
             };
             let Some(frame) = frame else { return Ok(()) };
-            let Accepted { version, correlation_id, answer } = self.accept(frame, expected)?;
+            let Accepted { version, correlation_id, answer, latency } =
+                self.accept(frame, expected)?;
             let delivery = match answer {
                 Some(answer) => Some(answer),
                 None => self.await_delivery(&mut frames).await,
@@ -132,6 +135,10 @@ impl Connection {
                 Some(Delivery::Nothing) => continue,
                 Some(Delivery::Close) | None => return Ok(()),
             };
+            if !latency.is_zero() {
+                // The history says that this answer was sent, so not even the order to close stops it.
+                tokio::time::sleep(latency).await;
+            }
             let write = async {
                 writer.write_all_buf(&mut frame).await?;
                 writer.flush().await
@@ -168,7 +175,12 @@ impl Connection {
                 0,
                 Request::SaslAuthenticate(request),
             );
-            return Ok(Accepted { version: 0, correlation_id: 0, answer: None });
+            return Ok(Accepted {
+                version: 0,
+                correlation_id: 0,
+                answer: None,
+                latency: Duration::ZERO,
+            });
         }
         let (key, header) = decode_request_header(&mut frame)?;
         let may_come_first = matches!(key, ApiKey::ApiVersions | ApiKey::SaslHandshake);
@@ -185,14 +197,15 @@ impl Connection {
                 return Err(Hangup::Unsupported(key, version));
             }
             let answer = Some(Delivery::Reply(Response::ApiVersions(unsupported_version())));
-            return Ok(Accepted { version: 0, correlation_id, answer });
+            return Ok(Accepted { version: 0, correlation_id, answer, latency: Duration::ZERO });
         };
         let request = api.decode(frame, version, self.engine.decode_limits);
         let request = request.map_err(|cause| Hangup::Body(api, version, cause))?;
         let client_id = header.client_id.as_deref().unwrap_or_default();
         tracing::trace!(%api, version, client_id, "a request arrived");
+        let latency = self.engine.latency.of(&request);
         self.engine.submit(self.id, client_id, version, request);
-        Ok(Accepted { version, correlation_id, answer: None })
+        Ok(Accepted { version, correlation_id, answer: None, latency })
     }
 }
 

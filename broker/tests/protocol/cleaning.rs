@@ -1,6 +1,6 @@
 //! Retention and compaction.
 
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
 use ktrial::{Cluster, NewRecord, Topic};
 use ktrial_wire::Outcome::{Abort, Commit};
@@ -127,7 +127,7 @@ fn on_the_clock_compaction_spares_the_active_segment_and_young_records() {
 }
 
 #[test]
-fn a_tombstone_stays_for_a_day_from_its_first_cleaning() {
+fn a_tombstone_goes_at_the_first_cleaning_that_is_a_day_after_its_first() {
     let cluster = compacted();
     cluster
         .write("orders", [("a", "1").into(), NewRecord::new().key("a"), ("b", "2").into()])
@@ -137,8 +137,11 @@ fn a_tombstone_stays_for_a_day_from_its_first_cleaning() {
 
     cluster.clean_topic("orders").unwrap();
     cluster.advance_clock(23 * HOUR);
+    cluster.clean_topic("orders").unwrap();
     assert_eq!(cluster.committed_records("orders").unwrap(), written[1..]);
     cluster.advance_clock(2 * HOUR);
+    assert_eq!(cluster.committed_records("orders").unwrap(), written[1..], "the log is idle");
+    cluster.clean_topic("orders").unwrap();
     assert_eq!(cluster.committed_records("orders").unwrap(), written[2..]);
 }
 
@@ -160,6 +163,7 @@ fn aborted_and_open_records_replace_nothing_and_markers_outlive_their_records() 
     // The batch at 4 is empty, and stays because it has its producer's last sequence number.
     assert_eq!(layout(&cluster), ["0:1", "1:1m", "3:1m", "4:0", "5:1m", "6:1", "7:1m"]);
     cluster.advance_clock(25 * HOUR);
+    cluster.clean_topic("orders").unwrap();
 
     assert!(!layout(&cluster).contains(&"3:1m".to_owned()), "{:?}", layout(&cluster));
     assert_eq!(committed(&cluster, "orders"), ["a", "b"]);
@@ -221,4 +225,23 @@ fn the_markers_of_superseded_offsets_do_not_pile_up() {
 
     let kept = batches(&Connection::open(&cluster).fetch("__consumer_offsets", 0, 0).unwrap());
     assert_eq!(kept.len(), 2, "the last offset and its marker");
+}
+
+#[test]
+fn records_age_from_when_they_are_written_though_their_producers_clock_was_not_moved() {
+    let start = UNIX_EPOCH + Duration::from_millis(TIMESTAMP as u64);
+    let cluster = shop().start_time(start).start().unwrap();
+    let send = |sequence| {
+        Connection::open(&cluster).produce("orders", 0, &idempotent_batch((7, 0), sequence, &["a"]))
+    };
+    cluster.advance_clock(8 * 24 * HOUR);
+    send(0).unwrap();
+
+    cluster.advance_clock(HOUR);
+    cluster.clean_topic("orders").unwrap();
+    assert_eq!(committed(&cluster, "orders"), ["a"]);
+    assert_eq!(send(5), Err(ErrorCode::OutOfOrderSequenceNumber), "the producer is remembered");
+
+    cluster.advance_clock(7 * 24 * HOUR);
+    assert!(committed(&cluster, "orders").is_empty());
 }

@@ -24,6 +24,7 @@ pub(crate) fn builder() -> Builder {
     Cluster::builder()
         .topic(ORDERS, 2)
         .topic_with(Topic::new(COMPACTED, 1).set("cleanup.policy", "compact"))
+        .set("group.coordinator.append.linger.ms", 0)
         .set("offsets.topic.num.partitions", 1)
         .set("transaction.state.log.num.partitions", 1)
         .set("ktrial.max.decompressed.bytes", 1 << 20)

@@ -11,6 +11,17 @@ const XERIAL_MAGIC: &[u8] = b"\x82SNAPPY\0";
 const XERIAL_VERSIONS: &[u8] = &[0, 0, 0, 1, 0, 0, 0, 1];
 const XERIAL_BLOCK_LEN: usize = 32 * 1024;
 
+/// Where an LZ4 frame has its flags, and the flag that says that no block refers to an earlier one.
+const LZ4_FLAGS_POSITION: usize = 4;
+const LZ4_INDEPENDENT_BLOCKS: u8 = 0x20;
+
+/// Whether to refuse data that can be read and that Kafka refuses. A data folder may hold some.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Strictness {
+    Lenient,
+    Strict,
+}
+
 /// How a batch's records are compressed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Compression {
@@ -57,8 +68,13 @@ impl Compression {
         compressed.map_err(|error| BatchError::Codec(self, error.to_string()))
     }
 
-    pub(super) fn decompress(self, body: &Bytes, limit: usize) -> Result<Bytes, BatchError> {
-        let mut output = Output { bytes: Vec::new(), limit };
+    pub(super) fn decompress(
+        self,
+        body: &Bytes,
+        limit: usize,
+        strictness: Strictness,
+    ) -> Result<Bytes, BatchError> {
+        let mut output = Output { bytes: Vec::new(), limit, strictness };
         let outcome = match self {
             Self::None => return Ok(body.clone()),
             Self::Gzip => output.read_from(flate2::bufread::MultiGzDecoder::new(&body[..])),
@@ -103,6 +119,7 @@ fn compress_lz4(records: &[u8]) -> io::Result<Vec<u8>> {
 struct Output {
     bytes: Vec<u8>,
     limit: usize,
+    strictness: Strictness,
 }
 
 impl Output {
@@ -145,6 +162,12 @@ impl Output {
 
     /// The decoder stops at the end of a frame, and a batch may hold several.
     fn lz4(&mut self, input: &[u8]) -> Result<(), Failure> {
+        let flags = input.get(LZ4_FLAGS_POSITION);
+        if self.strictness == Strictness::Strict
+            && flags.is_some_and(|flags| flags & LZ4_INDEPENDENT_BLOCKS == 0)
+        {
+            return Err(Failure::Damaged("Kafka reads only independent blocks".into()));
+        }
         let mut decoder = lz4_flex::frame::FrameDecoder::new(input);
         while !decoder.get_ref().is_empty() {
             self.read_from(&mut decoder)?;
@@ -154,18 +177,35 @@ impl Output {
 
     /// The decoder stops at the end of a frame, and a batch may hold several.
     fn zstd(&mut self, mut input: &[u8]) -> Result<(), Failure> {
+        use ruzstd::decoding::errors::FrameDecoderError::{
+            FailedToSkipFrame, ReadFrameHeaderError,
+        };
+        use ruzstd::decoding::errors::ReadFrameHeaderError::SkipFrame;
         use ruzstd::decoding::{BlockDecodingStrategy, FrameDecoder};
 
         while !input.is_empty() {
             // A fresh decoder grows with its output; a reused one reserves the claimed window.
             let mut decoder = FrameDecoder::new();
-            decoder.init(&mut input)?;
+            match decoder.init(&mut input) {
+                Err(ReadFrameHeaderError(SkipFrame { length, .. })) => {
+                    input = input.get(length as usize..).ok_or(FailedToSkipFrame)?;
+                    continue;
+                }
+                begun => begun?,
+            }
             let one_too_many = BlockDecodingStrategy::UptoBytes(self.room().saturating_add(1));
             let finished = decoder.decode_blocks(&mut input, one_too_many)?;
             if !finished || decoder.can_collect() > self.room() {
                 return Err(Failure::TooLarge);
             }
             decoder.collect_to_writer(&mut self.bytes)?;
+            let claimed = decoder.get_checksum_from_data();
+            if self.strictness == Strictness::Strict
+                && claimed.is_some()
+                && claimed != decoder.get_calculated_checksum()
+            {
+                return Err(Failure::Damaged("a frame does not match its checksum".into()));
+            }
         }
         Ok(())
     }

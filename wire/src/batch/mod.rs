@@ -10,6 +10,7 @@ use bytes::{Buf, BufMut, Bytes, BytesMut};
 
 pub use builder::BatchBuilder;
 pub use compression::Compression;
+use compression::Strictness;
 pub use header::{Attributes, BatchHeader, next_sequence};
 pub use marker::{Marker, Outcome};
 pub use record::{Header, Payload, Record, RecordView};
@@ -143,8 +144,17 @@ impl Batch {
 
     /// Decompresses the records, to at most `limit` bytes.
     pub fn payload(&self, limit: usize) -> Result<Payload, BatchError> {
+        self.decompress(limit, Strictness::Lenient)
+    }
+
+    /// Like [`payload`](Self::payload), but refuses what Kafka does not accept from a producer.
+    pub fn strict_payload(&self, limit: usize) -> Result<Payload, BatchError> {
+        self.decompress(limit, Strictness::Strict)
+    }
+
+    fn decompress(&self, limit: usize, strictness: Strictness) -> Result<Payload, BatchError> {
         let codec = self.header.attributes.compression()?;
-        Ok(Payload::new(self.header, codec.decompress(&self.body, limit)?))
+        Ok(Payload::new(self.header, codec.decompress(&self.body, limit, strictness)?))
     }
 
     /// Decodes the records, which may decompress to at most `limit` bytes.
@@ -163,6 +173,13 @@ impl Batch {
         let header = self.header.encode(self.body.len(), self.checksum);
         frame.buffer().put_slice(&header);
         frame.share(&self.body);
+    }
+
+    /// Like [`share`](Self::share), for no more than the first `length` bytes.
+    pub fn share_start(&self, frame: &mut FrameWriter, length: usize) {
+        let header = self.header.encode(self.body.len(), self.checksum);
+        frame.buffer().put_slice(&header[..length.min(header.len())]);
+        frame.share(&self.body.slice(..length.saturating_sub(header.len()).min(self.body.len())));
     }
 
     /// The batch as it goes on the wire.

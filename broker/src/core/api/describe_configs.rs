@@ -96,8 +96,7 @@ fn answer(
                     keys.is_empty() || keys.iter().any(|key| **key == *setting.name)
                 });
                 let entry = |setting| {
-                    entry(setting, request.include_synonyms)
-                        .with_read_only(resource.resource_type == BROKER)
+                    entry(setting, request).with_read_only(resource.resource_type == BROKER)
                 };
                 result.with_configs(settings.iter().map(entry).collect())
             }
@@ -109,8 +108,10 @@ fn answer(
     DescribeConfigsResponse::default().with_results(results.collect())
 }
 
-fn entry(setting: &Described, with_synonyms: bool) -> DescribeConfigsResourceResult {
-    let synonyms = setting.origins.iter().filter(|_| with_synonyms).map(|(name, value, source)| {
+fn entry(setting: &Described, request: &DescribeConfigsRequest) -> DescribeConfigsResourceResult {
+    let origins = setting.origins.iter().filter(|_| request.include_synonyms);
+    let documentation = setting.documentation.filter(|_| request.include_documentation);
+    let synonyms = origins.map(|(name, value, source)| {
         DescribeConfigsSynonym::default()
             .with_name(text(name))
             .with_value(Some(text(value)))
@@ -122,5 +123,5 @@ fn entry(setting: &Described, with_synonyms: bool) -> DescribeConfigsResourceRes
         .with_config_source(setting.source as i8)
         .with_config_type(setting.type_code)
         .with_synonyms(synonyms.collect())
-        .with_documentation(None)
+        .with_documentation(documentation.map(Into::into))
 }

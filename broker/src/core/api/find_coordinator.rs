@@ -4,7 +4,7 @@ use std::iter::once;
 
 use ktrial_wire::messages::find_coordinator_response::Coordinator;
 use ktrial_wire::messages::{FindCoordinatorRequest, FindCoordinatorResponse};
-use ktrial_wire::{ErrorCode, StrBytes};
+use ktrial_wire::{ErrorCode, StrBytes, error_name};
 
 use super::serve::{Serve, code_of, text};
 use super::{Call, Subject};
@@ -74,8 +74,10 @@ fn answer<'a>(
         return response.with_coordinators(request.coordinator_keys.iter().map(describe).collect());
     }
     let found = describe(&request.key);
+    let message = ErrorCode::try_from_code(found.error_code).map_or("NONE".into(), error_name);
     response
         .with_error_code(found.error_code)
+        .with_error_message(Some(message.into()))
         .with_node_id(found.node_id)
         .with_host(found.host)
         .with_port(found.port)

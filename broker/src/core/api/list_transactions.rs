@@ -6,13 +6,13 @@ use ktrial_wire::ErrorCode;
 use ktrial_wire::messages::list_transactions_response::TransactionState;
 use ktrial_wire::messages::{ListTransactionsRequest, ListTransactionsResponse};
 use ktrial_wire::sorted::SortedSet;
-use regex_lite::Regex;
 
 use super::Call;
 use super::serve::{Serve, check_txn_coordinator, text};
 use crate::core::acl::ResourceType;
 use crate::core::context::Context;
 use crate::core::log::InternalTopic;
+use crate::core::re2;
 use crate::core::txn::{Phase, Txn};
 
 /// States that Kafka knows by name, but never leaves a transaction in.
@@ -27,9 +27,7 @@ impl Serve for ListTransactionsRequest {
         }
         let pattern =
             self.transactional_id_pattern.as_deref().filter(|pattern| !pattern.is_empty());
-        let whole_match =
-            |pattern| Regex::new(pattern).and_then(|_| Regex::new(&format!("^(?:{pattern})$")));
-        let Ok(pattern) = pattern.map(whole_match).transpose() else {
+        let Ok(pattern) = pattern.map(re2::compile).transpose() else {
             return Some(self.refuse(call.version, ErrorCode::InvalidRegularExpression));
         };
         let states: SortedSet<_> = self.state_filters.iter().map(|state| state.as_str()).collect();

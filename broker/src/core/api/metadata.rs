@@ -42,6 +42,7 @@ impl Serve for MetadataRequest {
                 let visible = env
                     .logs
                     .topics()
+                    .filter(|topic| is_known(env, call, topic))
                     .filter(|topic| call.may_see(env, ResourceType::Topic, &topic.name));
                 visible.map(|topic| describe(env, call, topic)).collect()
             }
@@ -107,8 +108,10 @@ fn by_id(env: &Env, call: &Call, wanted: &[MetadataRequestTopic]) -> Vec<Metadat
         env.logs.topic_by_id(id).and_then(|topic| call.check_topic(&topic.name).and(Ok(topic)))
     };
     let lookup = |id| match allowed(id) {
-        Ok(topic) => describe(env, call, topic),
-        Err(error) => failed(error).with_name(None).with_topic_id(id),
+        Ok(topic) if is_known(env, call, topic) => describe(env, call, topic),
+        unknown => failed(unknown.err().unwrap_or(ErrorCode::UnknownTopicId))
+            .with_name(None)
+            .with_topic_id(id),
     };
     ids.into_iter().map(lookup).collect()
 }
@@ -127,7 +130,10 @@ fn by_name(
             return failed(error).with_name(Some(name.clone()));
         }
         if let Ok(topic) = env.logs.topic(name) {
-            return describe(env, call, topic);
+            return match is_known(env, call, topic) {
+                true => describe(env, call, topic),
+                false => failed(ErrorCode::UnknownTopicOrPartition).with_name(Some(name.clone())),
+            };
         }
         // Kafka creates a topic in the background, so the request that causes it never sees it.
         let error = check_topic_name(name)
@@ -149,6 +155,20 @@ fn failed(error: ErrorCode) -> MetadataResponseTopic {
     MetadataResponseTopic::default().with_error_code(error.code())
 }
 
+/// The partitions of a topic that the broker that was called has heard of.
+fn known_partitions<'a>(
+    env: &'a Env,
+    call: &'a Call,
+    topic: &'a Topic,
+) -> impl Iterator<Item = &'a Partition> {
+    let partitions = topic.partitions.iter();
+    partitions.take_while(|it| env.propagation.known_to(call.broker, it, env.now).is_some())
+}
+
+fn is_known(env: &Env, call: &Call, topic: &Topic) -> bool {
+    known_partitions(env, call, topic).next().is_some()
+}
+
 fn describe(env: &Env, call: &Call, topic: &Topic) -> MetadataResponseTopic {
     if let Err(error) = call.check_topic(&topic.name) {
         return failed(error).with_name(Some(text(&topic.name)));
@@ -158,9 +178,7 @@ fn describe(env: &Env, call: &Call, topic: &Topic) -> MetadataResponseTopic {
         .with_topic_id(topic.id)
         .with_is_internal(InternalTopic::named(&topic.name).is_some())
         .with_partitions(
-            topic
-                .partitions
-                .iter()
+            known_partitions(env, call, topic)
                 .map(|partition| describe_partition(env, call, partition))
                 .collect(),
         )
@@ -174,15 +192,16 @@ pub(super) fn describe_partition(
     let leadership = &partition.leadership;
     let replicas = leadership.replicas().iter().copied();
     let allowed = call.check_partition(&partition.id.topic, partition.id.index);
+    let election = env.propagation.known_to(call.broker, partition, env.now);
     let leader = match allowed {
         Err(ErrorCode::LeaderNotAvailable | ErrorCode::ListenerNotFound) => None,
-        _ => leadership.leader(),
+        _ => election.and_then(|it| it.leader).filter(|&id| env.brokers.is_running(id)),
     };
     MetadataResponsePartition::default()
         .with_error_code(code_of(&allowed.and(leader.ok_or(ErrorCode::LeaderNotAvailable))))
         .with_partition_index(partition.id.index)
         .with_leader_id(leader.unwrap_or(-1).into())
-        .with_leader_epoch(leadership.epoch())
+        .with_leader_epoch(election.map_or(0, |it| it.epoch))
         .with_replica_nodes(replicas.clone().map(Into::into).collect())
         .with_isr_nodes(leadership.replicas().in_sync().map(Into::into).collect())
         .with_offline_replicas(

@@ -142,6 +142,7 @@ pub(super) fn led_partition<'a>(
 ) -> Result<&'a Partition, ErrorCode> {
     call.check_partition(topic, index)?;
     let partition = env.logs.topic(topic)?.partition(index)?;
+    env.propagation.check(call.broker, partition, env.now)?;
     partition.leadership.check(call.broker, client_epoch)?;
     Ok(partition)
 }

@@ -66,7 +66,10 @@ impl Plan {
                 max_bytes: size(wanted.partition_max_bytes),
                 leader_epoch: wanted.current_leader_epoch,
                 last_fetched_epoch: wanted.last_fetched_epoch,
-                denied: denied(&name, wanted.partition),
+                denied: denied(&name, wanted.partition).or_else(|| {
+                    let partition = known.ok()?.partition(wanted.partition).ok()?;
+                    env.propagation.check(broker, partition, env.now).err()
+                }),
             });
             WantedTopic { partitions: partitions.collect(), id: topic.topic_id, name }
         });

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use ktrial_wire::{Batch, EncodeError, ErrorCode, FieldWriter, Frame, FrameWriter};
+use ktrial_wire::{EncodeError, ErrorCode, FieldWriter, Frame, FrameWriter};
 use uuid::Uuid;
 
 use crate::core::brokers::Broker;
@@ -131,9 +131,12 @@ impl Fetched {
         if version >= 11 {
             out.i32(self.preferred_replica.unwrap_or(-1));
         }
-        out.length(Some(self.excerpt.batches.iter().map(Batch::size).sum()));
+        out.length(Some(self.excerpt.charged_bytes));
         for batch in &self.excerpt.batches {
             batch.share(frame);
+        }
+        if let Some((batch, length)) = &self.excerpt.partial {
+            batch.share_start(frame, *length);
         }
         fields(frame, version).tagged_fields(&[
             self.diverging.map(|(epoch, offset)| {

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use bytes::BytesMut;
-use ktrial_wire::{ErrorCode, Marker};
+use ktrial_wire::{BatchBuilder, ErrorCode, Marker};
 
 use super::logged::Logged;
 use super::member::Reply;
@@ -67,6 +67,14 @@ impl<'a> Effects<'a> {
         let origin = Origin { position: end_offset + self.batch.len() as i64, producer_id: None };
         self.batch.push(record::encode(self.id, &record));
         self.logged.apply(record, origin);
+    }
+
+    /// Whether the log's limit on the size of a batch leaves room for this record.
+    pub(super) fn fits_in_a_batch(&self, record: &GroupRecord) -> bool {
+        let (key, value) = record::encode(self.id, record);
+        let size = BatchBuilder::new().push(0, Some(&key), value.as_deref(), &[]).size();
+        let topic = self.env.logs.topic(&self.log.topic).ok();
+        topic.is_none_or(|topic| size <= topic.settings.max_message_bytes)
     }
 
     pub(super) fn record_all(&mut self, records: Vec<GroupRecord>) {

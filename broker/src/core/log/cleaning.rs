@@ -4,7 +4,7 @@ use ktrial_wire::ErrorCode;
 
 use super::compaction::compact;
 use super::segments::Segment;
-use super::{LogEvent, Logs, Partition};
+use super::{InternalTopic, LogEvent, Logs, Partition};
 use crate::core::settings::{Settings, TopicSettings};
 use crate::core::timers::{Scan, earliest};
 use crate::core::types::{Millis, TopicPartition};
@@ -142,15 +142,22 @@ fn compact_if_dirty(log: &mut Partition, settings: &TopicSettings, now: Millis) 
     let comes_of_age = too_young
         .map(|segment| segment.newest_timestamp.saturating_add(settings.min_compaction_lag_ms));
     if dirty as f64 > all as f64 * settings.min_dirty_ratio
-        || earliest([overdue.filter(|_| dirty > 0), log.next_horizon]).is_some_and(|due| due <= now)
+        || earliest([overdue.filter(|_| dirty > 0), due_when_idle(log)])
+            .is_some_and(|due| due <= now)
     {
         compact_to(log, end.max(log.compacted_to), settings, now);
     }
-    earliest([overdue, comes_of_age, log.next_horizon].map(|due| due.filter(|&due| due > now)))
+    earliest([overdue, comes_of_age, due_when_idle(log)].map(|due| due.filter(|&due| due > now)))
+}
+
+/// Kafka leaves an idle log alone, however old its tombstones are. Here the internal topics are an
+/// exception, so that their markers do not pile up in memory.
+fn due_when_idle(log: &Partition) -> Option<Millis> {
+    log.next_horizon.filter(|_| InternalTopic::named(&log.id.topic).is_some())
 }
 
 fn clean_by_batch(log: &mut Partition, settings: &TopicSettings, now: Millis) -> Option<Millis> {
-    let segments: Vec<_> = log.batches().map(|batch| Segment::of(batch, now)).collect();
+    let segments: Vec<_> = log.batches().map(|batch| Segment::of(batch, &log.skews, now)).collect();
     log.start_at(retained_from(segments.iter().copied(), settings, now).min(log.high_watermark()));
     if settings.cleanup.compact {
         compact_to(log, cleanable_end(segments.into_iter(), log, settings, now), settings, now);

@@ -49,7 +49,7 @@ impl DecompressionBudget {
 
     fn spend_on(&mut self, batch: &Batch) -> Result<Payload, BatchError> {
         let limit = self.per_batch.min(self.left);
-        let payload = batch.payload(limit);
+        let payload = batch.strict_payload(limit);
         self.left = self.left.saturating_sub(payload.as_ref().map_or(limit, Payload::size));
         payload
     }

@@ -12,6 +12,7 @@ mod replicas;
 mod replication;
 mod restore;
 mod segments;
+mod skew;
 mod stored;
 mod topic;
 
@@ -83,6 +84,8 @@ pub(crate) struct Logs {
     max_lag_ms: Millis,
     stored_bytes: usize,
     max_stored_bytes: usize,
+    /// How far the cluster's clock has been advanced, and so is ahead of its clients' clocks.
+    pub(crate) clock_moved_by: Millis,
 }
 
 impl Logs {
@@ -99,6 +102,7 @@ impl Logs {
             max_lag_ms: settings.replica_max_lag_ms,
             stored_bytes: 0,
             max_stored_bytes: settings.max_stored_bytes,
+            clock_moved_by: 0,
         }
     }
 
@@ -294,6 +298,7 @@ impl Logs {
         partition.leadership.leader().ok_or(ErrorCode::NotLeaderOrFollower)?;
         let (id, offset) = (partition.id.clone(), partition.end_offset());
         batch.place(offset, partition.leadership.epoch());
+        partition.skews.note(batch.header(), now, self.clock_moved_by);
         partition.apply(batch.clone(), settings, now);
         let is_replicated = partition.high_watermark() == partition.end_offset();
         self.stored_bytes += batch.size();

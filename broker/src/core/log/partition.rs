@@ -11,6 +11,7 @@ use super::leadership::Leadership;
 use super::producers::Producers;
 use super::replicas::Extent;
 use super::segments::{Segment, Segments};
+use super::skew::Skews;
 use super::stored::stored_records;
 use crate::core::settings::TopicSettings;
 use crate::core::types::{BrokerId, Isolation, Millis, TopicPartition};
@@ -28,6 +29,7 @@ pub(crate) struct Partition {
     /// The offsets of each transaction whose marker is not yet below the high watermark.
     unreplicated_transactions: Vec<Range<i64>>,
     pub(super) segments: Segments,
+    pub(super) skews: Skews,
     /// The offset below which it has been compacted.
     pub(crate) compacted_to: i64,
     /// When compaction may next remove a tombstone or marker.
@@ -40,7 +42,9 @@ pub(crate) struct Excerpt {
     pub(crate) batches: Vec<Batch>,
     /// Only a read-committed fetch gets this list.
     pub(crate) aborted: Option<Vec<AbortedTxn>>,
-    /// How much of the fetch's allowance is used. Kafka fills it with part of the next batch.
+    /// The next batch, and how many of its bytes fill the rest of the allowance.
+    pub(crate) partial: Option<(Batch, usize)>,
+    /// The size of the whole batches and the partial one.
     pub(crate) charged_bytes: usize,
 }
 
@@ -91,6 +95,7 @@ impl Partition {
             high_watermark: 0,
             unreplicated_transactions: Vec::new(),
             segments: Segments::default(),
+            skews: Skews::default(),
             compacted_to: 0,
             next_horizon: None,
         }
@@ -154,10 +159,10 @@ impl Partition {
         let header = *batch.header();
         debug_assert!(header.base_offset >= self.end_offset, "{} reused an offset", self.id);
         let was_stable = cfg!(debug_assertions).then(|| self.stable_offset());
-        self.segments.push(Segment::of(&batch, now), settings);
+        self.segments.push(Segment::of(&batch, &self.skews, now), settings);
         self.end_offset = header.last_offset() + 1;
         if !header.attributes.has(Attributes::CONTROL) {
-            self.producers.apply_batch(&header);
+            self.producers.apply_batch(&header, self.skews.timestamp_of(&header));
         } else if let Some(marker) = Marker::from_batch(&batch)
             && let Some(first_offset) = self.producers.apply_marker(&marker, header.max_timestamp)
         {
@@ -216,7 +221,7 @@ impl Partition {
         let batches = self.batches.range(self.start_offset..self.end_offset);
         for batch in batches.filter(|batch| ids.contains(&batch.header().producer_id)) {
             if !batch.header().attributes.has(Attributes::CONTROL) {
-                self.producers.apply_batch(batch.header());
+                self.producers.apply_batch(batch.header(), self.skews.timestamp_of(batch.header()));
             } else if let Some(marker) = Marker::from_batch(batch) {
                 self.producers.apply_marker(&marker, batch.header().max_timestamp);
             }
@@ -232,6 +237,7 @@ impl Partition {
             self.batches.drop_before(offset);
             self.aborted.drop_before(offset);
             self.segments.drop_before(offset);
+            self.skews.drop_before(offset);
             self.leadership.start_at(offset);
             self.assert_offsets_in_order();
         }
@@ -295,7 +301,9 @@ impl Partition {
                 if size == 0 {
                     return Ok(excerpt);
                 }
-                size = size.max(allowance.bytes);
+                let room = allowance.bytes.saturating_sub(size);
+                excerpt.partial = (room > 0).then(|| (batch.clone(), room));
+                size += room;
                 break;
             }
             size += batch.size();

@@ -181,12 +181,12 @@ impl Producers {
         Ok(())
     }
 
-    /// Takes note of a data batch that has been given its offset.
-    pub(super) fn apply_batch(&mut self, batch: &BatchHeader) {
+    /// Takes note of a data batch that has been given its offset. Its producer ages from `timestamp`.
+    pub(super) fn apply_batch(&mut self, batch: &BatchHeader, timestamp: Millis) {
         let Some(producer) = Producer::of(batch) else { return };
         let state = self.states.entry(producer.id).or_insert(ProducerState::UNKNOWN);
         state.enter_epoch(producer.epoch);
-        state.last_timestamp = batch.max_timestamp;
+        state.last_timestamp = timestamp;
         debug_assert!(state.recent.len() <= REMEMBERED_BATCHES);
         if state.recent.len() == REMEMBERED_BATCHES {
             state.recent.pop_front();

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 
 use ktrial_wire::Batch;
 
+use super::skew::Skews;
 use crate::core::settings::TopicSettings;
 use crate::core::types::Millis;
 
@@ -22,9 +23,9 @@ pub(super) struct Segments(VecDeque<Segment>);
 
 impl Segment {
     /// A segment of one batch. One without a timestamp counts as written `now`.
-    pub(super) fn of(batch: &Batch, now: Millis) -> Self {
+    pub(super) fn of(batch: &Batch, skews: &Skews, now: Millis) -> Self {
         let header = batch.header();
-        let timestamp = if header.max_timestamp < 0 { now } else { header.max_timestamp };
+        let timestamp = if header.max_timestamp < 0 { now } else { skews.timestamp_of(header) };
         Self {
             end_offset: header.last_offset() + 1,
             bytes: batch.size(),

@@ -1,6 +1,7 @@
 //! Settings of the cluster as a whole.
 
 use super::definition::{Definition, FromSetting, Kind, at_least, settings};
+use super::delays::Delays;
 use super::group::{GroupProtocols, Migration};
 use super::racks::{Racks, ReplicaSelector};
 use super::security::{ClientAuth, Mechanisms};
@@ -20,6 +21,7 @@ settings! {
         replication_factor: i16 = "default.replication.factor", "-1", Kind::Int(-1, 32767);
         fetch_max_bytes: i32 = "fetch.max.bytes", "57671680", at_least(1024);
         max_connections: usize = "max.connections", "10000", at_least(0);
+        max_idle_ms: i64 = "connections.max.idle.ms", "-1", Kind::Long(i64::MIN);
         max_frame_bytes: usize = "socket.request.max.bytes", "104857600", at_least(1);
 
         replica_max_lag_ms: i64 = "replica.lag.time.max.ms", "30000", Kind::Long(1);
@@ -54,6 +56,7 @@ settings! {
         offset_metadata_max_bytes: usize = "offset.metadata.max.bytes", "4096", at_least(0);
 
         group_protocols: GroupProtocols = "group.coordinator.rebalance.protocols", "classic,consumer", GroupProtocols::KIND;
+        group_linger_ms: i32 = "group.coordinator.append.linger.ms", "5", at_least(0);
         group_initial_delay_ms: i32 = "group.initial.rebalance.delay.ms", "0", at_least(0);
         group_min_session_timeout_ms: i32 = "group.min.session.timeout.ms", "6000", at_least(0);
         group_max_session_timeout_ms: i32 = "group.max.session.timeout.ms", "1800000", at_least(0);
@@ -68,6 +71,9 @@ settings! {
         super_users: String = "super.users", "", Kind::List;
         allow_if_no_acl: bool = "allow.everyone.if.no.acl.found", "false", Kind::Bool;
 
+        response_latency_ms: i32 = "ktrial.response.latency.ms", "0", at_least(0);
+        metadata_delays: Delays = "ktrial.metadata.propagation.ms", "0", Kind::Periods;
+
         max_request_fields: usize = "ktrial.max.request.fields", "1000000", at_least(1000);
         max_decompressed_bytes: usize = "ktrial.max.decompressed.bytes", "67108864", at_least(1);
         max_fetch_batches: usize = "ktrial.max.fetch.batches", "2147483647", at_least(1);
@@ -79,7 +85,6 @@ settings! {
     accepted {
         "transaction.abort.timed.out.transaction.cleanup.interval.ms", "10000", at_least(1);
         "transaction.remove.expired.transaction.cleanup.interval.ms", "3600000", at_least(1);
-        "group.coordinator.append.linger.ms", "5", at_least(0);
         "group.consumer.min.session.timeout.ms", "45000", at_least(1);
         "group.consumer.min.heartbeat.interval.ms", "5000", at_least(1);
     }

@@ -24,6 +24,8 @@ pub(crate) enum Kind {
     AnyOf(&'static [&'static str]),
     /// A comma-separated list of anything.
     List,
+    /// A comma-separated list of milliseconds.
+    Periods,
 }
 
 /// A 32-bit integer from `min` up.
@@ -63,7 +65,7 @@ impl Kind {
             Self::Int(..) => 3,
             Self::Long(_) => 5,
             Self::Ratio => 6,
-            Self::AnyOf(_) | Self::List => 7,
+            Self::AnyOf(_) | Self::List | Self::Periods => 7,
         }
     }
 
@@ -75,7 +77,9 @@ impl Kind {
             Self::OneOf(_) => value.to_owned(),
             Self::Int(..) | Self::Long(_) => i64::from_setting(value).to_string(),
             Self::Ratio => format!("{:?}", f64::from_setting(value)),
-            Self::AnyOf(_) | Self::List => list_items(value).collect::<Vec<_>>().join(","),
+            Self::AnyOf(_) | Self::List | Self::Periods => {
+                list_items(value).collect::<Vec<_>>().join(",")
+            }
         }
     }
 
@@ -88,6 +92,7 @@ impl Kind {
             Self::OneOf(choices) => choices.contains(&value),
             Self::AnyOf(choices) => list_items(value).all(|item| choices.contains(&item)),
             Self::List => true,
+            Self::Periods => list_items(value).all(|item| item.parse::<u32>().is_ok()),
         }
     }
 
@@ -101,6 +106,7 @@ impl Kind {
             Self::OneOf(choices) => format!("one of {}", choices.join(", ")),
             Self::AnyOf(choices) => format!("a list of {}", choices.join(", ")),
             Self::List => "a list".to_owned(),
+            Self::Periods => "milliseconds, or a list with those of each broker".to_owned(),
         }
     }
 }

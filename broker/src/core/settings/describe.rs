@@ -1,6 +1,7 @@
 //! Settings as DescribeConfigs reports them.
 
 use super::definition::Definition;
+use super::documentation::documentation;
 use super::topic::BROKER_SYNONYMS;
 use super::{BrokerSettings, Overrides, Settings, TopicSettings};
 
@@ -21,6 +22,7 @@ pub(crate) struct Described {
     pub(crate) type_code: i8,
     /// The name and value at each source that has one, the strongest first.
     pub(crate) origins: Vec<(&'static str, String, Source)>,
+    pub(crate) documentation: Option<&'static str>,
 }
 
 impl Settings {
@@ -72,16 +74,48 @@ impl Settings {
             (setting.name == "min.insync.replicas")
                 .then(|| (broker_name, given.unwrap_or(setting.default), Source::ClusterWide)),
             given.map(|value| (broker_name, value, Source::StaticBroker)),
-            Some((broker_name, setting.default, Source::Default)),
         ];
-        let origins = origins.into_iter().flatten();
-        let origins: Vec<_> = origins
-            .map(|(name, value, source)| (name, setting.kind.canonical(value), source))
-            .collect();
-        let (value, source) =
-            origins.first().map_or((String::new(), Source::Default), |(_, value, source)| {
-                (value.clone(), *source)
-            });
-        Described { name: broker_name, value, source, type_code: setting.kind.type_code(), origins }
+        let (_, value, source) = origins.into_iter().flatten().next().unwrap_or((
+            broker_name,
+            setting.default,
+            Source::Default,
+        ));
+        let default = listed_default(broker_name, setting.default, given.is_some())
+            .map(|(name, value)| (name, value, Source::Default));
+        let origins = origins.into_iter().chain([default]).flatten();
+        Described {
+            name: broker_name,
+            value: setting.kind.canonical(value),
+            source,
+            type_code: setting.kind.type_code(),
+            origins: origins
+                .map(|(name, value, source)| (name, setting.kind.canonical(value), source))
+                .collect(),
+            documentation: documentation(setting.name),
+        }
     }
+}
+
+/// The name and value under which Kafka lists a default among a setting's synonyms, if it does.
+///
+/// Some periods have their default in a second setting, which Kafka lists only behind the first.
+fn listed_default(
+    broker_name: &'static str,
+    default: &'static str,
+    is_given: bool,
+) -> Option<(&'static str, &'static str)> {
+    let second = match broker_name {
+        "log.flush.interval.ms" => ("log.flush.scheduler.interval.ms", default),
+        "log.retention.ms" => ("log.retention.hours", "168"),
+        "log.roll.jitter.ms" => ("log.roll.jitter.hours", "0"),
+        "log.roll.ms" => ("log.roll.hours", "168"),
+        // Only topics have these.
+        "follower.replication.throttled.replicas"
+        | "leader.replication.throttled.replicas"
+        | "remote.log.copy.disable"
+        | "remote.log.delete.on.disable"
+        | "remote.storage.enable" => return None,
+        _ => return Some((broker_name, default)),
+    };
+    is_given.then_some(second)
 }

@@ -2,7 +2,9 @@
 
 mod broker;
 mod definition;
+mod delays;
 mod describe;
+mod documentation;
 mod group;
 mod racks;
 mod security;
@@ -14,6 +16,7 @@ use ktrial_wire::sorted::SortedMap;
 
 pub(crate) use broker::{BrokerSettings, STANDARD_AUTHORIZER};
 use definition::{Definition, list_items};
+pub(crate) use delays::Delays;
 pub(crate) use describe::Described;
 pub(crate) use racks::ReplicaSelector;
 pub(crate) use security::ClientAuth;

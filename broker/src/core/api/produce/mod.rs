@@ -58,7 +58,7 @@ impl Serve for Produce {
                 // A hint at this same broker would contradict an injected error.
                 && call.check_partition(write.topic(&context.env.logs), write.partition).is_ok()
             {
-                hint_at_leader(context.env, write, &mut result, &mut response.node_endpoints);
+                hint_at_leader(context.env, call, write, &mut result, &mut response.node_endpoints);
             }
             push(&mut response, write, result);
         }
@@ -237,6 +237,7 @@ fn resolve<'a>(env: &Env, call: &Call, write: &'a Write) -> Pending<'a> {
         _ => env.logs.topic(&write.topic_name)?,
     };
     let partition = topic.partition(write.partition)?;
+    env.propagation.check(call.broker, partition, env.now)?;
     let batch = write.batch.as_ref().map_err(|Refusal { error, message }| {
         tracing::warn!(partition = %partition.id, %error, reason = message, "a batch was unreadable");
         *error
@@ -264,17 +265,17 @@ fn as_produce_error(refusal: Refusal, support: TxnSupport) -> Refusal {
 
 fn hint_at_leader(
     env: &Env,
+    call: &Call,
     write: &Write,
     result: &mut PartitionProduceResponse,
     endpoints: &mut Vec<NodeEndpoint>,
 ) {
     let topic = env.logs.find_topic(&write.topic_name, write.topic_id);
     let Ok(partition) = topic.and_then(|topic| topic.partition(write.partition)) else { return };
-    let Some(leader) = partition.leadership.leader().and_then(|id| env.brokers.get(id)) else {
-        return;
-    };
+    let Some(election) = env.propagation.known_to(call.broker, partition, env.now) else { return };
+    let Some(leader) = election.leader.and_then(|id| env.brokers.get(id)) else { return };
     result.current_leader.leader_id = leader.id.into();
-    result.current_leader.leader_epoch = partition.leadership.epoch();
+    result.current_leader.leader_epoch = election.epoch;
     if endpoints.iter().all(|endpoint| endpoint.node_id != leader.id) {
         let endpoint = NodeEndpoint::default().with_node_id(leader.id.into());
         endpoints.push(endpoint.with_host(text(&leader.host)).with_port(leader.port.into()));

@@ -111,6 +111,10 @@ impl ClassicGroup {
 
     /// Logs a snapshot.
     pub(super) fn save(&self, effects: &mut Effects<'_>) {
+        effects.record(self.snapshot());
+    }
+
+    fn snapshot(&self) -> GroupRecord {
         let mut members = Vec::new();
         for (id, member) in &self.members {
             let mut logged = member.logged.clone();
@@ -118,14 +122,14 @@ impl ClassicGroup {
             logged.details.protocols = Protocols(vec![(chosen, member.metadata(self.protocol()))]);
             members.push((id.clone(), logged));
         }
-        effects.record(GroupRecord::Snapshot(Some(Snapshot {
+        GroupRecord::Snapshot(Some(Snapshot {
             protocol_type: self.protocol_type.clone(),
             generation: self.generation,
             protocol: self.protocol.clone(),
             leader: self.leader.clone(),
             changed_at: self.changed_at,
             members,
-        })));
+        }))
     }
 
     /// Starts the sessions of a restored group.

@@ -114,7 +114,13 @@ impl ClassicGroup {
             let assignment = assignments.get(id.as_str()).copied().unwrap_or_default();
             member.logged.assignment = Bytes::copy_from_slice(assignment);
         }
-        self.save(effects);
+        let snapshot = self.snapshot();
+        if !effects.fits_in_a_batch(&snapshot) {
+            tracing::warn!(group = effects.id, "an assignment exceeds message.max.bytes");
+            self.answer_syncs(effects, Err(ErrorCode::UnknownServerError));
+            return self.rebalance(effects);
+        }
+        effects.record(snapshot);
         self.answer_syncs(effects, Ok(()));
         self.enter(effects, Phase::Stable);
     }

@@ -8,6 +8,7 @@ use crate::core::acl::{AclOperation, Requester, ResourceType};
 use crate::core::group::consumer::ResolvedRegex;
 use crate::core::group::record::GroupRecord;
 use crate::core::group::turn::Turn;
+use crate::core::re2;
 use crate::core::refusal::Refusal;
 use crate::core::types::Millis;
 
@@ -16,8 +17,7 @@ const MIN_REMATCH_INTERVAL_MS: Millis = 10_000;
 
 /// A pattern must match the whole of a topic's name.
 pub(super) fn compile(pattern: &str) -> Result<Regex, Refusal> {
-    // The pattern is first compiled alone, because the added brackets could pair with a stray one.
-    Regex::new(pattern).and_then(|_| Regex::new(&format!("^(?:{pattern})$"))).map_err(|error| {
+    re2::compile(pattern).map_err(|error| {
         let message =
             format!("the subscription's regular expression is invalid ({error}): {pattern}");
         Refusal::new(ErrorCode::InvalidRegularExpression, message)
