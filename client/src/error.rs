@@ -96,6 +96,20 @@ pub enum Error {
     /// The producer or consumer was dropped first.
     #[error("the client was dropped before the operation finished")]
     Closed,
+    /// A partition's new leader lacks records that have been read, and the consumer may not reset.
+    #[error(
+        "{partition} was read up to offset {offset}, and has lost the records from {diverged_at} on; \
+         seek, or choose another offset_reset"
+    )]
+    #[non_exhaustive]
+    LogTruncated {
+        /// The partition.
+        partition: TopicPartition,
+        /// The position.
+        offset: i64,
+        /// The first offset at which the log may differ from what was read.
+        diverged_at: i64,
+    },
 }
 
 impl Error {

@@ -7,7 +7,7 @@ use ktrial_wire::messages::{
 
 use super::Admin;
 use crate::consumer::decode_assignment;
-use crate::net::{Api, Coordinator, text};
+use crate::net::{Api, Commits, Coordinator, NO_EPOCH, OffsetAndEpoch, text};
 use crate::partition::partitions_of;
 use crate::{Error, GroupMetadata, Offsets, TopicPartition};
 
@@ -64,13 +64,18 @@ impl Admin {
     /// All the offsets that a group has committed. Those of open transactions do not count.
     pub async fn group_offsets(&self, group: &str) -> Result<Offsets, Error> {
         let group = group.into();
-        self.cluster.retry(|| self.cluster.fetch_offsets(&group, None, false)).await
+        let commits =
+            self.cluster.retry(|| self.cluster.fetch_offsets(&group, None, false)).await?;
+        Ok(commits.into_iter().map(|(partition, commit)| (partition, commit.offset)).collect())
     }
 
     /// Commits offsets for a group, which must have no members.
     pub async fn set_group_offsets(&self, group: &str, offsets: &Offsets) -> Result<(), Error> {
         let outsider = GroupMetadata::outsider(group);
-        self.cluster.retry(|| self.cluster.commit_offsets(&outsider, offsets)).await
+        let commits = Commits::from_iter(offsets.iter().map(|(partition, &offset)| {
+            (partition.clone(), OffsetAndEpoch { offset, leader_epoch: NO_EPOCH })
+        }));
+        self.cluster.retry(|| self.cluster.commit_offsets(&outsider, &commits)).await
     }
 
     async fn describe_incremental(&self, group: &str) -> Result<Option<GroupDescription>, Error> {

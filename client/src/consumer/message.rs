@@ -7,6 +7,7 @@ use bytes::Bytes;
 use ktrial_wire::messages::fetch_response::AbortedTransaction;
 use ktrial_wire::{Attributes, Batch, BatchError, Marker, Outcome};
 
+use super::epochs::Epochs;
 use crate::{Error, TopicPartition};
 
 /// No batch may decompress to more than this.
@@ -68,6 +69,7 @@ pub(super) struct Fetched {
     pub(super) messages: Vec<Message>,
     /// Past any markers and aborted records that follow the messages.
     pub(super) next_offset: i64,
+    pub(super) epochs: Epochs,
 }
 
 /// Decodes the records from `offset` on, leaving out markers and the `aborted` transactions.
@@ -77,7 +79,8 @@ pub(super) fn decode(
     mut records: Bytes,
     aborted: Vec<AbortedTransaction>,
 ) -> Result<Fetched, Error> {
-    let mut fetched = Fetched { messages: Vec::new(), next_offset: offset };
+    let mut fetched =
+        Fetched { messages: Vec::new(), next_offset: offset, epochs: Epochs::default() };
     let mut filter = AbortFilter::new(aborted);
     let mut bytes = 0;
     while fetched.messages.len() < ENOUGH_MESSAGES && bytes < ENOUGH_BYTES {
@@ -112,6 +115,8 @@ impl Fetched {
                 self.messages.push(Message { partition: partition.clone(), record });
             }
         }
+        // A gap that compaction left counts as the later epoch, which cannot have ended before it.
+        self.epochs.enter(self.next_offset, batch.header().leader_epoch);
         self.next_offset = self.next_offset.max(batch.header().last_offset().saturating_add(1));
         Ok(Some(size))
     }

@@ -5,6 +5,7 @@
 
 mod builder;
 mod cursor;
+mod epochs;
 mod fetcher;
 mod group;
 mod message;
@@ -24,7 +25,7 @@ pub use self::group::{GroupMetadata, Rebalance};
 use self::group::{Member, Subscription};
 pub use self::message::Message;
 use self::state::State;
-use crate::net::{Cluster, ClusterOwner};
+use crate::net::{Cluster, ClusterOwner, Commits};
 use crate::{Error, Offsets, TopicPartition, lock};
 
 /// What [`Consumer::next_event`] gives.
@@ -42,6 +43,10 @@ pub enum Event {
 /// [`poll`](Self::poll), [`recv`](Self::recv), [`stream`](Self::stream) and
 /// [`next_event`](Self::next_event) all count as polling, and dropping their futures loses nothing.
 /// Dropping the consumer commits nothing, and leaves its group to notice by the session timeout.
+///
+/// An unclean election can remove records that have been read. The consumer notices by their leader
+/// epochs, logs a warning and goes on from where the logs part. With [`OffsetReset::None`], it fails
+/// with [`Error::LogTruncated`] instead.
 #[derive(Debug)]
 pub struct Consumer {
     shared: Arc<Shared>,
@@ -236,7 +241,8 @@ impl Consumer {
 
     /// Commits the given offsets. The broker refuses a member that has been put out of its group.
     pub async fn commit_offsets(&self, offsets: &Offsets) -> Result<(), Error> {
-        self.shared.commit(offsets).await
+        let commits = lock(&self.shared.state).with_epochs(offsets);
+        self.shared.commit(&commits).await
     }
 
     /// Who this consumer is to its group, for [`send_offsets`](crate::Transaction::send_offsets).
@@ -299,7 +305,7 @@ impl Shared {
         membership.ok_or_else(|| Error::usage("the consumer has not joined its group; poll first"))
     }
 
-    async fn commit(&self, offsets: &Offsets) -> Result<(), Error> {
+    async fn commit(&self, offsets: &Commits) -> Result<(), Error> {
         const OUTDATED: &[Code] =
             &[Code::RebalanceInProgress, Code::IllegalGeneration, Code::StaleMemberEpoch];
         self.settings.group.as_ref().ok_or_else(no_group)?;
@@ -320,7 +326,8 @@ impl Shared {
     fn commit_in_background(&self) {
         let Ok(turn) = self.committing.clone().try_lock_owned() else { return };
         let Ok(membership) = self.membership() else { return };
-        let (cluster, offsets) = (self.cluster.clone(), lock(&self.state).positions());
+        let cluster = self.cluster.clone();
+        let offsets = self.change(|state| state.with_epochs(&state.positions()));
         self.cluster.spawn(async move {
             if let Err(error) = cluster.commit_offsets(&membership, &offsets).await {
                 tracing::warn!(%error, "an automatic commit failed");

@@ -8,6 +8,7 @@ use tokio::time::Instant;
 
 use super::cursor::{Cursor, Position};
 use super::{GroupMetadata, Message, Rebalance};
+use crate::net::{Commits, NO_EPOCH, OffsetAndEpoch};
 use crate::{Error, Offsets, TopicPartition};
 
 #[derive(Debug, Default)]
@@ -25,7 +26,7 @@ pub(super) struct State {
     /// Partitions that the application was told to give up, and keeps until its next poll.
     revoking: Vec<TopicPartition>,
     /// The last positions of the partitions that it has given up.
-    pub(super) released: Offsets,
+    pub(super) released: Commits,
     /// Whether the application has polled again after hearing of every change.
     pub(super) caught_up: bool,
     /// When the last poll ended, or `None` during one.
@@ -70,6 +71,14 @@ impl State {
             .collect()
     }
 
+    pub(super) fn with_epochs(&self, offsets: &Offsets) -> Commits {
+        let commit = |(partition, &offset): (&TopicPartition, &i64)| {
+            let known = self.cursors.get(partition).map(|cursor| cursor.with_epoch(offset));
+            (partition.clone(), known.unwrap_or(OffsetAndEpoch { offset, leader_epoch: NO_EPOCH }))
+        };
+        offsets.iter().map(commit).collect()
+    }
+
     pub(super) fn announce(&mut self, change: Rebalance) {
         self.unannounced.push_back(change);
         self.caught_up = false;
@@ -90,9 +99,10 @@ impl State {
     /// Completes the last change that the application heard of, and applies the next.
     pub(super) fn next_change(&mut self) -> Option<Rebalance> {
         for partition in std::mem::take(&mut self.revoking) {
-            let position = self.cursors.remove(&partition).and_then(|cursor| cursor.position());
-            if let Some(offset) = position {
-                self.released.insert(partition, offset);
+            if let Some(cursor) = self.cursors.remove(&partition)
+                && let Some(offset) = cursor.position()
+            {
+                self.released.insert(partition, cursor.with_epoch(offset));
             }
             self.fetcher_needed = true;
         }

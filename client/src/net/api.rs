@@ -61,9 +61,10 @@ api!("SaslAuthenticate", SaslAuthenticateRequest, 1..=2, |r| {
 });
 api!("Metadata", MetadataRequest, 10..=12, |_| (0, None));
 api!("FindCoordinator", FindCoordinatorRequest, 1..=3, |r| (r.error_code, None));
-api!("ListOffsets", ListOffsetsRequest, 2..=7, |r| first(r.topics.iter().flat_map(|topic| {
+api!("ListOffsets", ListOffsetsRequest, 4..=7, |r| first(r.topics.iter().flat_map(|topic| {
     topic.partitions.iter().map(|partition| (partition.error_code, Some(&topic.name.0)))
 })));
+api!("OffsetForLeaderEpoch", OffsetForLeaderEpochRequest, 3..=4, |_| (0, None));
 api!(
     "Produce",
     ProduceRequest,

@@ -30,7 +30,16 @@ pub(super) struct Metadata {
 #[derive(Debug)]
 struct Topic {
     id: Uuid,
-    leaders: Vec<Option<Address>>,
+    leaders: Vec<Option<Leader>>,
+}
+
+/// The leader of one partition.
+#[derive(Clone, Debug)]
+pub(crate) struct Leader {
+    pub(crate) address: Address,
+    pub(crate) epoch: i32,
+    /// Epochs start again when a topic is replaced by another of the same name.
+    pub(crate) topic_id: Uuid,
 }
 
 impl Metadata {
@@ -57,10 +66,10 @@ impl Metadata {
         for mut topic in response.topics {
             let Some(name) = topic.name else { continue };
             topic.partitions.sort_by_key(|partition| partition.partition_index);
-            let leaders = topic
-                .partitions
-                .iter()
-                .map(|partition| self.brokers.get(&partition.leader_id.0).cloned());
+            let leaders = topic.partitions.iter().map(|partition| {
+                let address = self.brokers.get(&partition.leader_id.0)?.clone();
+                Some(Leader { address, epoch: partition.leader_epoch, topic_id: topic.topic_id })
+            });
             let known =
                 Error::check(MetadataRequest::NAME, topic.error_code, || Some(name.to_string()))
                     .map(|()| Topic { id: topic.topic_id, leaders: leaders.collect() });
@@ -143,6 +152,10 @@ impl Cluster {
     }
 
     pub(crate) fn leader(&self, partition: &TopicPartition) -> Result<Address, Error> {
+        self.describe_leader(partition).map(|leader| leader.address)
+    }
+
+    pub(crate) fn describe_leader(&self, partition: &TopicPartition) -> Result<Leader, Error> {
         let metadata = lock(&self.metadata);
         let leaders = &metadata.topic(&partition.topic)?.leaders;
         let index = usize::try_from(partition.partition).ok();
@@ -154,6 +167,11 @@ impl Cluster {
             }
             None => Err(unknown(partition.to_string())),
         }
+    }
+
+    /// Makes the next refresh ask another broker, since this one's metadata is out of date.
+    pub(crate) fn change_contact(&self) {
+        lock(&self.metadata).contact = None;
     }
 
     /// Makes the partition leaderless until the next refresh.

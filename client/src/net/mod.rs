@@ -16,7 +16,8 @@ use ktrial_wire::StrBytes;
 
 pub(crate) use api::Api;
 pub(crate) use cluster::{Channel, Cluster, ClusterOwner, Coordinator};
-pub(crate) use offsets::{EARLIEST, LATEST};
+pub(crate) use metadata::Leader;
+pub(crate) use offsets::{Commits, EARLIEST, LATEST, NO_EPOCH, OffsetAndEpoch};
 pub(crate) use retry::Backoff;
 
 /// A broker's `host:port`.

@@ -1,5 +1,6 @@
 //! The requests about offsets that consumers and admins both make. Each is a single attempt.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use ktrial_wire::messages::list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic};
@@ -18,6 +19,18 @@ use crate::{Error, GroupMetadata, Isolation, Offsets, TopicPartition};
 /// The timestamps with which ListOffsets asks for the two ends of a log.
 pub(crate) const EARLIEST: i64 = -2;
 pub(crate) const LATEST: i64 = -1;
+/// Stands for a leader epoch that is not known.
+pub(crate) const NO_EPOCH: i32 = -1;
+
+/// An offset, with the leader epoch of the record before it. That epoch tells whoever starts from
+/// the offset whether the log is still the one that was read.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct OffsetAndEpoch {
+    pub(crate) offset: i64,
+    pub(crate) leader_epoch: i32,
+}
+
+pub(crate) type Commits = BTreeMap<TopicPartition, OffsetAndEpoch>;
 
 impl Cluster {
     /// The first offset at or after each timestamp. Partitions with no such record are left out.
@@ -29,7 +42,8 @@ impl Cluster {
     ) -> Result<Offsets, Error> {
         let partitions = timestamps.iter().map(|(partition, timestamp)| {
             let entry = ListOffsetsPartition::default().with_partition_index(partition.partition);
-            (partition, entry.with_timestamp(*timestamp))
+            let epoch = self.describe_leader(partition).map_or(NO_EPOCH, |leader| leader.epoch);
+            (partition, entry.with_current_leader_epoch(epoch).with_timestamp(*timestamp))
         });
         let request = ListOffsetsRequest::default()
             .with_replica_id((-1).into())
@@ -38,12 +52,12 @@ impl Cluster {
                 ListOffsetsTopic::default().with_name(name).with_partitions(partitions)
             }));
         let response = self.ask(leader, Channel::Control, request).await?;
-        Ok(existing(response.topics.iter().flat_map(|topic| {
-            topic
-                .partitions
-                .iter()
-                .map(|answer| (topic.name.as_str(), answer.partition_index, answer.offset))
-        })))
+        let found = response.topics.iter().flat_map(|topic| {
+            topic.partitions.iter().map(|answer| {
+                (TopicPartition::new(topic.name.as_str(), answer.partition_index), answer.offset)
+            })
+        });
+        Ok(found.filter(|&(_, offset)| offset >= 0).collect())
     }
 
     /// A group's offsets for the given partitions, or all of them.
@@ -54,7 +68,7 @@ impl Cluster {
         group: &Arc<str>,
         partitions: Option<&[TopicPartition]>,
         stable: bool,
-    ) -> Result<Offsets, Error> {
+    ) -> Result<Commits, Error> {
         let topics = partitions.map(|partitions| {
             numbers_by_topic(partitions, |name, numbers| {
                 OffsetFetchRequestTopics::default().with_name(name).with_partition_indexes(numbers)
@@ -66,24 +80,29 @@ impl Cluster {
             .with_require_stable(stable);
         let coordinator = Coordinator::Group(group.clone());
         let response = self.ask_coordinator(&coordinator, Channel::Control, request).await?;
-        Ok(existing(response.groups.iter().flat_map(|group| &group.topics).flat_map(|topic| {
-            let partitions = topic.partitions.iter();
-            partitions.map(|answer| {
-                (topic.name.as_str(), answer.partition_index, answer.committed_offset)
+        let found = response.groups.iter().flat_map(|group| &group.topics).flat_map(|topic| {
+            topic.partitions.iter().map(|answer| {
+                let partition = TopicPartition::new(topic.name.as_str(), answer.partition_index);
+                let (offset, leader_epoch) =
+                    (answer.committed_offset, answer.committed_leader_epoch);
+                (partition, OffsetAndEpoch { offset, leader_epoch })
             })
-        })))
+        });
+        Ok(found.filter(|(_, commit)| commit.offset >= 0).collect())
     }
 
     pub(crate) async fn commit_offsets(
         &self,
         member: &GroupMetadata,
-        offsets: &Offsets,
+        offsets: &Commits,
     ) -> Result<(), Error> {
         if offsets.is_empty() {
             return Ok(());
         }
-        let partitions = offsets.iter().map(|(partition, &offset)| {
-            let entry = OffsetCommitRequestPartition::default().with_committed_offset(offset);
+        let partitions = offsets.iter().map(|(partition, commit)| {
+            let entry = OffsetCommitRequestPartition::default()
+                .with_committed_offset(commit.offset)
+                .with_committed_leader_epoch(commit.leader_epoch);
             (partition, entry.with_partition_index(partition.partition))
         });
         let request = OffsetCommitRequest::default()
@@ -96,9 +115,4 @@ impl Cluster {
             }));
         self.ask_coordinator(&member.coordinator(), Channel::Control, request).await.map(drop)
     }
-}
-
-fn existing<'a>(offsets: impl Iterator<Item = (&'a str, i32, i64)>) -> Offsets {
-    let existing = offsets.filter(|&(_, _, offset)| offset >= 0);
-    existing.map(|(topic, number, offset)| (TopicPartition::new(topic, number), offset)).collect()
 }

@@ -7,7 +7,7 @@ use ktrial_wire::{BatchBuilder, partition_for_key};
 use tokio::sync::{OwnedSemaphorePermit, oneshot};
 use tokio::time::Instant;
 
-use super::record::Outcome;
+use super::record::{News, Outcome};
 use super::{Delivery, Identity, ProducerBuilder, Record};
 use crate::net::Cluster;
 use crate::{DeliveryError, TopicPartition};
@@ -63,7 +63,7 @@ pub(super) struct Completion {
     pub(super) number: u64,
     pub(super) created: Instant,
     memory: OwnedSemaphorePermit,
-    outcome: oneshot::Sender<Outcome>,
+    news: oneshot::Sender<News>,
 }
 
 impl Buffer {
@@ -132,13 +132,32 @@ impl Buffer {
 
         let mut records = BatchBuilder::new();
         records.push(timestamp, key, value, &record.headers);
-        let (outcome, delivery) = Delivery::channel();
-        let completion =
-            Completion { number: self.batches_made, created: Instant::now(), memory, outcome };
+        let (completion, delivery) = self.register(Instant::now(), memory);
+        let batch = OpenBatch { records, completion, delivery: delivery.clone() };
+        self.queues[queue].batches.push_back(batch);
+        (delivery, true)
+    }
+
+    /// Puts two batches in the place of one, whose records from `at` on go to the second.
+    pub(super) fn split(&mut self, mut whole: Completion, at: i32) -> Option<[Completion; 2]> {
+        let share = whole.memory.split(whole.memory.num_permits() / 2)?;
+        self.unfinished.remove(&whole.number);
+        let (first_half, first) = self.register(whole.created, share);
+        let (second_half, second) = self.register(whole.created, whole.memory);
+        _ = whole.news.send(News::Split { at, first, second });
+        Some([first_half, second_half])
+    }
+
+    fn register(
+        &mut self,
+        created: Instant,
+        memory: OwnedSemaphorePermit,
+    ) -> (Completion, Delivery) {
+        let (news, delivery) = Delivery::channel();
+        let completion = Completion { number: self.batches_made, created, memory, news };
         self.batches_made += 1;
         self.unfinished.insert(completion.number, delivery.clone());
-        batches.push_back(OpenBatch { records, completion, delivery: delivery.clone() });
-        (delivery, true)
+        (completion, delivery)
     }
 
     /// Stops the present batches from lingering.
@@ -156,6 +175,6 @@ impl Buffer {
             tracing::debug!(%error, "a batch failed");
             self.failure.get_or_insert_with(|| error.clone());
         }
-        _ = completion.outcome.send(outcome);
+        _ = completion.news.send(News::Finished(outcome));
     }
 }

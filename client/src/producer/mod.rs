@@ -210,7 +210,7 @@ impl Producer {
         self.stop_lingering();
         let mut result = Ok(());
         for delivery in unfinished {
-            result = result.and(delivery.await.map(drop));
+            result = result.and(delivery.whole_batch().await);
         }
         result
     }

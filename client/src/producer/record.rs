@@ -102,17 +102,31 @@ pub struct Receipt {
 /// What became of a batch, told by the receipt of its first record.
 pub(super) type Outcome = Result<Receipt, DeliveryError>;
 
+/// What the records of a batch are told.
+#[derive(Clone, Debug)]
+pub(super) enum News {
+    Finished(Outcome),
+    /// The batch was too large. `second` has its records from `at` on, and `first` the others.
+    Split {
+        at: i32,
+        first: Delivery,
+        second: Delivery,
+    },
+}
+
+const ABANDONED: News = News::Finished(Err(DeliveryError::OutcomeUnknown(Error::Closed)));
+
 /// Resolves when a record has been acknowledged or has failed. Dropping it does not stop the record.
 #[derive(Clone, Debug)]
 pub struct Delivery {
     /// One channel serves a whole batch, so that a record costs no allocation.
-    batch: Shared<oneshot::Receiver<Outcome>>,
+    batch: Shared<oneshot::Receiver<News>>,
     index: i32,
 }
 
 impl Delivery {
     /// The delivery of a new batch's first record.
-    pub(super) fn channel() -> (oneshot::Sender<Outcome>, Self) {
+    pub(super) fn channel() -> (oneshot::Sender<News>, Self) {
         let (sender, receiver) = oneshot::channel();
         (sender, Self { batch: receiver.shared(), index: 0 })
     }
@@ -121,14 +135,36 @@ impl Delivery {
     pub(super) fn at(&self, index: i32) -> Self {
         Self { batch: self.batch.clone(), index }
     }
+
+    /// Waits for every record of the batch, and gives the first failure among them.
+    pub(super) async fn whole_batch(self) -> Result<(), DeliveryError> {
+        let mut awaited = vec![self];
+        let mut result = Ok(());
+        while let Some(part) = awaited.pop() {
+            match part.batch.await.unwrap_or(ABANDONED) {
+                News::Finished(outcome) => result = result.and(outcome.map(drop)),
+                News::Split { first, second, .. } => awaited.extend([second, first]),
+            }
+        }
+        result
+    }
 }
 
 impl Future for Delivery {
     type Output = Result<Receipt, DeliveryError>;
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
-        let outcome = ready!(self.batch.poll_unpin(context));
-        let first = outcome.unwrap_or(Err(DeliveryError::OutcomeUnknown(Error::Closed)))?;
-        Poll::Ready(Ok(Receipt { offset: first.offset.saturating_add(self.index.into()), ..first }))
+        loop {
+            let index = self.index;
+            *self = match ready!(self.batch.poll_unpin(context)).unwrap_or(ABANDONED) {
+                News::Finished(outcome) => {
+                    let first = outcome?;
+                    let offset = first.offset.saturating_add(index.into());
+                    return Poll::Ready(Ok(Receipt { offset, ..first }));
+                }
+                News::Split { at, first, .. } if index < at => first.at(index),
+                News::Split { at, second, .. } => second.at(index - at),
+            };
+        }
     }
 }

@@ -20,6 +20,8 @@ use crate::net::{Address, Api, Channel, millis, text};
 use crate::partition::by_topic;
 use crate::{DeliveryError, Error, TopicPartition, lock};
 
+const TOO_LARGE: &[Code] = &[Code::MessageTooLarge, Code::RecordListTooLarge];
+
 pub(super) struct Sender {
     shared: Arc<Shared>,
     /// One for each of the buffer's queues, in the same order.
@@ -274,7 +276,11 @@ impl Sender {
                 cluster.doubt_leader(&partition);
             }
             let window = &mut self.windows[queue];
-            if let Some(finished) =
+            if answer.as_ref().is_err_and(|error| error.is_any(TOO_LARGE))
+                && window.split(number, &mut buffer).is_some()
+            {
+                tracing::debug!(%partition, "a batch was too large, and has been split");
+            } else if let Some(finished) =
                 window.settle(number, answer, transactions.is_none(), cluster.client())
             {
                 finish(&mut buffer, queue, finished);

@@ -7,11 +7,11 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use bytes::Bytes;
-use ktrial_wire::{Batch, BatchHeader, ErrorCode as Code, next_sequence};
+use ktrial_wire::{Batch, BatchBuilder, BatchHeader, ErrorCode as Code, next_sequence};
 use tokio::time::Instant;
 
 use super::Identity;
-use super::buffer::Completion;
+use super::buffer::{Buffer, Completion};
 use crate::net::{Address, Backoff};
 use crate::{Client, DeliveryError, Error};
 
@@ -228,6 +228,20 @@ impl Window {
         None
     }
 
+    /// Puts its two halves in the place of a batch that is too large. Their records keep their
+    /// sequence numbers, so those of the batches behind stay right. `None` if it cannot be split.
+    pub(super) fn split(&mut self, number: u64, buffer: &mut Buffer) -> Option<()> {
+        let index = self.batches.iter().position(|pending| pending.completion.number == number)?;
+        let halves = halves(&self.batches[index].batch)?;
+        let Pending { completion, maybe_written, .. } = self.batches.remove(index)?;
+        let completions = buffer.split(completion, halves[0].header().record_count)?;
+        for (place, (batch, completion)) in (index..).zip(halves.into_iter().zip(completions)) {
+            let half = Pending { batch, completion, stage: Stage::Waiting, maybe_written };
+            self.batches.insert(place, half);
+        }
+        Some(())
+    }
+
     /// Fails the first batch, unless an answer is still to come.
     pub(super) fn give_up(&mut self, error: Error) -> Option<Finished> {
         if self.in_flight() { None } else { self.fail(0, error) }
@@ -240,4 +254,28 @@ impl Window {
             if maybe_written { DeliveryError::OutcomeUnknown } else { DeliveryError::NotWritten };
         Some(Finished { completion, base_offset: Err(failure(error)) })
     }
+}
+
+/// `None` for a batch of one record.
+fn halves(batch: &Batch) -> Option<[Batch; 2]> {
+    let whole = batch.header();
+    let records = batch.records(usize::MAX).ok().filter(|records| records.len() > 1)?;
+    let (first, second) = records.split_at(records.len() / 2);
+    let rebuild = |records: &[ktrial_wire::Record], skipped: usize| {
+        let mut builder = BatchBuilder::new();
+        for record in records {
+            let (key, value) = (record.key.as_deref(), record.value.as_deref());
+            builder.push(record.timestamp, key, value, &record.headers);
+        }
+        let half = builder.compress(whole.attributes.compression().ok()?, |header| {
+            header.attributes = whole.attributes;
+            if whole.producer_id >= 0 {
+                header.producer_id = whole.producer_id;
+                header.producer_epoch = whole.producer_epoch;
+                header.base_sequence = next_sequence(whole.base_sequence, skipped as i32);
+            }
+        });
+        half.ok()
+    };
+    Some([rebuild(first, 0)?, rebuild(second, first.len())?])
 }

@@ -1,7 +1,9 @@
 use std::time::{Duration, UNIX_EPOCH};
 
+use futures_util::FutureExt;
 use futures_util::future::try_join_all;
 use ktrial_client::{Acks, Compression, DeliveryError, Error, Isolation, NewTopic, Record};
+use tokio::task::unconstrained;
 
 use crate::stage::{Stage, numbers, soon, values};
 
@@ -108,6 +110,33 @@ async fn a_refused_record_fails_alone() {
 
     let written = values(&stage.read_all(&small, Isolation::ReadCommitted).await);
     assert_eq!(written, ["before", "behind", "further behind", "after"]);
+}
+
+#[tokio::test]
+async fn a_batch_that_is_too_large_is_split_until_only_a_record_is() {
+    let stage = Stage::new(1).await;
+    let small = format!("{}-small", stage.name);
+    let topic = NewTopic::new(&*small, 1).set("max.message.bytes", "200");
+    stage.admin.create_topic(topic).await.unwrap();
+    let patient = stage.client.producer().linger(FOREVER).delivery_timeout(2 * FOREVER);
+    let producer = patient.batch_size(1000).connect().await.unwrap();
+
+    let mut deliveries = Vec::new();
+    for number in 0..300 {
+        let record = Record::to(&*small).value(number.to_string());
+        deliveries.push(producer.send(record).await.unwrap());
+        if number == 130 {
+            producer.send(Record::to(&*small).value("x".repeat(300))).await.unwrap();
+        }
+    }
+    let failure = soon(producer.flush()).await.unwrap_err();
+
+    assert_eq!(failure.cause().code().unwrap(), "MESSAGE_TOO_LARGE");
+    for (offset, delivery) in (0..).zip(deliveries) {
+        let outcome = unconstrained(delivery).now_or_never().expect("flush waits for every part");
+        assert_eq!(outcome.unwrap().offset, offset);
+    }
+    assert_eq!(values(&stage.read_all(&small, Isolation::ReadCommitted).await), numbers(0..300));
 }
 
 #[tokio::test]

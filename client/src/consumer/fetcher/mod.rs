@@ -1,5 +1,7 @@
 //! The task that looks up positions and keeps the cursors' buffers filled.
 
+mod validation;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
@@ -9,11 +11,12 @@ use ktrial_wire::ErrorCode as Code;
 use ktrial_wire::messages::FetchRequest;
 use ktrial_wire::messages::fetch_request::{FetchPartition, FetchTopic};
 use ktrial_wire::messages::fetch_response::PartitionData;
+use tokio::time::Instant;
 
 use super::cursor::{Cursor, Position};
 use super::message::decode;
 use super::{OffsetReset, Shared};
-use crate::net::{Address, Api, Backoff, Channel, EARLIEST, LATEST, millis};
+use crate::net::{Address, Api, Backoff, Channel, EARLIEST, LATEST, Leader, NO_EPOCH, millis};
 use crate::partition::by_topic;
 use crate::{Error, Isolation, TopicPartition, lock};
 
@@ -25,6 +28,8 @@ enum Job {
     FindLeaders,
     FindCommitted,
     ListOffsets(Address),
+    ValidateEpochs(Address),
+    CheckRange(Address),
     Fetch(Address),
 }
 
@@ -34,6 +39,16 @@ struct Target {
     version: u64,
     /// The offset to fetch from, or the timestamp to look up.
     at: i64,
+    /// The epoch of the last record that was fetched.
+    last_epoch: i32,
+    /// Every job that goes to a leader has one.
+    leader: Option<Leader>,
+}
+
+impl Target {
+    fn leader_epoch(&self) -> i32 {
+        self.leader.as_ref().map_or(NO_EPOCH, |leader| leader.epoch)
+    }
 }
 
 pub(super) async fn run(shared: Arc<Shared>) {
@@ -64,13 +79,18 @@ pub(super) async fn run(shared: Arc<Shared>) {
 fn plan(shared: &Shared, running: &BTreeSet<Job>) -> BTreeMap<Job, Vec<Target>> {
     let mut jobs = BTreeMap::<Job, Vec<Target>>::new();
     let mut held_back = BTreeSet::new();
-    for (partition, cursor) in &lock(&shared.state).cursors {
-        let Some((job, at)) = next_job(shared, partition, cursor) else { continue };
+    for (partition, cursor) in &mut lock(&shared.state).cursors {
+        let leader = shared.cluster.describe_leader(partition).ok();
+        if let Some(leader) = &leader {
+            cursor.follow_topic(leader);
+        }
+        let Some((job, at)) = next_job(cursor, leader.as_ref()) else { continue };
         if cursor.is_full() && matches!(job, Job::Fetch(_)) {
             // A fetch without this partition could wait long for the others, and stall it meanwhile.
             held_back.insert(job);
         } else if !running.contains(&job) {
-            let target = Target { partition: partition.clone(), version: cursor.version, at };
+            let (version, last_epoch) = (cursor.version, cursor.epochs.last());
+            let target = Target { partition: partition.clone(), version, at, last_epoch, leader };
             jobs.entry(job).or_default().push(target);
         }
     }
@@ -78,17 +98,21 @@ fn plan(shared: &Shared, running: &BTreeSet<Job>) -> BTreeMap<Job, Vec<Target>> 
     jobs
 }
 
-fn next_job(shared: &Shared, partition: &TopicPartition, cursor: &Cursor) -> Option<(Job, i64)> {
+fn next_job(cursor: &Cursor, leader: Option<&Leader>) -> Option<(Job, i64)> {
     let (job, at): (fn(Address) -> Job, i64) = match cursor.next {
         _ if cursor.failure.is_some() => return None,
         Position::Offset(_) if cursor.paused => return None,
         Position::Committed => return Some((Job::FindCommitted, 0)),
+        Position::Offset(offset) if leader.is_some_and(|it| cursor.needs_validation(it)) => {
+            (Job::ValidateEpochs, offset)
+        }
+        Position::Offset(offset) if cursor.doubted_since.is_some() => (Job::CheckRange, offset),
         Position::Offset(offset) => (Job::Fetch, offset),
         Position::Earliest => (Job::ListOffsets, EARLIEST),
         Position::Latest => (Job::ListOffsets, LATEST),
         Position::Timestamp(timestamp) => (Job::ListOffsets, timestamp.max(0)),
     };
-    Some((shared.cluster.leader(partition).map_or(Job::FindLeaders, job), at))
+    Some((leader.map_or(Job::FindLeaders, |leader| job(leader.address.clone())), at))
 }
 
 /// Runs a job once. After a failure it pauses, since the next plan will hold the same job again.
@@ -102,6 +126,8 @@ async fn attempt(
         Job::FindLeaders => find_leaders(shared, &targets).await,
         Job::FindCommitted => find_committed(shared, &targets).await,
         Job::ListOffsets(leader) => list_offsets(shared, leader, &targets).await,
+        Job::ValidateEpochs(leader) => validation::validate_epochs(shared, leader, &targets).await,
+        Job::CheckRange(leader) => validation::check_range(shared, leader, &targets).await,
         Job::Fetch(leader) => fetch(shared, leader, &targets).await,
     };
     let succeeded = outcome.unwrap_or_else(|error| {
@@ -129,6 +155,16 @@ fn update(shared: &Shared, target: &Target, change: impl FnOnce(&mut Cursor)) {
     }
 }
 
+/// Like [`update`], unless the cursor has left the target's offset. After a change of leader, the
+/// new one may have answered first.
+fn update_in_place(shared: &Shared, target: &Target, change: impl FnOnce(&mut Cursor)) {
+    update(shared, target, |cursor| {
+        if cursor.next == Position::Offset(target.at) {
+            change(cursor);
+        }
+    });
+}
+
 fn fail(shared: &Shared, target: &Target, error: Error) {
     tracing::debug!(partition = %target.partition, %error, "cannot read");
     if error.is_retriable() {
@@ -140,8 +176,8 @@ fn fail(shared: &Shared, target: &Target, error: Error) {
 
 fn reset(shared: &Shared, cursor: &mut Cursor, otherwise: Error) {
     match shared.settings.offset_reset {
-        OffsetReset::Earliest => cursor.next = Position::Earliest,
-        OffsetReset::Latest => cursor.next = Position::Latest,
+        OffsetReset::Earliest => cursor.jump(Position::Earliest),
+        OffsetReset::Latest => cursor.jump(Position::Latest),
         OffsetReset::None => cursor.failure = Some(otherwise),
     }
 }
@@ -168,7 +204,7 @@ async fn find_committed(shared: &Shared, targets: &[Target]) -> Outcome {
     };
     for target in targets {
         update(shared, target, |cursor| match committed.get(&target.partition) {
-            Some(&offset) => cursor.next = Position::Offset(offset),
+            Some(&commit) => cursor.resume_from(commit),
             None => reset(shared, cursor, Error::NoOffset(target.partition.clone())),
         });
     }
@@ -198,6 +234,7 @@ async fn fetch(shared: &Shared, leader: &Address, targets: &[Target]) -> Outcome
     let partitions = targets.iter().map(|target| {
         let entry = FetchPartition::default()
             .with_partition(target.partition.partition)
+            .with_current_leader_epoch(target.leader_epoch())
             .with_fetch_offset(target.at)
             .with_partition_max_bytes(settings.partition_fetch_bytes);
         (&target.partition, entry)
@@ -212,10 +249,7 @@ async fn fetch(shared: &Shared, leader: &Address, targets: &[Target]) -> Outcome
         }));
     let response = shared.cluster.ask(leader, Channel::Records, request).await?;
 
-    let targets: BTreeMap<_, _> = targets
-        .iter()
-        .map(|target| ((target.partition.topic(), target.partition.partition), target))
-        .collect();
+    let targets = by_partition(targets);
     let mut succeeded = true;
     for topic in response.responses {
         for data in topic.partitions {
@@ -227,6 +261,10 @@ async fn fetch(shared: &Shared, leader: &Address, targets: &[Target]) -> Outcome
     Ok(succeeded)
 }
 
+fn by_partition(targets: &[Target]) -> BTreeMap<(&str, i32), &Target> {
+    targets.iter().map(|it| ((it.partition.topic(), it.partition.partition), it)).collect()
+}
+
 /// Buffers one partition's records, and says whether they came without an error.
 fn store(shared: &Shared, target: &Target, data: PartitionData) -> bool {
     let Target { partition, at: offset, .. } = target;
@@ -236,17 +274,15 @@ fn store(shared: &Shared, target: &Target, data: PartitionData) -> bool {
         .and_then(|()| decode(partition, *offset, data.records.unwrap_or_default(), aborted));
     let succeeded = fetched.is_ok();
     match fetched {
-        Err(error) if !error.is(Code::OffsetOutOfRange) => fail(shared, target, error),
-        fetched => update(shared, target, |cursor| match fetched {
-            // After a change of leader, the new one may have answered first.
-            _ if cursor.next != Position::Offset(*offset) => {}
-            Ok(fetched) => cursor.store(fetched),
-            Err(_) => {
-                let error =
-                    Error::OffsetOutOfRange { partition: partition.clone(), offset: *offset };
-                reset(shared, cursor, error);
-            }
+        Ok(fetched) => update_in_place(shared, target, |cursor| {
+            cursor.validated_by.clone_from(&target.leader);
+            cursor.store(fetched);
         }),
+        Err(error) if error.is(Code::OffsetOutOfRange) => {
+            shared.cluster.doubt_leader(partition);
+            update_in_place(shared, target, |cursor| cursor.doubted_since = Some(Instant::now()));
+        }
+        Err(error) => fail(shared, target, error),
     }
     succeeded
 }
