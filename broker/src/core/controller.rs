@@ -88,7 +88,7 @@ impl Env {
 
     /// Spreads new partitions over the running brokers, going on from where the last topic ended.
     pub(crate) fn place(&self, partitions: i32, replicas: i16) -> Result<Placement, Refusal> {
-        let running = self.brokers.running().count();
+        let (running, all) = (self.brokers.running().count(), self.brokers.all().len());
         let replicas =
             if replicas == DEFAULT { self.settings.replication_factor } else { replicas };
         let replicas = if replicas == DEFAULT { running.min(3) as i16 } else { replicas };
@@ -98,7 +98,8 @@ impl Env {
             partitions
         };
         let bad_replicas = || {
-            let message = format!("{replicas} replicas do not fit {running} running brokers");
+            let message =
+                format!("{replicas} replicas do not fit {all} brokers, of which {running} run");
             Refusal::new(ErrorCode::InvalidReplicationFactor, message)
         };
         if replicas < 1 {
@@ -108,24 +109,22 @@ impl Env {
             let message = format!("a topic needs at least one partition, not {partitions}");
             return Err(Refusal::new(ErrorCode::InvalidPartitions, message));
         }
-        if replicas as usize > running {
+        if replicas as usize > all || running == 0 {
             return Err(bad_replicas());
         }
         self.check_room(partitions as usize)?;
         Ok(self.spread(partitions as usize, replicas as usize))
     }
 
+    /// A stopped broker gets a replica only if too few are running.
     pub(crate) fn spread(&self, partitions: usize, replicas: usize) -> Placement {
         let first = self.logs.partition_count();
         let running: Vec<_> = self.brokers.running().map(|broker| broker.id).collect();
+        let stopped = self.brokers.all().iter().filter(|broker| !broker.running);
         let from = |start: usize| {
-            running
-                .iter()
-                .cycle()
-                .skip(start % running.len().max(1))
-                .take(replicas)
-                .copied()
-                .collect()
+            let (behind, ahead) = running.split_at(start % running.len().max(1));
+            let in_turn = ahead.iter().chain(behind).copied();
+            in_turn.chain(stopped.clone().map(|broker| broker.id)).take(replicas).collect()
         };
         (first..first + partitions).map(from).collect()
     }

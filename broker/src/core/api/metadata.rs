@@ -180,8 +180,20 @@ fn describe(env: &Env, call: &Call, topic: &Topic) -> MetadataResponseTopic {
         .with_partitions(
             known_partitions(env, call, topic)
                 .map(|partition| describe_partition(env, call, partition))
+                .map(|described| in_version(call.version, described))
                 .collect(),
         )
+}
+
+/// Version 0 leaves out the replicas that are offline, and tells of them with an error.
+fn in_version(version: i16, mut partition: MetadataResponsePartition) -> MetadataResponsePartition {
+    if version == 0 && !partition.offline_replicas.is_empty() {
+        partition.replica_nodes.retain(|id| !partition.offline_replicas.contains(id));
+        if partition.error_code == 0 {
+            partition.error_code = ErrorCode::ReplicaNotAvailable.code();
+        }
+    }
+    partition
 }
 
 pub(super) fn describe_partition(

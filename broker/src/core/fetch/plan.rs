@@ -238,10 +238,9 @@ impl Plan {
         read().unwrap_or_else(|error| {
             let moved =
                 matches!(error, ErrorCode::NotLeaderOrFollower | ErrorCode::FencedLeaderEpoch);
-            let leader = partition.leadership.leader();
-            let leader =
-                leader.filter(|_| moved && self.version >= FIRST_VERSION_WITH_LEADER_HINTS);
-            let leader = leader.map(|leader| (leader, partition.leadership.epoch()));
+            let leader = (moved && self.version >= FIRST_VERSION_WITH_LEADER_HINTS).then(|| {
+                (partition.leadership.leader().unwrap_or(-1), partition.leadership.epoch())
+            });
             Fetched { leader, ..Fetched::failed(wanted.index, error) }
         })
     }

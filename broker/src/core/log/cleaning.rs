@@ -182,7 +182,7 @@ fn retained_from(
     expired.last().map_or(0, |segment| segment.end_offset)
 }
 
-/// Compaction stops at the first open transaction, and at records that are too young.
+/// Compaction stops at the first segment that has an open transaction, or records that are too young.
 fn cleanable_end(
     closed: impl Iterator<Item = Segment>,
     log: &Partition,
@@ -192,7 +192,9 @@ fn cleanable_end(
     let lag = settings.min_compaction_lag_ms;
     let old_enough = closed
         .take_while(|segment| lag == 0 || now.saturating_sub(segment.newest_timestamp) >= lag);
-    old_enough.last().map_or(0, |segment| segment.end_offset).min(log.stable_offset())
+    let stable_offset = log.stable_offset();
+    let ends = old_enough.map(|segment| segment.end_offset);
+    ends.take_while(|&end| end <= stable_offset).last().unwrap_or(0)
 }
 
 fn compact_to(log: &mut Partition, end: i64, settings: &TopicSettings, now: Millis) {

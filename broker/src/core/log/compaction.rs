@@ -52,9 +52,13 @@ pub(super) fn compact(log: &Partition, end: i64, now: Millis, horizon: Millis) -
         if kept.is_empty() && !log.producers.depends_on(header) && header.last_offset() + 1 < end {
             continue;
         }
-        let horizon =
-            awaits_horizon.then_some(if stamped { header.base_timestamp } else { horizon });
-        compacted.next_horizon = earliest([compacted.next_horizon, horizon]);
+        // A batch keeps its horizon even after its tombstones have gone.
+        let horizon = match stamped {
+            true => Some(header.base_timestamp).filter(|_| !kept.is_empty()),
+            false => awaits_horizon.then_some(horizon),
+        };
+        compacted.next_horizon =
+            earliest([compacted.next_horizon, horizon.filter(|_| awaits_horizon)]);
         let unchanged = kept.len() == header.record_count as usize && (stamped || !awaits_horizon);
         compacted.batches.push(if unchanged {
             batch.clone()

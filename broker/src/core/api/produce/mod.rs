@@ -141,7 +141,7 @@ impl Produce {
         if error == ErrorCode::NotLeaderOrFollower
             && call.version >= FIRST_VERSION_WITH_LEADER_HINTS
         {
-            hint_at_leader(env, write, result, &mut response.node_endpoints);
+            hint_at_leader(env, call, write, result, &mut response.node_endpoints);
         }
     }
 
@@ -273,9 +273,9 @@ fn hint_at_leader(
     let topic = env.logs.find_topic(&write.topic_name, write.topic_id);
     let Ok(partition) = topic.and_then(|topic| topic.partition(write.partition)) else { return };
     let Some(election) = env.propagation.known_to(call.broker, partition, env.now) else { return };
+    result.current_leader.leader_epoch = election.epoch;
     let Some(leader) = election.leader.and_then(|id| env.brokers.get(id)) else { return };
     result.current_leader.leader_id = leader.id.into();
-    result.current_leader.leader_epoch = election.epoch;
     if endpoints.iter().all(|endpoint| endpoint.node_id != leader.id) {
         let endpoint = NodeEndpoint::default().with_node_id(leader.id.into());
         endpoints.push(endpoint.with_host(text(&leader.host)).with_port(leader.port.into()));
