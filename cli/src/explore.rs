@@ -8,19 +8,19 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
-use ktrial::Cluster;
+use ktrial::{Cluster, Promise};
 use ktrial_explore::internal::{Host, Notice, Orphanage, Sidecar};
 use ktrial_explore::{Exploration, Pattern, Schedule};
+use ktrial_registry::Registry;
 use tokio::runtime::Handle;
 
 use crate::control::Control;
 use crate::error::{Error, Result};
 use crate::output::{print, remark};
 use crate::replay::{self, Saver};
+use crate::schemas;
 use crate::signals::StopSignals;
 use crate::trial::{Format, TrialOptions, exit_code, parse_seconds};
-
-pub(crate) const CONTROL_URL: &str = "KTRIAL_CONTROL_URL";
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "\
@@ -79,9 +79,10 @@ pub(crate) struct Explore {
 
 impl Explore {
     pub(crate) async fn execute(self) -> Result<ExitCode> {
+        let registry = self.trial.schemas.registry()?;
         let mut exploration = self
             .trial
-            .exploration()?
+            .exploration(&registry)?
             .settle(self.settle)
             .patience(self.patience.unwrap_or_default());
         exploration = self.only.into_iter().fold(exploration, Exploration::only);
@@ -101,7 +102,7 @@ impl Explore {
         if let Some(timeout) = self.timeout {
             exploration = exploration.timeout(timeout);
         }
-        carry_out(exploration, self.trial, self.save).await
+        carry_out(exploration, self.trial, registry, self.save).await
     }
 }
 
@@ -109,6 +110,7 @@ impl Explore {
 pub(crate) async fn carry_out(
     exploration: Exploration,
     trial: TrialOptions,
+    registry: Registry,
     save: Option<PathBuf>,
 ) -> Result<ExitCode> {
     let replayed = trial.replay.as_deref().map(replay::read).transpose()?;
@@ -119,7 +121,7 @@ pub(crate) async fn carry_out(
         let style = ProgressStyle::with_template("{bar:30} {pos}/{len} {wide_msg}");
         let bar =
             ProgressBar::no_length().with_style(style.unwrap_or(ProgressStyle::default_bar()));
-        let terminal = Terminal { bar, runtime, saver, is_interrupted };
+        let terminal = Terminal { bar, runtime, registry, saver, is_interrupted };
         let report = exploration.run_in(&terminal, replayed.as_ref());
         terminal.bar.finish_and_clear();
         (report, is_interrupted())
@@ -138,6 +140,8 @@ pub(crate) async fn carry_out(
 struct Terminal<'a> {
     bar: ProgressBar,
     runtime: Handle,
+    /// Each run gets a fork of it.
+    registry: Registry,
     saver: Saver,
     is_interrupted: &'a (dyn Fn() -> bool + Sync),
 }
@@ -163,9 +167,13 @@ impl Host for Terminal<'_> {
 
     fn sidecar(&self, cluster: &Arc<Cluster>) -> std::io::Result<Sidecar> {
         let _runtime = self.runtime.enter();
-        let control = Control::start(cluster.clone(), 0).map_err(std::io::Error::other)?;
-        let variables = vec![(CONTROL_URL, control.url().to_owned())];
-        Ok(Sidecar { variables, server: Some(Box::new(control)) })
+        let control = Control::start(cluster.clone(), self.registry.fork(), 0)
+            .map_err(std::io::Error::other)?;
+        Ok(Sidecar { variables: control.variables(), server: Some(Box::new(control)) })
+    }
+
+    fn decoding(&self, promise: Promise) -> Promise {
+        schemas::decoding(&self.registry, promise)
     }
 
     fn replay(&self, schedule: &Schedule, is_failure: bool) -> String {

@@ -16,6 +16,7 @@ mod promises;
 mod replay;
 #[cfg(unix)]
 mod run;
+mod schemas;
 mod serve;
 #[cfg(unix)]
 mod severity;

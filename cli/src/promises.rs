@@ -6,8 +6,10 @@ use std::path::PathBuf;
 use ktrial::Identity;
 use ktrial_explore::internal::Outside;
 use ktrial_explore::{Guarantee, Records};
+use ktrial_registry::Registry;
 
 use crate::error::{Error, Result};
+use crate::schemas::read_records;
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Promise")]
@@ -74,8 +76,8 @@ impl PromiseOptions {
 
     /// The records of `--expect` take the place of a run without faults, in each promise that has
     /// their output. An output that no promise has must hold them exactly once.
-    pub(crate) fn guarantees(&self) -> Result<Vec<Guarantee>> {
-        let expected = self.expected()?;
+    pub(crate) fn guarantees(&self, registry: &Registry) -> Result<Vec<Guarantee>> {
+        let expected = self.expected(registry)?;
         let alone = |output: &String| Route { outputs: vec![output.clone()], ..Route::default() };
         let mut routes: Vec<(Route, Kind)> = Vec::new();
         routes.extend(
@@ -118,7 +120,7 @@ impl PromiseOptions {
         Ok(guarantees.into_iter().map(|it| self.group.iter().fold(it, Guarantee::group)).collect())
     }
 
-    fn expected(&self) -> Result<Vec<(String, Records)>> {
+    fn expected(&self, registry: &Registry) -> Result<Vec<(String, Records)>> {
         let mut expected = Vec::new();
         for (output, path) in &self.expect {
             if expected.iter().any(|(known, _)| known == output) {
@@ -126,7 +128,7 @@ impl PromiseOptions {
                     "--expect {output} is given twice; join the files"
                 )));
             }
-            expected.push((output.clone(), Records::read(path)?));
+            expected.push((output.clone(), read_records(registry, output, path)?));
         }
         Ok(expected)
     }

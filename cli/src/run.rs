@@ -14,9 +14,10 @@ use serde_json::json;
 use crate::control::Control;
 use crate::error::{Error, Result};
 use crate::execution::{Execution, verdict_at_reset};
-use crate::explore::{CONTROL_URL, carry_out};
+use crate::explore::carry_out;
 use crate::judge::{Judge, Judgement};
 use crate::output::{print, remark};
+use crate::schemas::decoding;
 use crate::signals::StopSignals;
 use crate::trial::{Format, TrialOptions, exit_code, parse_seconds};
 
@@ -46,15 +47,16 @@ pub(crate) struct Run {
 
 impl Run {
     pub(crate) async fn execute(self) -> Result<ExitCode> {
+        let registry = self.trial.schemas.registry()?;
         if self.trial.replay.is_some() {
             let exploration = self
                 .timeout
                 .into_iter()
-                .fold(self.trial.exploration()?, |it, limit| it.timeout(limit));
-            return carry_out(exploration, self.trial, None).await;
+                .fold(self.trial.exploration(&registry)?, |it, limit| it.timeout(limit));
+            return carry_out(exploration, self.trial, registry, None).await;
         }
         let (guarantees, outside) =
-            (self.trial.promise.guarantees()?, self.trial.promise.outside()?);
+            (self.trial.promise.guarantees(&registry)?, self.trial.promise.outside()?);
         outside.check_against(&guarantees)?;
         if let Some(output) =
             guarantees.iter().filter(|it| it.is_learned()).find_map(|it| it.names().next())
@@ -65,12 +67,14 @@ impl Run {
             )));
         }
         self.trial.clear_reports()?;
-        let (started, mut stage) = (Instant::now(), self.trial.staging()?.stage()?);
+        let (started, mut stage) = (Instant::now(), self.trial.staging(&registry)?.stage()?);
         let cluster = stage.cluster.clone();
-        let control = Control::start(cluster.clone(), 0)?;
-        stage.sidecar.variables.push((CONTROL_URL, control.url().to_owned()));
-        let promises: Vec<_> =
-            guarantees.iter().map(|it| it.promise(&BTreeMap::new(), None)).collect();
+        let control = Control::start(cluster.clone(), registry.clone(), 0)?;
+        stage.sidecar.variables.extend(control.variables());
+        let promises: Vec<_> = guarantees
+            .iter()
+            .map(|it| decoding(&registry, it.promise(&BTreeMap::new(), None)))
+            .collect();
         for promise in &promises {
             cluster.promise(promise.clone())?;
         }

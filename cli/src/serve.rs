@@ -11,6 +11,7 @@ use tokio::sync::oneshot;
 use crate::control::{self, Control};
 use crate::error::{Error, Result};
 use crate::options::ClusterOptions;
+use crate::schemas::SchemaOptions;
 use crate::signals::StopSignals;
 
 const KAFKA_PORT: u16 = 9092;
@@ -18,6 +19,7 @@ const KAFKA_PORT: u16 = 9092;
 #[derive(Debug, clap::Args)]
 #[command(after_help = "\
 Once ready, it prints the bootstrap address on one line and the control URL on the next.
+A schema registry is at the control URL with /registry after it.
 
 Examples:
   ktrial serve --topic orders:3
@@ -38,6 +40,9 @@ pub(crate) struct Serve {
     stop_on_eof: bool,
 
     #[command(flatten)]
+    schemas: SchemaOptions,
+
+    #[command(flatten)]
     cluster: ClusterOptions,
 }
 
@@ -56,7 +61,8 @@ impl Serve {
     }
 
     fn start_control(&self, cluster: &Arc<Cluster>) -> Result<Control> {
-        let start = |port| Control::start(cluster.clone(), port);
+        let registry = self.schemas.registry()?;
+        let start = |port| Control::start(cluster.clone(), registry.clone(), port);
         match (self.control_port, self.cluster.port) {
             (Some(port), _) => start(port),
             (None, Some(_)) => start(0),

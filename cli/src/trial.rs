@@ -6,12 +6,14 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use ktrial::verdict::Outcome;
+use ktrial_explore::Exploration;
 use ktrial_explore::internal::Staging;
-use ktrial_explore::{Exploration, Records};
+use ktrial_registry::Registry;
 
 use crate::error::{Error, Result};
 use crate::options::ClusterOptions;
 use crate::promises::{PromiseOptions, parse_file};
+use crate::schemas::{SchemaOptions, read_records};
 use crate::severity::SeverityOptions;
 
 #[derive(Debug, clap::Args)]
@@ -23,6 +25,9 @@ pub(crate) struct TrialOptions {
     /// First writes the records of a JSON Lines file to a topic; may be repeated
     #[arg(long = "input", value_name = "TOPIC:FILE", value_parser = parse_file)]
     inputs: Vec<(String, PathBuf)>,
+
+    #[command(flatten)]
+    pub(crate) schemas: SchemaOptions,
 
     /// Writes the result as JSON
     #[arg(long, value_name = "FILE")]
@@ -40,8 +45,8 @@ pub(crate) struct TrialOptions {
     #[arg(long, value_name = "FILE")]
     pub(crate) replay: Option<PathBuf>,
 
-    /// The program and its arguments. It gets KAFKA_BOOTSTRAP_SERVERS, KTRIAL_CONTROL_URL, and empty
-    /// folders in KTRIAL_RUN_DIR and KTRIAL_STATE_DIR
+    /// The program and its arguments. It gets KAFKA_BOOTSTRAP_SERVERS, KTRIAL_CONTROL_URL,
+    /// SCHEMA_REGISTRY_URL, and empty folders in KTRIAL_RUN_DIR and KTRIAL_STATE_DIR
     #[arg(last = true, required = true, value_name = "COMMAND")]
     pub(crate) command: Vec<OsString>,
 
@@ -64,18 +69,23 @@ pub(crate) enum Format {
 }
 
 impl TrialOptions {
-    pub(crate) fn staging(&self) -> Result<Staging> {
-        let inputs =
-            self.inputs.iter().map(|(topic, path)| Ok((topic.clone(), Records::read(path)?)));
+    pub(crate) fn staging(&self, registry: &Registry) -> Result<Staging> {
+        let inputs = self
+            .inputs
+            .iter()
+            .map(|(topic, path)| Ok((topic.clone(), read_records(registry, topic, path)?)));
         let inputs = inputs.collect::<Result<_>>()?;
         Ok(Staging { records: self.records.clone(), inputs, ..self.cluster.staging() })
     }
 
-    pub(crate) fn exploration(&self) -> Result<Exploration> {
+    pub(crate) fn exploration(&self, registry: &Registry) -> Result<Exploration> {
         let (outside, severity) = (self.promise.outside()?, &self.severity);
-        let mut exploration = Exploration::new(&self.command).staging(self.staging()?);
-        exploration =
-            self.promise.guarantees()?.into_iter().fold(exploration, Exploration::guarantee);
+        let mut exploration = Exploration::new(&self.command).staging(self.staging(registry)?);
+        exploration = self
+            .promise
+            .guarantees(registry)?
+            .into_iter()
+            .fold(exploration, Exploration::guarantee);
         exploration =
             outside.sinks.into_iter().fold(exploration, |it, (name, script)| it.sink(name, script));
         exploration = outside.checks.into_iter().fold(exploration, Exploration::check);

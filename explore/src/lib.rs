@@ -49,6 +49,7 @@ pub mod internal {
     pub use crate::options::{Host, Notice};
     pub use crate::outside::{COMMAND_TIMEOUT, Checked, Inspection, NoAnswer, Outside};
     pub use crate::process::{Orphanage, Process, describe_exit};
+    pub use crate::records::{Serializer, Serializers};
     pub use crate::report::junit_of_verdict;
     pub use crate::stage::{Sidecar, Stage, Staging};
 }

@@ -64,6 +64,11 @@ pub trait Host: Sync {
         Ok(Sidecar::default())
     }
 
+    /// Tells a promise how to read records that are neither text nor JSON.
+    fn decoding(&self, promise: ktrial::Promise) -> ktrial::Promise {
+        promise
+    }
+
     /// Says how to run again a schedule that broke the guarantee, or that settled nothing.
     fn replay(&self, schedule: &Schedule, _is_failure: bool) -> String {
         serde_json::json!(schedule).to_string()

@@ -11,6 +11,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use ktrial::{NewRecord, Row};
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer};
+use serde_json::Value;
 use serde_json::error::Category;
 use serde_json::value::RawValue;
 
@@ -32,6 +33,18 @@ const MAX_PARTITIONS: i32 = 1000;
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Records(Arc<[Given]>);
+
+/// Makes the bytes of a key or a value from its JSON, or says why it cannot.
+pub type Serializer<'a> = Box<dyn Fn(&Value) -> Result<Vec<u8>, String> + 'a>;
+
+/// What writes a file's keys and values. A part that has no serializer is written as it was typed.
+#[derive(Default)]
+pub struct Serializers<'a> {
+    /// For keys.
+    pub key: Option<Serializer<'a>>,
+    /// For values.
+    pub value: Option<Serializer<'a>>,
+}
 
 /// The record of one line.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -74,7 +87,11 @@ struct Line<'a> {
 impl Records {
     /// Reads a file of up to 256 MiB.
     pub fn read(path: impl AsRef<Path>) -> Result<Self> {
-        let path = path.as_ref();
+        Self::read_with(path.as_ref(), &Serializers::default())
+    }
+
+    #[doc(hidden)]
+    pub fn read_with(path: &Path, serializers: &Serializers<'_>) -> Result<Self> {
         let refuse =
             |cause: String| Error::Invalid(format!("cannot read {}: {cause}", path.display()));
         let (mut bytes, limit) = (Vec::new(), MAX_FILE_MIB << 20);
@@ -82,11 +99,11 @@ impl Records {
         if read.map_err(|error| refuse(error.to_string()))? as u64 > limit {
             return Err(refuse(format!("it is over {MAX_FILE_MIB} MiB; give a sample of it")));
         }
-        Self::of_bytes(&bytes).map_err(refuse)
+        Self::of_bytes(&bytes, serializers).map_err(refuse)
     }
 
-    fn of_bytes(bytes: &[u8]) -> Result<Self, String> {
-        let records = parse_lines(bytes, Given::parse)?;
+    fn of_bytes(bytes: &[u8], serializers: &Serializers<'_>) -> Result<Self, String> {
+        let records = parse_lines(bytes, |line| Given::parse(line, serializers))?;
         if records.is_empty() {
             Err("it has no record".to_owned())
         } else {
@@ -129,7 +146,7 @@ impl FromStr for Records {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        Self::of_bytes(text.as_bytes())
+        Self::of_bytes(text.as_bytes(), &Serializers::default())
             .map_err(|cause| Error::Invalid(format!("not records: {cause}")))
     }
 }
@@ -141,7 +158,7 @@ pub(crate) fn rows_of_sink(printed: &[u8]) -> Result<Vec<Row>, String> {
         if !line.starts_with('{') {
             return Ok(line.into());
         }
-        if let Ok(record) = Given::parse(line) {
+        if let Ok(record) = Given::parse(line, &Serializers::default()) {
             return Ok(record.to_row());
         }
         let fields: BTreeMap<String, &RawValue> = serde_json::from_str(line).map_err(describe)?;
@@ -168,7 +185,7 @@ fn parse_lines<T>(
 }
 
 impl Given {
-    fn parse(text: &str) -> Result<Self, String> {
+    fn parse(text: &str, serializers: &Serializers<'_>) -> Result<Self, String> {
         const SHAPE: &str = r#"a record looks like {"key": "order-1", "value": {"id": 1}}"#;
 
         if !text.starts_with('{') {
@@ -188,8 +205,15 @@ impl Given {
             return Err(format!("give a partition from 0 to {}", MAX_PARTITIONS - 1));
         }
         Ok(Self {
-            key: line.key.map(bytes_of).transpose()?.flatten(),
-            value: line.value.map(bytes_of).transpose()?,
+            key: line
+                .key
+                .map(|key| serialize(key, serializers.key.as_ref()))
+                .transpose()?
+                .flatten(),
+            value: line
+                .value
+                .map(|value| serialize(value, serializers.value.as_ref()))
+                .transpose()?,
             headers: line.headers.map(headers_of).transpose()?.unwrap_or_default(),
             partition: line.partition,
             // kcat writes -1 for a record that has none.
@@ -223,14 +247,28 @@ impl Given {
     }
 }
 
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Binary {
+    base64: String,
+}
+
+/// A null and given bytes pass a serializer by, so that a file can hold tombstones and poison records.
+fn serialize(
+    json: &RawValue,
+    serializer: Option<&Serializer<'_>>,
+) -> Result<Option<Vec<u8>>, String> {
+    let Some(serializer) = serializer else { return bytes_of(json) };
+    let value: Value = serde_json::from_str(json.get()).map_err(describe)?;
+    if value.is_null() || (value.is_object() && Binary::deserialize(&value).is_ok()) {
+        bytes_of(json)
+    } else {
+        serializer(&value).map(Some)
+    }
+}
+
 /// A string is its text, `{"base64": "..."}` is those bytes, and other JSON stays as it was typed.
 fn bytes_of(json: &RawValue) -> Result<Option<Vec<u8>>, String> {
-    #[derive(Deserialize)]
-    #[serde(deny_unknown_fields)]
-    struct Binary {
-        base64: String,
-    }
-
     let text = json.get();
     if text == "null" || text.starts_with('"') {
         let string: Option<String> = serde_json::from_str(text).map_err(describe)?;
@@ -287,7 +325,7 @@ mod tests {
     }
 
     fn refusal(bytes: &[u8]) -> String {
-        Records::of_bytes(bytes).unwrap_err()
+        Records::of_bytes(bytes, &Serializers::default()).unwrap_err()
     }
 
     #[test]

@@ -72,6 +72,11 @@ impl Registry {
         self.add(subject, Definition { schema: text.to_owned(), schema_type, ..Default::default() })
     }
 
+    /// Whether any schema is registered under a subject.
+    pub fn has_subject(&self, subject: &str) -> bool {
+        self.subjects().versions(subject).is_ok()
+    }
+
     /// The bytes that a serializer writes for a value, with the subject's latest schema.
     ///
     /// A value is checked against an Avro schema. It is not checked against a JSON Schema.

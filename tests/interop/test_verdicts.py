@@ -241,6 +241,8 @@ EXPOSED_BY = {
     ("postgres-offsets", "postgres-offsets-fixed"): "kill_before:Fetch:2",
     ("ordered-copy", "ordered-copy-fixed"): "final_error:Produce:1",
     ("outbox-expected-marks-first", "outbox-expected"): "kill_before:Produce:1",
+    ("avro", "avro-fixed"): "kill_after:EndTxn:1",
+    ("protobuf",): "kill_after:EndTxn:1",
 }
 
 

@@ -18,6 +18,7 @@ use axum::middleware::{self, Next};
 use axum::response::Response;
 use axum::{Extension, Json, Router};
 use ktrial::Cluster;
+use ktrial_registry::Registry;
 use serde_json::{Value, json};
 use tokio::sync::watch;
 
@@ -26,6 +27,7 @@ use crate::error::{Error, Result};
 
 /// Where `ktrial serve` listens unless told: clear of a hundred brokers from 9092 up.
 pub(crate) const DEFAULT_PORT: u16 = 9192;
+const REGISTRY_PATH: &str = "/registry";
 const MAX_BODY_BYTES: usize = 64 << 20;
 
 type Routes = Router<Arc<Cluster>>;
@@ -52,7 +54,7 @@ pub(crate) struct Control {
 
 impl Control {
     /// Listens on loopback. Port 0 takes a free one.
-    pub(crate) fn start(cluster: Arc<Cluster>, port: u16) -> Result<Self> {
+    pub(crate) fn start(cluster: Arc<Cluster>, registry: Registry, port: u16) -> Result<Self> {
         let listen = || {
             let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port))?;
             listener.set_nonblocking(true)?;
@@ -61,7 +63,8 @@ impl Control {
         let (address, listener) = listen().map_err(|source| Error::ControlPort { port, source })?;
         let (server, running) = watch::channel(());
         let before_reset = BeforeReset::default();
-        let routes = routes().layer(Extension(before_reset.clone()));
+        let routes =
+            routes(&registry).layer(Extension(before_reset.clone())).layer(Extension(registry));
         tokio::spawn(async move {
             let routes = routes
                 .layer(middleware::from_fn_with_state(server.clone(), until_stopped))
@@ -84,14 +87,24 @@ impl Control {
     pub(crate) fn url(&self) -> &str {
         &self.url
     }
+
+    /// How a program on trial finds this server.
+    #[cfg(unix)]
+    pub(crate) fn variables(&self) -> Vec<(&'static str, String)> {
+        vec![
+            ("KTRIAL_CONTROL_URL", self.url.clone()),
+            ("SCHEMA_REGISTRY_URL", format!("{}{REGISTRY_PATH}", self.url)),
+        ]
+    }
 }
 
-fn routes() -> Routes {
+fn routes(registry: &Registry) -> Routes {
     Router::new()
         .merge(faults::routes())
         .merge(operations::routes())
         .merge(reports::routes())
         .merge(topics::routes())
+        .nest_service(REGISTRY_PATH, registry.routes())
         .fallback(no_route)
         .method_not_allowed_fallback(wrong_method)
         .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))

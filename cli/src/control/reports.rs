@@ -2,17 +2,19 @@
 
 use std::sync::Arc;
 
-use axum::Json;
 use axum::extract::{Path, State};
 use axum::response::Html;
 use axum::routing::{get, post};
+use axum::{Extension, Json};
 use ktrial::verdict::Verdict;
 use ktrial::{Cluster, Promise};
+use ktrial_registry::Registry;
 use serde::Serialize;
 use serde_json::json;
 
 use super::body::Parsed;
 use super::{Answer, Routes, done};
+use crate::schemas::decoding;
 
 pub(super) fn routes() -> Routes {
     Routes::new()
@@ -56,8 +58,12 @@ async fn offsets(cluster: State<Arc<Cluster>>, group: Path<String>) -> Answer {
     Ok(Json(json!({ "offsets": offsets.collect::<Vec<_>>() })))
 }
 
-async fn promise(cluster: State<Arc<Cluster>>, Parsed(promise): Parsed<Promise>) -> Answer {
-    cluster.promise(promise)?;
+async fn promise(
+    cluster: State<Arc<Cluster>>,
+    registry: Extension<Registry>,
+    Parsed(promise): Parsed<Promise>,
+) -> Answer {
+    cluster.promise(decoding(&registry, promise))?;
     done()
 }
 

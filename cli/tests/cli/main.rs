@@ -13,6 +13,8 @@ mod resets;
 #[cfg(unix)]
 mod restarts;
 #[cfg(unix)]
+mod schemas;
+#[cfg(unix)]
 mod security;
 mod serve;
 mod server;

@@ -125,7 +125,9 @@ impl Supervisor<'_> {
     /// At the end of a run without faults, makes the promises that the others are held to.
     fn promise_what_was_written(&self, written: &Contents) -> ktrial::Result<()> {
         let mut learned = self.context.options.guarantees.iter().filter(|it| it.is_learned());
-        learned.try_for_each(|guarantee| self.cluster().promise(guarantee.promise(written, None)))
+        learned.try_for_each(|guarantee| {
+            self.cluster().promise(self.context.host.decoding(guarantee.promise(written, None)))
+        })
     }
 
     fn obstacle(&self, ending: &Ending) -> Option<String> {

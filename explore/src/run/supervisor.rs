@@ -136,7 +136,7 @@ impl<'a> Supervisor<'a> {
                 None if guarantee.is_learned() => continue,
                 None => guarantee.promise(&Contents::new(), None),
             };
-            stage.cluster.promise(promise)?;
+            stage.cluster.promise(context.host.decoding(promise))?;
         }
         // A listener's number says whose it is, so each instance that a fault may add comes first.
         let listeners = if options.outside.is_empty() { 0 } else { schedule.faults.len() + 1 };

@@ -154,6 +154,15 @@ _BILLED_OR_DEAD = (
     *_data("--input", "orders", "poisoned_orders.jsonl"),
 )
 _FINAL_COUNTS = ("--final", "counts", *_data("--input", "orders", "repeated_keys.jsonl"))
+_AVRO_BY_ID = (
+    *(*EXACTLY_ONCE, "--by", "json:/id"),
+    *_data("--schema", "orders-value", "order.avsc"),
+    *_data("--input", "orders", "orders.jsonl"),
+)
+_PROTOBUF_ORDERS = (
+    *EXACTLY_ONCE,
+    *("--setup", shlex.join(map(str, _python("protobuf_orders")()))),
+)
 
 _INSERT, _UPSERT, _OFFSETS = (
     _with_postgres(_go(f"postgres-{form}")) for form in ("insert", "upsert", "offsets")
@@ -181,6 +190,8 @@ _WITH_THEIR_OWN_INPUT = (
     *_with_twin(
         Worker("streams-final-count", _java("StreamsCount", "counts"), _FINAL_COUNTS, "wrong_value")
     ),
+    *_with_twin(Worker("avro", _python("avro_invoices"), _AVRO_BY_ID, "duplicated")),
+    Worker("protobuf", _python("protobuf_invoices"), _PROTOBUF_ORDERS, "held"),
 )
 
 _SET_3 = (
