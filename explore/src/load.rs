@@ -11,8 +11,6 @@ use nix::sys::time::TimeValLike;
 const SAMPLE_INTERVAL: Duration = Duration::from_millis(50);
 /// How much of the average the newest sample makes up.
 const SAMPLE_WEIGHT: f64 = 0.2;
-/// Beyond this, waiting longer would look like a hang of ktrial's own.
-const MAX_SLOWDOWN: f64 = 20.0;
 const MAX_JOBS: usize = 48;
 const FILES_PER_RUN: u64 = 40;
 
@@ -46,7 +44,7 @@ impl Load {
             *sampled_at = Instant::now();
             *runnable += SAMPLE_WEIGHT * (runnable_threads().unwrap_or(0.0) - *runnable);
         }
-        (*runnable / self.processors).clamp(1.0, MAX_SLOWDOWN)
+        (*runnable / self.processors).max(1.0)
     }
 
     /// How long to leave between the starts of runs that each use this much CPU time, so that they

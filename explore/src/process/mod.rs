@@ -1,6 +1,7 @@
 //! The user's programs: starting one, and ending it with everything that it started.
 
 mod family;
+mod starvation;
 mod tail;
 
 use std::fs::File;
@@ -85,6 +86,11 @@ impl Process {
                 status => return Ok(status),
             }
         }
+    }
+
+    /// Whether it has work to do, and is hardly ever given a processor for it.
+    pub(crate) fn is_starved(&self) -> bool {
+        starvation::is_starved(self.child.id())
     }
 
     /// Signals the program and the others in its process group.

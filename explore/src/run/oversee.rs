@@ -56,6 +56,12 @@ impl Supervisor<'_> {
                 Purpose::RepeatHang(_) => rest::decide(standing, habits, pace.hurried(), false),
                 Purpose::Repeat(_) => rest::decide(standing, habits, pace, true),
             };
+            let is_starved =
+                || self.instance(self.main).process.as_ref().is_some_and(|it| it.is_starved());
+            if decision != Decision::Wait && !standing.has_lasting_violation && is_starved() {
+                // Its silence proves nothing. If this goes on, the time limit ends the run undecided.
+                continue;
+            }
             if self.inspect_for(decision)? {
                 continue;
             }
