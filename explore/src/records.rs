@@ -46,13 +46,15 @@ pub struct Serializers<'a> {
     pub value: Option<Serializer<'a>>,
 }
 
+type Headers = Vec<(String, Option<Vec<u8>>)>;
+
 /// The record of one line.
 #[derive(Clone, Debug, PartialEq, Eq)]
 struct Given {
     key: Option<Vec<u8>>,
     /// The outer `None` is a value that was left out, and the inner one a tombstone.
     value: Option<Option<Vec<u8>>>,
-    headers: Vec<(String, Option<Vec<u8>>)>,
+    headers: Headers,
     partition: Option<i32>,
     timestamp: Option<i64>,
 }
@@ -283,7 +285,7 @@ fn bytes_of(json: &RawValue) -> Result<Option<Vec<u8>>, String> {
 }
 
 /// The control API gives pairs. kcat gives names and values in turn, and its older releases an object.
-fn headers_of(json: &RawValue) -> Result<Vec<(String, Option<Vec<u8>>)>, String> {
+fn headers_of(json: &RawValue) -> Result<Headers, String> {
     let text = json.get();
     let in_turn = || {
         let items: Vec<&RawValue> = serde_json::from_str(text).ok()?;

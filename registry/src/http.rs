@@ -35,6 +35,7 @@ pub(crate) fn routes() -> Router<Registry> {
         .route("/subjects/{subject}/versions/{version}/schema", get(text_of_version))
         .route("/schemas/types", get(async || Answer(json!(["JSON", "PROTOBUF", "AVRO"]))))
         .route("/schemas/ids/{id}", get(schema))
+        .route("/schemas/ids/{id}/schema", get(text_of_schema))
         .route("/schemas/ids/{id}/subjects", get(subjects_of_schema))
         .route("/schemas/ids/{id}/versions", get(versions_of_schema))
         .route("/config", get(default_level).put(set_default_level))
@@ -91,6 +92,14 @@ async fn text_of_version(
 async fn schema(State(registry): State<Registry>, Path(id): Path<String>) -> Result<Answer> {
     let id = known_id(&registry, id)?;
     Ok(Answer(json!(registry.schemas().get(id)?.definition)))
+}
+
+async fn text_of_schema(
+    State(registry): State<Registry>,
+    Path(id): Path<String>,
+) -> Result<Response> {
+    let id = known_id(&registry, id)?;
+    Ok(typed(registry.schemas().get(id)?.definition.schema.clone()))
 }
 
 async fn subjects_of_schema(

@@ -70,6 +70,7 @@ fn a_schema_has_one_id_and_a_version_in_each_subject() {
     }
     assert_eq!(server.get("/subjects/orders-value/versions/1/schema"), "string");
     assert_eq!(server.get("/schemas/ids/2?fetchMaxId=false"), json!({"schema": ORDER}));
+    assert_eq!(server.get("/schemas/ids/1/schema"), "string");
     assert_eq!(server.get("/schemas/ids/1/subjects"), json!(["orders-value"]));
     assert_eq!(
         server.get("/schemas/ids/2/versions"),
