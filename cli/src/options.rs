@@ -23,6 +23,10 @@ pub(crate) struct ClusterOptions {
     #[arg(long = "set", value_name = "NAME=VALUE", value_parser = parse_setting)]
     settings: Vec<(String, String)>,
 
+    /// Answers as this release of Kafka does: 3.9 or 4.1 [default: 4.1]
+    #[arg(long, value_name = "VERSION")]
+    kafka_version: Option<String>,
+
     /// Starts with an ACL, such as allow=User:alice,operation=write,topic=orders, and denies
     /// whatever no ACL allows; may be repeated
     #[arg(long = "acl", value_name = "ACL")]
@@ -82,6 +86,9 @@ impl ClusterOptions {
 
     fn addresses(&self) -> Builder {
         let mut builder = Cluster::builder().host(&self.host).port(self.port.unwrap_or(0));
+        if let Some(release) = &self.kafka_version {
+            builder = builder.kafka_version(release);
+        }
         builder = self.acls.iter().fold(builder, Builder::acl);
         if let Some(host) = &self.advertised_host {
             builder = builder.advertised_host(host);

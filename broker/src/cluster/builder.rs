@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Once};
 use std::time::{Duration, SystemTime};
 
 use super::{Cluster, Topic};
@@ -13,13 +13,15 @@ use crate::core::env::Env;
 use crate::core::ids::Ids;
 use crate::core::log::Logs;
 use crate::core::propagation::Propagation;
-use crate::core::settings::Settings;
+use crate::core::quotas::Quotas;
+use crate::core::settings::{RELEASE_SETTING, Settings};
 use crate::core::types::Millis;
 use crate::core::users::{User, Users};
 use crate::engine::journal::{Disk, Folder, Journal, MemoryDisk};
 use crate::engine::{Clock, Engine, catch_panic};
 use crate::error::{Error, Result};
 use crate::net::{self, Server};
+use crate::text::printable;
 
 const MAX_BROKERS: u16 = 100;
 /// Where a simulation's clock starts: 2025-01-01T00:00:00Z.
@@ -35,6 +37,8 @@ pub struct Builder {
     topics: Vec<Topic>,
     pub(super) acls: Vec<String>,
     settings: Vec<(String, String)>,
+    /// Shared with this builder's clones, so that many runs name the same settings only once.
+    warning: Arc<Once>,
     host: String,
     port: u16,
     advertised_host: Option<String>,
@@ -69,6 +73,7 @@ impl Builder {
             topics: Vec::new(),
             acls: Vec::new(),
             settings: Vec::new(),
+            warning: Arc::new(Once::new()),
             host: "127.0.0.1".to_owned(),
             port: 0,
             advertised_host: None,
@@ -81,7 +86,7 @@ impl Builder {
         }
     }
 
-    /// Runs this many brokers, numbered from 1, in place of one.
+    /// Runs this many brokers, numbered from 1 or from `node.id`, in place of one.
     pub fn brokers(self, brokers: u16) -> Self {
         Self { brokers, ..self }
     }
@@ -101,6 +106,12 @@ impl Builder {
     pub fn set(mut self, name: impl Into<String>, value: impl ToString) -> Self {
         self.settings.push((name.into(), value.to_string()));
         self
+    }
+
+    /// Answers as this release of Kafka does, `"3.9"` or `"4.1"`, in place of the latest. A patch
+    /// number is ignored. Starting fails on any other release.
+    pub fn kafka_version(self, release: &str) -> Self {
+        self.set(RELEASE_SETTING, Vec::from_iter(release.split('.').take(2)).join("."))
     }
 
     /// Listens on this address in place of `127.0.0.1`. Whoever can reach it can use the cluster.
@@ -169,7 +180,8 @@ impl Builder {
         let seed = now.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_nanos() as u64;
         let clock = Clock::real(self.start_time.unwrap_or(now));
         let transport = self.transport(host)?;
-        let engine = self.engine(Brokers::new(host, ports), self.seed.unwrap_or(seed), clock)?;
+        let brokers = Brokers::new(self.settings()?.first_broker(), host, ports);
+        let engine = self.engine(brokers, self.seed.unwrap_or(seed), clock)?;
         let server = Server::spawn(engine.clone(), transport, listeners)?;
         Ok(Cluster { engine, server: Some(server), claims: Mutex::default(), builder: self })
     }
@@ -185,7 +197,11 @@ impl Builder {
         }
         let clock =
             Clock::of_runtime(self.start_time.unwrap_or(SystemTime::UNIX_EPOCH + SIMULATED_START));
-        let brokers = Brokers::new(SIMULATED_HOST, self.ports_from(SIMULATED_FIRST_PORT)?);
+        let brokers = Brokers::new(
+            self.settings()?.first_broker(),
+            SIMULATED_HOST,
+            self.ports_from(SIMULATED_FIRST_PORT)?,
+        );
         let engine = self.engine(brokers, self.seed.unwrap_or(0), clock)?;
         runtime.spawn(net::run_timers(engine.clone()));
         Ok(Cluster { engine, server: None, claims: Mutex::default(), builder: self })
@@ -198,6 +214,13 @@ impl Builder {
     fn engine(&self, brokers: Brokers, seed: u64, clock: Clock) -> Result<Arc<Engine>> {
         let recover = || {
             let mut env = self.env(brokers, Ids::new(seed), clock.now())?;
+            let idle = env.settings.without_effect();
+            if !idle.is_empty() {
+                let names = Vec::from_iter(idle.iter().map(|name| printable(name))).join(", ");
+                self.warning.call_once(|| {
+                    tracing::warn!("these settings have no effect in ktrial: {names}")
+                });
+            }
             let journal = match &self.storage {
                 Some(storage) => Some(Journal::open(storage.open()?, &mut env)?),
                 None => None,
@@ -222,7 +245,18 @@ impl Builder {
         let (protocol, users) = (self.security_protocol(), Users::default());
         let (authorizer, logs) = (Authorizer::new(&settings), Logs::new(&settings));
         let propagation = Propagation::new(&settings);
-        Ok(Env { now, authorizer, logs, propagation, settings, brokers, protocol, users, ids })
+        Ok(Env {
+            now,
+            authorizer,
+            logs,
+            propagation,
+            settings,
+            brokers,
+            protocol,
+            users,
+            quotas: Quotas::new(),
+            ids,
+        })
     }
 
     pub(super) fn settings(&self) -> Result<Settings> {

@@ -47,7 +47,9 @@ impl Topic {
             )));
         }
         let mut overrides = Overrides::default();
-        self.settings.iter().try_for_each(|(name, value)| overrides.set_for_topic(name, value))?;
+        self.settings.iter().try_for_each(|(name, value)| {
+            env.settings.set_for_topic(&mut overrides, name, value)
+        })?;
         env.create_topic(&self.name, self.partitions, self.replicas, overrides)?;
         Ok(())
     }

@@ -24,10 +24,10 @@ impl Broker {
 pub(crate) struct Brokers(Vec<Broker>);
 
 impl Brokers {
-    /// One running broker on each of `ports`.
-    pub(crate) fn new(host: &str, ports: impl IntoIterator<Item = u16>) -> Self {
+    /// One running broker on each of `ports`, numbered from `first`.
+    pub(crate) fn new(first: BrokerId, host: &str, ports: impl IntoIterator<Item = u16>) -> Self {
         let broker = |(id, port)| Broker { id, host: host.to_owned(), port, running: true };
-        Self((1..).zip(ports).map(broker).collect())
+        Self((first..).zip(ports).map(broker).collect())
     }
 
     pub(crate) fn all(&self) -> &[Broker] {

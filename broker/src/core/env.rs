@@ -7,6 +7,7 @@ use crate::core::brokers::Brokers;
 use crate::core::ids::Ids;
 use crate::core::log::{InternalTopic, Logs, Partition};
 use crate::core::propagation::Propagation;
+use crate::core::quotas::Quotas;
 use crate::core::security::SecurityProtocol;
 use crate::core::settings::Settings;
 use crate::core::types::{BrokerId, Millis, Producer, TopicPartition};
@@ -25,6 +26,7 @@ pub(crate) struct Env {
     pub(crate) propagation: Propagation,
     pub(crate) ids: Ids,
     pub(crate) authorizer: Authorizer,
+    pub(crate) quotas: Quotas,
 }
 
 impl Env {

@@ -3,6 +3,8 @@
 use ktrial_wire::scram::Credential;
 
 use crate::core::acl::Acl;
+use crate::core::quotas::{QuotaEntity, QuotaValues};
+use crate::core::settings::{Overrides, Owner};
 
 /// Requests and recovery both change the cluster by applying these.
 #[derive(Clone, Debug)]
@@ -11,4 +13,8 @@ pub(crate) enum MetadataRecord {
     ScramCredentials(String, Vec<Credential>),
     AclCreated(Acl),
     AclDeleted(Acl),
+    /// These take the place of all that the owner had.
+    Settings(Owner, Overrides),
+    /// These take the place of all that the entity had.
+    Quotas(QuotaEntity, QuotaValues),
 }

@@ -19,6 +19,7 @@ pub(crate) mod ids;
 pub(crate) mod log;
 pub(crate) mod metadata;
 pub(crate) mod propagation;
+pub(crate) mod quotas;
 mod re2;
 pub(crate) mod refusal;
 pub(crate) mod sasl;

@@ -10,6 +10,7 @@ use crate::core::types::{BrokerId, Millis, TopicPartition};
 #[derive(Debug)]
 pub(crate) struct Propagation {
     delays: Delays,
+    first_broker: BrokerId,
     /// Each partition's latest elections, oldest first, with when they were held. It stays empty
     /// if no broker has a delay.
     elections: SortedMap<TopicPartition, Vec<(Millis, Election)>>,
@@ -29,7 +30,11 @@ impl Election {
 
 impl Propagation {
     pub(crate) fn new(settings: &Settings) -> Self {
-        Self { delays: settings.metadata_delays.clone(), elections: SortedMap::new() }
+        Self {
+            delays: settings.metadata_delays.clone(),
+            first_broker: settings.first_broker(),
+            elections: SortedMap::new(),
+        }
     }
 
     /// Every broker knows what the cluster starts with.
@@ -69,7 +74,7 @@ impl Propagation {
         partition: &Partition,
         now: Millis,
     ) -> Option<Election> {
-        let delay = self.delays.of(broker);
+        let delay = self.delays.at(broker - self.first_broker);
         if delay == 0 {
             return Some(Election::latest(partition));
         }

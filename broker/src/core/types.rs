@@ -8,7 +8,7 @@ use ktrial_wire::BatchHeader;
 /// A moment on the cluster's clock, in milliseconds since the Unix epoch, or a span of such time.
 pub(crate) type Millis = i64;
 
-/// Brokers are numbered from 1.
+/// Brokers are numbered from 1, or from `node.id`.
 pub(crate) type BrokerId = i32;
 
 /// A set of ports, with one for each broker. The cluster's own is 0.

@@ -175,6 +175,10 @@ impl Connections {
         self.open.len()
     }
 
+    pub(super) fn count_from(&self, host: &str) -> usize {
+        self.open.values().filter(|peer| peer.host.trim_start_matches('/') == host).count()
+    }
+
     pub(super) fn matching(&self, select: &dyn Fn(&Peer) -> bool) -> Vec<ConnectionId> {
         self.open.iter().filter(|(_, peer)| select(peer)).map(|(&id, _)| id).collect()
     }

@@ -84,6 +84,11 @@ impl Dispatcher {
             tracing::warn!(connections, "refusing one more; raise max.connections");
             return None;
         }
+        let most = self.core.env.settings.max_connections_per_ip;
+        if connections >= most && self.connections.count_from(host) >= most {
+            tracing::warn!(host, "refusing one more connection; raise max.connections.per.ip");
+            return None;
+        }
         let env = &self.core.env;
         let open = || self.connections.open(listener, broker, host, Session::new(env.protocol));
         let opened = env.brokers.is_running(broker).then(open);

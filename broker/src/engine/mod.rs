@@ -41,6 +41,7 @@ use crate::core::api::{DecodeLimits, Request};
 use crate::core::brokers::Broker;
 use crate::core::sasl::Expected;
 use crate::core::security::{Mismatch, SecurityProtocol};
+use crate::core::settings::Release;
 use crate::core::types::{BrokerId, ConnectionId, ListenerId, Millis};
 use crate::error::Result;
 use crate::fault::{Operation, Rule};
@@ -59,6 +60,7 @@ pub(crate) struct Engine {
     pub(crate) max_login_frame_bytes: usize,
     pub(crate) protocol: SecurityProtocol,
     pub(crate) decode_limits: DecodeLimits,
+    pub(crate) release: Release,
 }
 
 struct State {
@@ -99,6 +101,7 @@ impl Engine {
                 fields: settings.max_request_fields,
                 decompressed_bytes: settings.max_decompressed_bytes,
             },
+            release: settings.release,
             failure: Failure::default(),
             wake_timers: Notify::new(),
             state: Mutex::new(State {

@@ -106,7 +106,8 @@ impl Timeouts {
                 timeouts.rebalance = millis(join.rebalance_timeout_ms).or(timeouts.session);
             }
             api::Request::ConsumerGroupHeartbeat(beat) => {
-                timeouts.session = millis(env.settings.consumer_session_timeout_ms);
+                timeouts.session =
+                    millis(env.settings.consumer_timing(&beat.group_id).session_timeout_ms);
                 timeouts.rebalance = millis(beat.rebalance_timeout_ms);
             }
             api::Request::InitProducerId(init) if init.transactional_id.is_some() => {

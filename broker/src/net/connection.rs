@@ -191,7 +191,7 @@ impl Connection {
             self.handshake_client_id = header.client_id.as_deref().unwrap_or_default().to_owned();
         }
         let (version, correlation_id) = (header.request_api_version, header.correlation_id);
-        let served = |api: &Api| (api.versions().min..=api.versions().max).contains(&version);
+        let served = |api: &Api| api.versions_in(self.engine.release).contains(&version);
         let Some(api) = Api::with_key(key).filter(served) else {
             if key != ApiKey::ApiVersions {
                 return Err(Hangup::Unsupported(key, version));

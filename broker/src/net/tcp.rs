@@ -137,7 +137,8 @@ fn start_accepting(
     sockets: Vec<TcpListener>,
 ) -> Result<()> {
     let _inside = runtime.enter();
-    for (broker, socket) in (1..).zip(sockets) {
+    let first = engine.read(|view| view.core().env.settings.first_broker());
+    for (broker, socket) in (first..).zip(sockets) {
         let socket = tokio::net::TcpListener::from_std(socket).map_err(Error::Spawn)?;
         let (engine, transport) = (engine.clone(), transport.clone());
         runtime.spawn(async move {

@@ -3,6 +3,7 @@
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used, reason = "helpers of tests")]
 
 mod acls;
+mod admin;
 mod brokers;
 mod cleaning;
 mod failures;
@@ -16,6 +17,7 @@ mod pacing;
 mod partial_errors;
 mod quirks;
 mod replication;
+mod settings;
 mod slowness;
 mod storage;
 mod support;

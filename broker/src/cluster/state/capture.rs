@@ -30,6 +30,7 @@ impl State {
                 .filter_map(|(id, group)| describe.group(id, group))
                 .collect(),
             transactions: core.txns.iter().filter_map(|(id, txn)| describe.txn(id, txn)).collect(),
+            settings_without_effect: core.env.settings.without_effect().iter().cloned().collect(),
             acls: core.env.authorizer.acls().iter().map(ToString::to_string).collect(),
             denials: Denial::all(&core.env.authorizer),
             faults: view.faults(),

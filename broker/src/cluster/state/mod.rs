@@ -41,6 +41,8 @@ pub struct State {
     pub groups: Vec<Group>,
     /// Every transactional id that has a running coordinator.
     pub transactions: Vec<Transaction>,
+    /// The settings that the cluster was given and that change nothing in ktrial.
+    pub settings_without_effect: Vec<String>,
     /// The ACLs, in the form that [`Builder::acl`](crate::Builder::acl) takes.
     pub acls: Vec<String>,
     /// What the authorizer has denied.
@@ -59,7 +61,7 @@ pub struct State {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Broker {
-    /// Its number, from 1.
+    /// Its number, from 1 or from `node.id`.
     pub id: i32,
     /// The `host:port` that clients are told.
     pub address: String,

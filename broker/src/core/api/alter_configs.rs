@@ -1,4 +1,4 @@
-//! AlterConfigs and IncrementalAlterConfigs. Only a topic's settings can change.
+//! AlterConfigs and IncrementalAlterConfigs. The settings of topics, brokers and groups can change.
 
 use ktrial_wire::messages::{
     AlterConfigsRequest, AlterConfigsResponse, IncrementalAlterConfigsRequest,
@@ -6,14 +6,15 @@ use ktrial_wire::messages::{
 };
 use ktrial_wire::{ErrorCode, StrBytes};
 
-use super::describe_configs::{TOPIC, check_resource};
+use super::describe_configs::{TOPIC, check_resource, owner};
 use super::serve::{Serve, mentions};
 use super::{Call, Subject};
 use crate::core::context::Context;
 use crate::core::env::Env;
 use crate::core::log::Logs;
+use crate::core::metadata::MetadataRecord;
 use crate::core::refusal::Refusal;
-use crate::core::settings::Overrides;
+use crate::core::settings::{Level, Overrides};
 
 const SET: i8 = 0;
 const DELETE: i8 = 1;
@@ -27,7 +28,7 @@ struct Change<'a> {
     value: Option<&'a StrBytes>,
 }
 
-/// The two requests have one shape and no common type. Only the incremental one keeps what a topic has.
+/// The two requests have one shape and no common type. Only the incremental one keeps what a resource has.
 macro_rules! serve {
     ($request:ty => $response:ident in $module:ident, keep: $keep:literal, $operation:expr) => {
         impl Serve for $request {
@@ -48,8 +49,12 @@ macro_rules! serve {
                     let changes: Vec<_> = changes.collect();
                     let outcome = match mentions[&(kind, name)] {
                         1 => check_changes(&changes).and_then(|()| {
-                            check_resource(call, kind, name)?;
-                            alter(context.env, kind, name, &changes, $keep, self.validate_only)
+                            let (changes, validate_only) = (&changes[..], self.validate_only);
+                            let alteration = Alteration { changes, keep: $keep, validate_only };
+                            match kind {
+                                TOPIC => alteration.of_topic(context.env, call, name),
+                                _ => alteration.of_other(context.env, call, kind, name),
+                            }
                         }),
                         _ => Err(invalid("the resource is named twice")),
                     };
@@ -92,29 +97,56 @@ serve!(
     |change: &ktrial_wire::messages::incremental_alter_configs_request::AlterableConfig| change.config_operation
 );
 
-fn alter(
-    env: &mut Env,
-    resource_type: i8,
-    name: &StrBytes,
-    changes: &[Change<'_>],
+/// What a request does to one resource.
+struct Alteration<'a> {
+    changes: &'a [Change<'a>],
     keep: bool,
     validate_only: bool,
-) -> Result<(), Refusal> {
-    if resource_type != TOPIC {
-        return Err(invalid("only a topic's settings can change while ktrial runs"));
+}
+
+impl Alteration<'_> {
+    fn of_topic(&self, env: &mut Env, call: &Call, name: &str) -> Result<(), Refusal> {
+        call.check_topic(name)?;
+        let topic = env.logs.topic(name);
+        let old = topic.map(|topic| topic.overrides.clone()).unwrap_or_default();
+        let overrides = self.applied_to(old, env, Level::Topic)?;
+        topic?;
+        if !self.validate_only {
+            let settings = env.settings.for_topic(&overrides);
+            env.logs.reconfigure(name, overrides, settings, env.now);
+        }
+        Ok(())
     }
-    let topic = env.logs.topic(name);
-    let mut overrides =
-        topic.ok().filter(|_| keep).map(|topic| topic.overrides.clone()).unwrap_or_default();
-    for change in changes {
-        apply(env, &mut overrides, change)?;
+
+    /// A broker checks its own settings before its controller asks the authorizer.
+    fn of_other(
+        &self,
+        env: &mut Env,
+        call: &Call,
+        resource_type: i8,
+        name: &str,
+    ) -> Result<(), Refusal> {
+        let owner = owner(env, call, resource_type, name)?;
+        let allowed = check_resource(call, resource_type, name);
+        if owner.level() == Level::Group {
+            allowed?;
+        }
+        let overrides = self.applied_to(env.settings.overrides_of(&owner), env, owner.level())?;
+        env.settings.check_dynamic(&owner, &overrides)?;
+        allowed?;
+        if !self.validate_only {
+            env.apply(MetadataRecord::Settings(owner, overrides));
+        }
+        Ok(())
     }
-    topic?;
-    if !validate_only {
-        let settings = env.settings.for_topic(&overrides);
-        env.logs.reconfigure(name, overrides, settings, env.now);
+
+    fn applied_to(&self, old: Overrides, env: &Env, level: Level) -> Result<Overrides, Refusal> {
+        let mut overrides = if self.keep { old } else { Overrides::default() };
+        for change in self.changes {
+            apply(env, level, &mut overrides, change)?;
+        }
+        Ok(overrides)
     }
-    Ok(())
 }
 
 fn check_changes(changes: &[Change<'_>]) -> Result<(), Refusal> {
@@ -127,19 +159,32 @@ fn check_changes(changes: &[Change<'_>]) -> Result<(), Refusal> {
     Ok(())
 }
 
-fn apply(env: &Env, overrides: &mut Overrides, change: &Change<'_>) -> Result<(), Refusal> {
+fn apply(
+    env: &Env,
+    level: Level,
+    overrides: &mut Overrides,
+    change: &Change<'_>,
+) -> Result<(), Refusal> {
     let &Change { name, operation, value } = change;
     let value = value.map_or("", |value| value.as_str());
-    let applied = match operation {
-        SET => overrides.set_for_topic(name, value),
+    let value = match operation {
+        SET => Ok(value.to_owned()),
         DELETE => {
             overrides.unset(name);
-            Ok(())
+            return Ok(());
         }
-        APPEND | SUBTRACT => overrides.edit_list(&env.settings, name, value, operation == APPEND),
+        APPEND | SUBTRACT => {
+            env.settings.edited_list(level, overrides, name, value, operation == APPEND)
+        }
         _ => return Err(invalid("there is no such operation")),
     };
-    applied.map_err(|error| Refusal::new(ErrorCode::InvalidConfig, error.to_string()))
+    let applied = value.and_then(|value| match level {
+        Level::Topic => env.settings.set_for_topic(overrides, name, &value),
+        _ => overrides.set(level, name, &value),
+    });
+    let code =
+        if level == Level::Broker { ErrorCode::InvalidRequest } else { ErrorCode::InvalidConfig };
+    applied.map_err(|error| Refusal::new(code, error.to_string()))
 }
 
 fn invalid(message: &str) -> Refusal {

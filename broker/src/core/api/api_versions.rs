@@ -8,13 +8,11 @@ use ktrial_wire::messages::api_versions_response::{
 };
 use ktrial_wire::messages::{ApiVersionsRequest, ApiVersionsResponse};
 
+use super::features::{Feature, features};
 use super::serve::{Serve, text};
 use super::{Api, Call};
 use crate::core::context::Context;
-
-/// The level of `metadata.version` in Kafka 4.1, and the lowest that it can run.
-const METADATA_VERSION: i16 = 27;
-const OLDEST_METADATA_VERSION: i16 = 7;
+use crate::core::settings::Release;
 
 impl Serve for ApiVersionsRequest {
     type Response = ApiVersionsResponse;
@@ -24,14 +22,11 @@ impl Serve for ApiVersionsRequest {
         if call.version >= 3 && !software.into_iter().all(|word| is_software_word(word)) {
             return Some(self.refuse(call.version, ErrorCode::InvalidRequest));
         }
+        let settings = &context.env.settings;
         let mut response = ApiVersionsResponse::default()
-            .with_api_keys(Api::ALL.iter().copied().map(advertised).collect())
+            .with_api_keys(Api::ALL.iter().map(|&api| advertised(api, settings.release)).collect())
             .with_finalized_features_epoch(1);
-        for (name, min, max, level) in [
-            ("group.version", 0, 1, 1),
-            ("metadata.version", OLDEST_METADATA_VERSION, METADATA_VERSION, METADATA_VERSION),
-            ("transaction.version", 0, 2, context.env.settings.transaction_version),
-        ] {
+        for Feature { name, min, max, level } in features(settings) {
             // Clients of version 3 fail on a minimum of 0.
             if min > 0 || call.version >= 4 {
                 let feature = SupportedFeatureKey::default().with_name(text(name));
@@ -62,16 +57,14 @@ impl Serve for ApiVersionsRequest {
 pub(crate) fn unsupported_version() -> ApiVersionsResponse {
     ApiVersionsResponse::default()
         .with_error_code(ErrorCode::UnsupportedVersion.code())
-        .with_api_keys(vec![advertised(Api::ApiVersions)])
+        .with_api_keys(vec![advertised(Api::ApiVersions, Release::LATEST)])
 }
 
-fn advertised(api: Api) -> ApiVersion {
+fn advertised(api: Api, release: Release) -> ApiVersion {
+    let (min, max) = api.versions_in(release).into_inner();
     // Kafka refuses Produce 0 to 2 yet advertises them: librdkafka stops compressing otherwise.
-    let min = if api == Api::Produce { 0 } else { api.versions().min };
-    ApiVersion::default()
-        .with_api_key(api.key() as i16)
-        .with_min_version(min)
-        .with_max_version(api.versions().max)
+    let min = if api == Api::Produce { 0 } else { min };
+    ApiVersion::default().with_api_key(api.key() as i16).with_min_version(min).with_max_version(max)
 }
 
 fn is_software_word(word: &str) -> bool {

@@ -146,7 +146,7 @@ impl Check<'_> {
             }
             Request::SyncGroup(sync) if sync_group::lacks_protocol(sync, self.call.version) => {}
             Request::ConsumerGroupHeartbeat(_) | Request::ConsumerGroupDescribe(_)
-                if !env.settings.group_protocols.consumer => {}
+                if !env.settings.has_consumer_protocol() => {}
             Request::JoinGroup(_)
             | Request::SyncGroup(_)
             | Request::Heartbeat(_)

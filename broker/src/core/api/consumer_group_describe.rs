@@ -24,7 +24,7 @@ impl Serve for ConsumerGroupDescribeRequest {
         call: &Call,
         context: &mut Context<'_>,
     ) -> Option<ConsumerGroupDescribeResponse> {
-        if !context.env.settings.group_protocols.consumer {
+        if !context.env.settings.has_consumer_protocol() {
             return Some(self.refuse(call.version, ErrorCode::UnsupportedVersion));
         }
         Some(answer(self, |id| {

@@ -45,7 +45,7 @@ fn answer(
     call: &Call,
     context: &mut Context<'_>,
 ) -> Result<ConsumerGroupHeartbeatResponse, Refusal> {
-    if !context.env.settings.group_protocols.consumer {
+    if !context.env.settings.has_consumer_protocol() {
         return Err(ErrorCode::UnsupportedVersion.into());
     }
     if let Some(flaw) = flaw(request, call.version) {
@@ -68,8 +68,11 @@ fn answer(
         1.. => groups.serve_heartbeat(env, call.broker, &request.group_id, work)?,
         _ => groups.serve(env, call.broker, &request.group_id, work)?,
     };
-    let interval_ms =
-        if epoch < 0 { 0 } else { context.env.settings.consumer_heartbeat_interval_ms };
+    let interval_ms = if epoch < 0 {
+        0
+    } else {
+        context.env.settings.consumer_timing(&request.group_id).heartbeat_interval_ms
+    };
     Ok(ConsumerGroupHeartbeatResponse::default()
         .with_member_id(Some(text(member_id)))
         .with_member_epoch(epoch)

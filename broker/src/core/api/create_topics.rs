@@ -18,7 +18,7 @@ use crate::core::settings::Overrides;
 
 /// The most that Kafka's controller creates in one request.
 const MAX_PARTITIONS_PER_REQUEST: i64 = 10_000;
-const METADATA_LOG: &str = "__cluster_metadata";
+pub(super) const METADATA_LOG: &str = "__cluster_metadata";
 
 impl Serve for CreateTopicsRequest {
     type Response = CreateTopicsResponse;
@@ -76,7 +76,7 @@ fn create(
     validate_only: bool,
 ) -> Result<CreatableTopicResult, Refusal> {
     env.check_new_topic_name(&topic.name)?;
-    let overrides = overrides(topic)?;
+    let overrides = overrides(env, topic)?;
     let placement = match topic.assignments.is_empty() {
         true => env.place(topic.num_partitions, topic.replication_factor)?,
         false => chosen_placement(env, topic)?,
@@ -84,10 +84,8 @@ fn create(
     let configs = env.settings.describe_topic(&overrides).into_iter().map(|setting| {
         CreatableTopicConfigs::default()
             .with_name(text(setting.name))
-            .with_value(Some(
-                overrides.get(setting.name).map_or(setting.value, str::to_owned).into(),
-            ))
-            .with_config_source(setting.source as i8)
+            .with_config_source(setting.source() as i8)
+            .with_value(overrides.get(setting.name).map(text).or(setting.value.map(Into::into)))
     });
     let result = CreatableTopicResult::default()
         .with_error_message(None)
@@ -122,16 +120,17 @@ fn disclose(
         .with_topic_config_error_code(code)
 }
 
-fn overrides(topic: &CreatableTopic) -> Result<Overrides, Refusal> {
+fn overrides(env: &Env, topic: &CreatableTopic) -> Result<Overrides, Refusal> {
     let mut overrides = Overrides::default();
     // Of two values for one setting, only the last is checked.
     let last: SortedMap<_, _> =
         topic.configs.iter().map(|config| (&config.name, &config.value)).collect();
     for config in &topic.configs {
         let set = match config.value.as_ref().and(last[&config.name].as_ref()) {
-            Some(value) => {
-                overrides.set_for_topic(&config.name, value).map_err(|error| error.to_string())
-            }
+            Some(value) => env
+                .settings
+                .set_for_topic(&mut overrides, &config.name, value)
+                .map_err(|error| error.to_string()),
             None => Err(format!("{} has no value", config.name)),
         };
         set.map_err(|message| Refusal::new(ErrorCode::InvalidConfig, message))?;

@@ -33,7 +33,7 @@ impl Serve for DescribeClusterRequest {
                     .with_broker_id(broker.id.into())
                     .with_host(text(&broker.host))
                     .with_port(broker.port.into())
-                    .with_rack(context.env.settings.racks.of(broker.id).map(text))
+                    .with_rack(context.env.settings.rack_of(broker.id).map(text))
                     .with_is_fenced(!broker.running)
             });
         let mut response = DescribeClusterResponse::default()

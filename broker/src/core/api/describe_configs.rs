@@ -1,4 +1,4 @@
-//! DescribeConfigs, for topics and brokers.
+//! DescribeConfigs, for topics, brokers and groups. There are no loggers or subscriptions to metrics.
 
 use ktrial_wire::ErrorCode;
 use ktrial_wire::messages::describe_configs_request::DescribeConfigsResource;
@@ -14,7 +14,8 @@ use crate::core::context::Context;
 use crate::core::env::Env;
 use crate::core::log::{Logs, check_topic_name};
 use crate::core::refusal::Refusal;
-use crate::core::settings::Described;
+use crate::core::settings::{Described, Owner, Release};
+use crate::core::types::BrokerId;
 
 pub(super) const TOPIC: i8 = 2;
 pub(super) const BROKER: i8 = 4;
@@ -75,10 +76,37 @@ fn describe(
             check_topic_name(name)?;
             Ok(env.settings.describe_topic(&env.logs.topic(name)?.overrides))
         }
-        (BROKER, "") => Ok(env.settings.describe_cluster_wide()),
-        (BROKER, id) if id.parse() == Ok(call.broker) => Ok(env.settings.describe_broker()),
-        _ => Err(Refusal::new(ErrorCode::InvalidRequest, "ask for a topic, or for this broker")),
+        (BROKER_LOGGER, id) if id.parse() == Ok(call.broker) => Ok(Vec::new()),
+        (resource_type, name) => Ok(match owner(env, call, resource_type, name)? {
+            Owner::Broker(id) => env.settings.describe_broker(id, &identity(env, id)),
+            Owner::Group(id) => env.settings.describe_group(&id),
+            Owner::Cluster | Owner::Features => env.settings.describe_cluster_wide(),
+        }),
     }
+}
+
+/// Whose settings a resource that is not a topic stands for.
+pub(super) fn owner(
+    env: &Env,
+    call: &Call,
+    resource_type: i8,
+    name: &str,
+) -> Result<Owner, Refusal> {
+    match (resource_type, name) {
+        (BROKER, "") => Ok(Owner::Cluster),
+        (BROKER, id) if id.parse() == Ok(call.broker) => Ok(Owner::Broker(call.broker)),
+        (GROUP, id) if !id.is_empty() && env.settings.release > Release::V3_9 => {
+            Ok(Owner::Group(id.to_owned()))
+        }
+        _ => Err(Refusal::new(ErrorCode::InvalidRequest, "name a topic, a group or this broker")),
+    }
+}
+
+/// The settings that differ between brokers.
+fn identity(env: &Env, id: BrokerId) -> Vec<(&'static str, String)> {
+    let mut identity = vec![("broker.id", id.to_string()), ("node.id", id.to_string())];
+    identity.extend(env.settings.rack_of(id).map(|rack| ("broker.rack", rack.to_owned())));
+    identity
 }
 
 fn answer(
@@ -95,10 +123,8 @@ fn answer(
                 settings.retain(|setting| {
                     keys.is_empty() || keys.iter().any(|key| **key == *setting.name)
                 });
-                let entry = |setting| {
-                    entry(setting, request).with_read_only(resource.resource_type == BROKER)
-                };
-                result.with_configs(settings.iter().map(entry).collect())
+                result
+                    .with_configs(settings.iter().map(|setting| entry(setting, request)).collect())
             }
             Err(Refusal { error, message }) => {
                 result.with_error_code(error.code()).with_error_message(message.map(Into::into))
@@ -114,13 +140,15 @@ fn entry(setting: &Described, request: &DescribeConfigsRequest) -> DescribeConfi
     let synonyms = origins.map(|(name, value, source)| {
         DescribeConfigsSynonym::default()
             .with_name(text(name))
-            .with_value(Some(text(value)))
+            .with_value(value.as_deref().map(text))
             .with_source(*source as i8)
     });
     DescribeConfigsResourceResult::default()
         .with_name(text(setting.name))
-        .with_value(Some(text(&setting.value)))
-        .with_config_source(setting.source as i8)
+        .with_value(setting.value.as_deref().map(text))
+        .with_read_only(setting.is_read_only)
+        .with_is_sensitive(setting.is_sensitive)
+        .with_config_source(setting.source() as i8)
         .with_config_type(setting.type_code)
         .with_synonyms(synonyms.collect())
         .with_documentation(documentation.map(Into::into))

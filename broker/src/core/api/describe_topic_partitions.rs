@@ -17,8 +17,6 @@ use crate::core::context::Context;
 use crate::core::env::Env;
 use crate::core::log::{InternalTopic, Logs, Partition, Standing, check_topic_name};
 
-const MAX_PARTITIONS_IN_A_PAGE: i32 = 2000;
-
 impl Serve for DescribeTopicPartitionsRequest {
     type Response = DescribeTopicPartitionsResponse;
 
@@ -38,7 +36,8 @@ impl Serve for DescribeTopicPartitionsRequest {
             return Some(self.refuse(call.version, ErrorCode::InvalidRequest));
         }
         let (first_name, first_index) = cursor.unwrap_or_default();
-        let mut room = self.response_partition_limit.clamp(1, MAX_PARTITIONS_IN_A_PAGE) as usize;
+        let mut room =
+            self.response_partition_limit.clamp(1, env.settings.max_partitions_in_a_page) as usize;
         let (allowed, forbidden): (Vec<&str>, Vec<_>) = names
             .iter_from(&first_name)
             .partition(|name| call.check_access(ResourceType::Topic, name).is_ok());

@@ -2,6 +2,7 @@
 
 use ktrial_wire::ErrorCode;
 
+use super::describe_configs::BROKER;
 use super::serve::mentions;
 use super::{Api, Request};
 use crate::core::log::Logs;
@@ -14,7 +15,11 @@ impl Request {
     /// Whether a small request asks for a huge answer, by naming one large thing over and over.
     pub(crate) fn is_excessive(&self, logs: &Logs) -> bool {
         match self {
-            Self::DescribeConfigs(request) => request.resources.len() > MAX_RESOURCES_DESCRIBED,
+            Self::DescribeConfigs(request) => {
+                let brokers =
+                    request.resources.iter().filter(|named| named.resource_type == BROKER);
+                request.resources.len() > MAX_RESOURCES_DESCRIBED || brokers.count() > MAX_REPEATS
+            }
             Self::DeleteAcls(request) => request.filters.len() > MAX_ACL_FILTERS,
             Self::ConsumerGroupDescribe(_)
             | Self::DescribeGroups(_)

@@ -45,7 +45,7 @@ impl Serve for ListOffsetsRequest {
                 return Err(ErrorCode::InvalidRequest);
             }
             let first_version = match wanted.timestamp {
-                EARLIEST.. => 1,
+                EARLIEST.. => 0,
                 MAX_TIMESTAMP => 7,
                 EARLIEST_LOCAL => 8,
                 LATEST_TIERED => 9,

@@ -62,7 +62,7 @@ impl Serve for MetadataRequest {
                 .with_node_id(broker.id.into())
                 .with_host(text(&broker.host))
                 .with_port(broker.port.into())
-                .with_rack(env.settings.racks.of(broker.id).map(text))
+                .with_rack(env.settings.rack_of(broker.id).map(text))
         });
         let mut response = MetadataResponse::default()
             .with_brokers(brokers.collect())

@@ -2,6 +2,7 @@
 
 mod add_offsets_to_txn;
 mod add_partitions_to_txn;
+mod alter_client_quotas;
 mod alter_configs;
 mod alter_partition_reassignments;
 mod alter_user_scram_credentials;
@@ -19,15 +20,19 @@ mod delete_records;
 mod delete_topics;
 mod denial;
 mod describe_acls;
+mod describe_client_quotas;
 mod describe_cluster;
 mod describe_configs;
 mod describe_groups;
+mod describe_log_dirs;
 mod describe_producers;
+mod describe_quorum;
 mod describe_topic_partitions;
 mod describe_transactions;
 mod describe_user_scram_credentials;
 mod elect_leaders;
 mod end_txn;
+mod features;
 mod fetch;
 mod find_coordinator;
 mod groups;
@@ -35,7 +40,9 @@ mod heartbeat;
 mod init_producer_id;
 mod join_group;
 mod leave_group;
+mod legacy;
 mod limits;
+mod list_config_resources;
 mod list_groups;
 mod list_offsets;
 mod list_partition_reassignments;
@@ -46,12 +53,14 @@ mod offset_delete;
 mod offset_fetch;
 mod offset_for_leader_epoch;
 mod produce;
+mod releases;
 mod sasl_authenticate;
 mod sasl_handshake;
 mod serve;
 mod sync_group;
 mod throttle;
 mod txn_offset_commit;
+mod update_features;
 mod write_txn_markers;
 
 use bytes::Bytes;
@@ -114,6 +123,10 @@ macro_rules! served {
                 version: i16,
                 limits: DecodeLimits,
             ) -> Result<Request, DecodeError> {
+                let oldest = self.versions().min;
+                if version < oldest {
+                    return self.decode(legacy::upgrade(self, version, body)?, oldest, limits);
+                }
                 match self {
                     $(Self::$api => Inbound::read(body, version, limits).map(Request::$api),)*
                 }
@@ -171,7 +184,11 @@ macro_rules! served {
 
             pub(crate) fn encode(&self, version: i16, correlation_id: i32) -> Result<Frame, EncodeError> {
                 match self {
-                    $(Self::$api(response) => response.write(version, correlation_id),)*
+                    $(Self::$api(response) => match <$request as Inbound>::VERSIONS.min {
+                        oldest if version < oldest => legacy::encode(self, version, correlation_id)
+                            .unwrap_or_else(|| response.write(oldest, correlation_id)),
+                        _ => response.write(version, correlation_id),
+                    },)*
                 }
             }
         }
@@ -218,6 +235,12 @@ served! {
     DeleteGroups: wire::DeleteGroupsRequest => wire::DeleteGroupsResponse,
     IncrementalAlterConfigs: wire::IncrementalAlterConfigsRequest => wire::IncrementalAlterConfigsResponse,
     OffsetDelete: wire::OffsetDeleteRequest => wire::OffsetDeleteResponse,
+    DescribeLogDirs: wire::DescribeLogDirsRequest => wire::DescribeLogDirsResponse,
+    DescribeClientQuotas: wire::DescribeClientQuotasRequest => wire::DescribeClientQuotasResponse,
+    AlterClientQuotas: wire::AlterClientQuotasRequest => wire::AlterClientQuotasResponse,
+    DescribeQuorum: wire::DescribeQuorumRequest => wire::DescribeQuorumResponse,
+    UpdateFeatures: wire::UpdateFeaturesRequest => wire::UpdateFeaturesResponse,
+    ListConfigResources: wire::ListConfigResourcesRequest => wire::ListConfigResourcesResponse,
     DescribeCluster: wire::DescribeClusterRequest => wire::DescribeClusterResponse,
     DescribeProducers: wire::DescribeProducersRequest => wire::DescribeProducersResponse,
     DescribeTransactions: wire::DescribeTransactionsRequest => wire::DescribeTransactionsResponse,

@@ -13,12 +13,14 @@ impl Response {
                     Self::Fetch(reply) => {
                         *reply = FetchReply { throttle_ms: ms, ..FetchReply::default() };
                     }
+                    Self::DescribeQuorum(_) => {}
                     Self::SaslAuthenticate(_) | Self::SaslHandshake(_) | Self::WriteTxnMarkers(_) => {}
                 }
             };
         }
         set_in! {
-            CreateAcls DeleteAcls DescribeAcls
+            AlterClientQuotas CreateAcls DeleteAcls DescribeAcls DescribeClientQuotas
+            DescribeLogDirs ListConfigResources UpdateFeatures
             AlterPartitionReassignments ElectLeaders ListPartitionReassignments
             AddOffsetsToTxn AddPartitionsToTxn AlterConfigs ApiVersions ConsumerGroupDescribe
             ConsumerGroupHeartbeat CreatePartitions CreateTopics DeleteGroups DeleteRecords

@@ -76,7 +76,7 @@ impl Plan {
         let max_bytes = size(request.max_bytes.min(env.settings.fetch_max_bytes));
         let is_nearby = |&broker: &BrokerId| {
             env.settings.replica_selector == ReplicaSelector::RackAware
-                && env.settings.racks.of(broker) == Some(&request.rack_id)
+                && env.settings.rack_of(broker) == Some(&request.rack_id)
         };
         Self {
             nearby: env.brokers.running().map(|broker| broker.id).filter(is_nearby).collect(),

@@ -117,6 +117,10 @@ impl<'a> Effects<'a> {
         self.timers.set(timer, self.env.now.saturating_add(delay_ms.max(0).into()));
     }
 
+    pub(super) fn consumer_session_timeout_ms(&self) -> i32 {
+        self.env.settings.consumer_timing(self.id).session_timeout_ms
+    }
+
     pub(super) fn extend_session(&mut self, member_id: &str, timeout_ms: i32) {
         self.set_timer(Timer::Session(member_id.to_owned()), timeout_ms);
     }

@@ -61,7 +61,7 @@ impl Logs {
             self.scans.retention.finish(now, next);
         }
         if self.scans.compaction.is_due(now) {
-            let next = self.clean_where(|_| true, compact_if_dirty, now);
+            let next = self.clean_where(|_| settings.has_cleaner, compact_if_dirty, now);
             self.scans.compaction.finish(now, next);
         }
     }

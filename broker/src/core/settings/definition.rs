@@ -3,22 +3,29 @@
 use crate::Error;
 use crate::text::suggest::nearest;
 
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug)]
 pub(crate) struct Definition {
     pub(crate) name: &'static str,
     pub(crate) default: &'static str,
     pub(crate) kind: Kind,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug)]
 pub(crate) enum Kind {
     Bool,
+    /// A 16-bit integer from a lower bound up.
+    Short(i32),
     /// A 32-bit integer between two bounds.
     Int(i32, i32),
     /// A 64-bit integer from a lower bound up.
     Long(i64),
     /// A number from 0 to 1.
     Ratio,
+    Double,
+    Text,
+    /// The name of a Java class.
+    Class,
+    Password,
     OneOf(&'static [&'static str]),
     /// A comma-separated list of some of these.
     AnyOf(&'static [&'static str]),
@@ -36,12 +43,12 @@ pub(super) const fn at_least(min: i32) -> Kind {
 impl Definition {
     /// Finds the setting called `name` and checks `value` against it.
     pub(super) fn check(
-        mut known: impl Iterator<Item = (&'static str, &'static Self)> + Clone,
+        known: impl Iterator<Item = Self> + Clone,
         name: &str,
         value: &str,
-    ) -> Result<&'static Self, Error> {
-        let names = known.clone().map(|(name, _)| name);
-        let Some((_, definition)) = known.find(|(known, _)| *known == name) else {
+    ) -> Result<Self, Error> {
+        let Some(definition) = known.clone().find(|known| known.name == name) else {
+            let names = known.map(|known| known.name);
             return Err(Error::UnknownSetting { name: name.into(), nearest: nearest(name, names) });
         };
         if !definition.kind.accepts(value.trim()) {
@@ -61,10 +68,13 @@ impl Kind {
     pub(super) fn type_code(&self) -> i8 {
         match self {
             Self::Bool => 1,
-            Self::OneOf(_) => 2,
+            Self::OneOf(_) | Self::Text => 2,
             Self::Int(..) => 3,
+            Self::Short(_) => 4,
             Self::Long(_) => 5,
-            Self::Ratio => 6,
+            Self::Ratio | Self::Double => 6,
+            Self::Class => 8,
+            Self::Password => 9,
             Self::AnyOf(_) | Self::List | Self::Periods => 7,
         }
     }
@@ -74,8 +84,10 @@ impl Kind {
         let value = value.trim();
         match self {
             Self::Bool => bool::from_setting(value).to_string(),
-            Self::OneOf(_) => value.to_owned(),
-            Self::Int(..) | Self::Long(_) => i64::from_setting(value).to_string(),
+            Self::OneOf(_) | Self::Double | Self::Text | Self::Class | Self::Password => {
+                value.to_owned()
+            }
+            Self::Short(_) | Self::Int(..) | Self::Long(_) => i64::from_setting(value).to_string(),
             Self::Ratio => format!("{:?}", f64::from_setting(value)),
             Self::AnyOf(_) | Self::List | Self::Periods => {
                 list_items(value).collect::<Vec<_>>().join(",")
@@ -91,7 +103,9 @@ impl Kind {
             Self::Ratio => value.parse().is_ok_and(|n: f64| (0.0..=1.0).contains(&n)),
             Self::OneOf(choices) => choices.contains(&value),
             Self::AnyOf(choices) => list_items(value).all(|item| choices.contains(&item)),
-            Self::List => true,
+            Self::Short(min) => Self::Int(min, i16::MAX.into()).accepts(value),
+            Self::Double => value.parse::<f64>().is_ok(),
+            Self::List | Self::Text | Self::Class | Self::Password => true,
             Self::Periods => list_items(value).all(|item| item.parse::<u32>().is_ok()),
         }
     }
@@ -106,6 +120,9 @@ impl Kind {
             Self::OneOf(choices) => format!("one of {}", choices.join(", ")),
             Self::AnyOf(choices) => format!("a list of {}", choices.join(", ")),
             Self::List => "a list".to_owned(),
+            Self::Short(min) => Self::Int(*min, i16::MAX.into()).describe(),
+            Self::Double => "a number".to_owned(),
+            Self::Text | Self::Class | Self::Password => "text".to_owned(),
             Self::Periods => "milliseconds, or a list with those of each broker".to_owned(),
         }
     }
@@ -153,7 +170,7 @@ macro_rules! settings {
         struct $settings:ident {
             $($field:ident: $type:ty = $name:literal, $default:literal, $kind:expr;)*
         }
-        accepted { $($inert_name:literal, $inert_default:literal, $inert_kind:expr;)* }
+        $(accepted { $($inert_name:literal, $inert_default:literal, $inert_kind:expr;)* })?
     ) => {
         $(#[$doc])*
         #[derive(Clone, Debug)]
@@ -164,8 +181,10 @@ macro_rules! settings {
         impl $settings {
             pub(crate) const DEFINITIONS: &[Definition] = &[
                 $(Definition { name: $name, default: $default, kind: $kind },)*
-                $(Definition { name: $inert_name, default: $inert_default, kind: $inert_kind },)*
+                $($(Definition { name: $inert_name, default: $inert_default, kind: $inert_kind },)*)?
             ];
+
+            pub(super) const EFFECTIVE: &[&str] = &[$($name),*];
 
             /// Reads each setting from `given`, or else takes its default.
             pub(super) fn resolve<'a>(given: impl Fn(&str) -> Option<&'a str>) -> Self {

@@ -1,15 +1,20 @@
 //! A setting that has a period for each broker.
 
 use super::definition::{FromSetting, list_items};
-use crate::core::types::{BrokerId, Millis};
+use crate::core::types::Millis;
 
-/// The periods of brokers 1, 2 and so on. The last one also holds for every further broker.
+/// The periods of the brokers in order. The last one also holds for every further broker.
 #[derive(Clone, Debug)]
 pub(crate) struct Delays(Vec<Millis>);
 
 impl Delays {
-    pub(crate) fn of(&self, broker: BrokerId) -> Millis {
-        self.0.iter().take(broker.try_into().unwrap_or(0)).next_back().copied().unwrap_or(0)
+    pub(crate) fn at(&self, index: i32) -> Millis {
+        self.0
+            .iter()
+            .take(usize::try_from(index).unwrap_or(0) + 1)
+            .next_back()
+            .copied()
+            .unwrap_or(0)
     }
 
     pub(crate) fn longest(&self) -> Millis {

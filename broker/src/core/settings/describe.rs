@@ -1,121 +1,196 @@
 //! Settings as DescribeConfigs reports them.
 
-use super::definition::Definition;
+use ktrial_wire::sorted::SortedMap;
+
+use super::catalog::{self, KafkaSetting, UpdateMode};
+use super::definition::{Definition, Kind};
 use super::documentation::documentation;
-use super::topic::BROKER_SYNONYMS;
-use super::{BrokerSettings, Overrides, Settings, TopicSettings};
+use super::{BrokerSettings, Level, Overrides, Owner, Release, Settings, synonyms};
+use crate::core::types::BrokerId;
 
 /// Where a setting gets its value. The numbers are the protocol's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Source {
     Topic = 1,
+    Broker = 2,
     ClusterWide = 3,
     StaticBroker = 4,
     Default = 5,
+    Group = 8,
 }
+
+/// A name under which a setting has a value, and where. A password's value is left out.
+pub(crate) type Origin = (&'static str, Option<String>, Source);
 
 #[derive(Debug)]
 pub(crate) struct Described {
     pub(crate) name: &'static str,
-    pub(crate) value: String,
-    pub(crate) source: Source,
+    pub(crate) value: Option<String>,
     pub(crate) type_code: i8,
-    /// The name and value at each source that has one, the strongest first.
-    pub(crate) origins: Vec<(&'static str, String, Source)>,
+    pub(crate) is_read_only: bool,
+    pub(crate) is_sensitive: bool,
+    /// The strongest comes first.
+    pub(crate) origins: Vec<Origin>,
     pub(crate) documentation: Option<&'static str>,
+}
+
+impl Described {
+    pub(crate) fn source(&self) -> Source {
+        self.origins.first().map_or(Source::Default, |(_, _, source)| *source)
+    }
+
+    fn new(name: &'static str, kind: Kind, value: Option<&str>, origins: Vec<Origin>) -> Self {
+        let is_sensitive = matches!(kind, Kind::Password);
+        let shown =
+            |value: Option<&str>| value.filter(|_| !is_sensitive).map(|it| kind.canonical(it));
+        let origins = origins
+            .into_iter()
+            .map(|(name, value, source)| (name, shown(value.as_deref()), source));
+        Self {
+            name,
+            value: shown(value),
+            type_code: kind.type_code(),
+            is_read_only: false,
+            is_sensitive,
+            origins: origins.collect(),
+            documentation: documentation(synonyms::topic_name_of(name).unwrap_or(name)),
+        }
+    }
+}
+
+/// The broker settings by name, with ktrial's default where it has one of its own.
+#[derive(Clone, Debug)]
+pub(super) struct Catalog(SortedMap<&'static str, KafkaSetting>);
+
+impl Catalog {
+    fn new(release: Release) -> Self {
+        let mut settings: SortedMap<_, _> =
+            catalog::all().map(|setting| (setting.name, setting)).collect();
+        for &Definition { name, default, kind } in BrokerSettings::DEFINITIONS {
+            let own = KafkaSetting {
+                name,
+                kind,
+                update_mode: UpdateMode::ReadOnly,
+                default: Some(default),
+                described_until: Some(Release::LATEST),
+            };
+            let setting = settings.entry(name).or_insert(own);
+            setting.default = setting.default.and(own.default);
+        }
+        for setting in settings.values_mut() {
+            setting.default = release.default_of(setting.name).or(setting.default);
+        }
+        Self(settings)
+    }
 }
 
 impl Settings {
     /// Each setting of a topic that has `overrides` of its own, by name.
     pub(crate) fn describe_topic(&self, overrides: &Overrides) -> Vec<Described> {
-        let described = TopicSettings::DEFINITIONS.iter().map(|setting| {
-            let synonym = BROKER_SYNONYMS.iter().find(|(_, name)| *name == setting.name);
-            let broker_name = synonym.map_or(setting.name, |(synonym, _)| synonym);
-            Described {
-                name: setting.name,
-                ..self.describe(setting, broker_name, overrides.get(setting.name))
+        let catalog = self.catalog();
+        let is_shown =
+            |name| self.release.describes_for_topics(name) || overrides.get(name).is_some();
+        let settings = Level::Topic.definitions().filter(|setting| is_shown(setting.name));
+        let described = settings.map(|Definition { name, default, kind }| {
+            let own = overrides.get(name);
+            let mut origins =
+                Vec::from_iter(own.map(|value| (name, Some(value.to_owned()), Source::Topic)));
+            if let Some(synonym) = synonyms::broker_name_of(name) {
+                origins.extend(self.origins(catalog, synonym, self.sole_broker));
             }
+            let value = own.or(self.topic_defaults.get(name)).unwrap_or(default);
+            Described::new(name, kind, Some(value), origins)
         });
         let mut described: Vec<_> = described.collect();
         described.sort_by_key(|setting| setting.name);
         described
     }
 
-    pub(crate) fn describe_broker(&self) -> Vec<Described> {
-        Self::definitions().map(|(name, setting)| self.describe(setting, name, None)).collect()
+    /// `identity` has the settings that say which broker it is and where.
+    pub(crate) fn describe_broker(
+        &self,
+        broker: BrokerId,
+        identity: &[(&str, String)],
+    ) -> Vec<Described> {
+        let catalog = self.catalog();
+        let described = catalog.0.values().filter_map(|setting| {
+            let mut origins = self.origins(catalog, setting.name, Some(broker));
+            if let Some((_, value)) = identity.iter().find(|(name, _)| *name == setting.name) {
+                origins.retain(|(_, _, source)| *source == Source::Default);
+                origins.insert(0, (setting.name, Some(value.clone()), Source::StaticBroker));
+            }
+            let is_set = origins.first().is_some_and(|(_, _, source)| *source != Source::Default);
+            (is_set || setting.described_until >= Some(self.release))
+                .then(|| of_broker(setting, origins))
+        });
+        described.collect()
     }
 
     pub(crate) fn describe_cluster_wide(&self) -> Vec<Described> {
-        self.describe_broker()
-            .into_iter()
-            .filter(|setting| setting.source == Source::ClusterWide)
-            .collect()
+        let catalog = self.catalog();
+        let described = catalog.0.values().filter_map(|setting| {
+            let mut origins = self.origins(catalog, setting.name, None);
+            origins.retain(|(_, _, source)| *source == Source::ClusterWide);
+            (!origins.is_empty()).then(|| of_broker(setting, origins))
+        });
+        described.collect()
     }
 
-    /// Every setting that the cluster takes, under the name that it takes it by.
-    pub(super) fn definitions() -> impl Iterator<Item = (&'static str, &'static Definition)> + Clone
-    {
-        let own = BrokerSettings::DEFINITIONS.iter().map(|setting| (setting.name, setting));
-        own.chain(BROKER_SYNONYMS.iter().filter_map(|&(synonym, name)| {
-            Some((synonym, TopicSettings::DEFINITIONS.iter().find(|setting| setting.name == name)?))
-        }))
+    pub(crate) fn describe_group(&self, group: &str) -> Vec<Described> {
+        let overrides = self.overrides_of(&Owner::Group(group.to_owned()));
+        let described = Level::Group.definitions().map(|Definition { name, default, kind }| {
+            let (value, source) = match overrides.get(name) {
+                Some(value) => (value, Source::Group),
+                None => (self.chosen(&format!("group.{name}")).unwrap_or(default), Source::Default),
+            };
+            Described::new(name, kind, Some(value), vec![(name, Some(value.to_owned()), source)])
+        });
+        described.collect()
     }
 
-    fn describe(
+    fn catalog(&self) -> &Catalog {
+        self.catalog.get_or_init(|| Catalog::new(self.release))
+    }
+
+    /// As in Kafka, the list starts where the setting has a value under this very name.
+    fn origins(
         &self,
-        setting: &Definition,
-        broker_name: &'static str,
-        own: Option<&str>,
-    ) -> Described {
-        let given = self.given.get(setting.name);
-        let origins = [
-            own.map(|value| (setting.name, value, Source::Topic)),
+        catalog: &Catalog,
+        name: &'static str,
+        broker: Option<BrokerId>,
+    ) -> Vec<Origin> {
+        let dynamic = |owner: Owner, name| self.dynamic.get(&owner)?.get(name);
+        let default = |name| catalog.0.get(name)?.default;
+        let value_at = |source, name| match source {
+            Source::Broker => dynamic(Owner::Broker(broker?), name),
             // Kafka 4.1 copies this one setting to the cluster's level when it is formatted.
-            (setting.name == "min.insync.replicas")
-                .then(|| (broker_name, given.unwrap_or(setting.default), Source::ClusterWide)),
-            given.map(|value| (broker_name, value, Source::StaticBroker)),
-        ];
-        let (_, value, source) = origins.into_iter().flatten().next().unwrap_or((
-            broker_name,
-            setting.default,
-            Source::Default,
-        ));
-        let default = listed_default(broker_name, setting.default, given.is_some())
-            .map(|(name, value)| (name, value, Source::Default));
-        let origins = origins.into_iter().chain([default]).flatten();
-        Described {
-            name: broker_name,
-            value: setting.kind.canonical(value),
-            source,
-            type_code: setting.kind.type_code(),
-            origins: origins
-                .map(|(name, value, source)| (name, setting.kind.canonical(value), source))
-                .collect(),
-            documentation: documentation(setting.name),
+            Source::ClusterWide
+                if name == "min.insync.replicas" && self.release > Release::V3_9 =>
+            {
+                dynamic(Owner::Cluster, name).or(self.given.get(name)).or(default(name))
+            }
+            Source::ClusterWide => dynamic(Owner::Cluster, name),
+            Source::StaticBroker => self.given.get(name),
+            _ => default(name),
+        };
+        let mut origins = Vec::new();
+        for source in [Source::Broker, Source::ClusterWide, Source::StaticBroker, Source::Default] {
+            for (synonym, _) in synonyms::names_like(name) {
+                if let Some(value) = value_at(source, synonym)
+                    && (synonym == name || !origins.is_empty())
+                {
+                    origins.push((synonym, Some(value.to_owned()), source));
+                }
+            }
         }
+        origins
     }
 }
 
-/// The name and value under which Kafka lists a default among a setting's synonyms, if it does.
-///
-/// Some periods have their default in a second setting, which Kafka lists only behind the first.
-fn listed_default(
-    broker_name: &'static str,
-    default: &'static str,
-    is_given: bool,
-) -> Option<(&'static str, &'static str)> {
-    let second = match broker_name {
-        "log.flush.interval.ms" => ("log.flush.scheduler.interval.ms", default),
-        "log.retention.ms" => ("log.retention.hours", "168"),
-        "log.roll.jitter.ms" => ("log.roll.jitter.hours", "0"),
-        "log.roll.ms" => ("log.roll.hours", "168"),
-        // Only topics have these.
-        "follower.replication.throttled.replicas"
-        | "leader.replication.throttled.replicas"
-        | "remote.log.copy.disable"
-        | "remote.log.delete.on.disable"
-        | "remote.storage.enable" => return None,
-        _ => return Some((broker_name, default)),
-    };
-    is_given.then_some(second)
+fn of_broker(setting: &KafkaSetting, origins: Vec<Origin>) -> Described {
+    let value = origins.first().and_then(|(_, value, _)| value.clone());
+    Described {
+        is_read_only: setting.update_mode == UpdateMode::ReadOnly,
+        ..Described::new(setting.name, setting.kind, value.as_deref(), origins)
+    }
 }

@@ -1,6 +1,28 @@
-//! The values of the group settings that are more than a number.
+//! The settings that a group can have of its own, and those for all groups that are not numbers.
 
-use super::definition::{FromSetting, Kind, list_items};
+use super::definition::{Definition, FromSetting, Kind, at_least, list_items};
+
+const fn defined(name: &'static str, default: &'static str, kind: Kind) -> Definition {
+    Definition { name, default, kind }
+}
+
+/// Only the first two have an effect, since there are no share groups or streams groups.
+pub(super) const GROUP_DEFINITIONS: &[Definition] = &[
+    defined("consumer.heartbeat.interval.ms", "5000", at_least(1)),
+    defined("consumer.session.timeout.ms", "45000", at_least(1)),
+    defined("share.auto.offset.reset", "latest", Kind::Text),
+    defined("share.heartbeat.interval.ms", "5000", at_least(1)),
+    defined(
+        "share.isolation.level",
+        "read_uncommitted",
+        Kind::OneOf(&["read_committed", "read_uncommitted"]),
+    ),
+    defined("share.record.lock.duration.ms", "30000", at_least(1000)),
+    defined("share.session.timeout.ms", "45000", at_least(1)),
+    defined("streams.heartbeat.interval.ms", "5000", at_least(1)),
+    defined("streams.num.standby.replicas", "0", at_least(0)),
+    defined("streams.session.timeout.ms", "45000", at_least(1)),
+];
 
 /// Which protocols groups may use. The classic one is always on.
 #[derive(Clone, Copy, Debug)]
@@ -9,7 +31,7 @@ pub(crate) struct GroupProtocols {
 }
 
 impl GroupProtocols {
-    pub(super) const KIND: Kind = Kind::AnyOf(&["classic", "consumer"]);
+    pub(super) const KIND: Kind = Kind::AnyOf(&["classic", "consumer", "share", "streams"]);
 }
 
 impl FromSetting for GroupProtocols {

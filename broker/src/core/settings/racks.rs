@@ -1,15 +1,14 @@
 //! The settings by which a consumer comes to fetch from a follower (KIP-392).
 
 use super::definition::{FromSetting, list_items};
-use crate::core::types::BrokerId;
 
 /// The rack of each broker, in the order of their numbers.
 #[derive(Clone, Debug)]
 pub(crate) struct Racks(Vec<String>);
 
 impl Racks {
-    pub(crate) fn of(&self, broker: BrokerId) -> Option<&str> {
-        let rack = self.0.get(usize::try_from(broker).ok()?.checked_sub(1)?)?;
+    pub(super) fn at(&self, index: i32) -> Option<&str> {
+        let rack = self.0.get(usize::try_from(index).ok()?)?;
         Some(rack.as_str()).filter(|rack| !rack.is_empty())
     }
 }

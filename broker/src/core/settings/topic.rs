@@ -7,7 +7,7 @@ use super::definition::{Definition, FromSetting, Kind, at_least, list_items, set
 const CODECS: &[&str] = &["uncompressed", "zstd", "lz4", "snappy", "gzip", "producer"];
 
 settings! {
-    /// Every setting that Kafka has for a topic, with Kafka's default.
+    /// Every setting that some release of Kafka has for a topic, with the latest one's default.
     struct TopicSettings {
         cleanup: CleanupPolicy = "cleanup.policy", "delete", Kind::AnyOf(&["compact", "delete"]);
         compression: Option<Compression> = "compression.type", "producer", Kind::OneOf(CODECS);
@@ -22,7 +22,7 @@ settings! {
         retention_bytes: i64 = "retention.bytes", "-1", Kind::Long(i64::MIN);
         retention_ms: i64 = "retention.ms", "604800000", Kind::Long(-1);
         segment_ms: i64 = "segment.ms", "604800000", Kind::Long(1);
-        segment_bytes: usize = "segment.bytes", "1073741824", at_least(1048576);
+        segment_bytes: usize = "segment.bytes", "1073741824", at_least(14);
         timestamp_after_max_ms: i64 = "message.timestamp.after.max.ms", "3600000", Kind::Long(0);
         timestamp_before_max_ms: i64 = "message.timestamp.before.max.ms", "9223372036854775807", Kind::Long(0);
         timestamp_type: TimestampType = "message.timestamp.type", "CreateTime", Kind::OneOf(&["CreateTime", "LogAppendTime"]);
@@ -36,8 +36,12 @@ settings! {
         "flush.ms", "9223372036854775807", Kind::Long(0);
         "follower.replication.throttled.replicas", "", Kind::List;
         "leader.replication.throttled.replicas", "", Kind::List;
+        "internal.segment.bytes", "1073741824", at_least(14);
         "local.retention.bytes", "-2", Kind::Long(-2);
         "local.retention.ms", "-2", Kind::Long(-2);
+        "message.downconversion.enable", "true", Kind::Bool;
+        "message.format.version", "3.0-IV1", Kind::Text;
+        "message.timestamp.difference.max.ms", "9223372036854775807", Kind::Long(0);
         "preallocate", "false", Kind::Bool;
         "remote.log.copy.disable", "false", Kind::Bool;
         "remote.log.delete.on.disable", "false", Kind::Bool;
@@ -64,6 +68,9 @@ pub(super) const BROKER_SYNONYMS: &[(&str, &str)] = &[
     ("log.index.size.max.bytes", "segment.index.bytes"),
     ("log.local.retention.bytes", "local.retention.bytes"),
     ("log.local.retention.ms", "local.retention.ms"),
+    ("log.message.downconversion.enable", "message.downconversion.enable"),
+    ("log.message.format.version", "message.format.version"),
+    ("log.message.timestamp.difference.max.ms", "message.timestamp.difference.max.ms"),
     ("log.message.timestamp.after.max.ms", "message.timestamp.after.max.ms"),
     ("log.message.timestamp.before.max.ms", "message.timestamp.before.max.ms"),
     ("log.message.timestamp.type", "message.timestamp.type"),

@@ -5,10 +5,17 @@ use ktrial_wire::{FieldReader, FieldWriter};
 use super::credentials;
 use crate::core::acl::{Acl, ResourcePattern};
 use crate::core::metadata::MetadataRecord;
+use crate::core::quotas::QuotaEntity;
+use crate::core::settings::{Overrides, Owner};
 
 const SCRAM_CREDENTIALS: i8 = 19;
 const ACL_CREATED: i8 = 20;
 const ACL_DELETED: i8 = 21;
+const FEATURES: i8 = 22;
+const CLUSTER_SETTINGS: i8 = 23;
+const BROKER_SETTINGS: i8 = 24;
+const GROUP_SETTINGS: i8 = 25;
+const QUOTAS: i8 = 26;
 
 pub(super) fn write(record: &MetadataRecord, fields: &mut FieldWriter<'_>) {
     match record {
@@ -17,6 +24,25 @@ pub(super) fn write(record: &MetadataRecord, fields: &mut FieldWriter<'_>) {
         }
         MetadataRecord::AclCreated(acl) => write_acl(acl, fields.i8(ACL_CREATED)),
         MetadataRecord::AclDeleted(acl) => write_acl(acl, fields.i8(ACL_DELETED)),
+        MetadataRecord::Settings(owner, overrides) => {
+            match owner {
+                Owner::Features => fields.i8(FEATURES),
+                Owner::Cluster => fields.i8(CLUSTER_SETTINGS),
+                Owner::Broker(id) => fields.i8(BROKER_SETTINGS).i32(*id),
+                Owner::Group(id) => fields.i8(GROUP_SETTINGS).string(id),
+            };
+            fields.array(overrides.iter(), |fields, (name, value)| {
+                _ = fields.string(name).string(value)
+            });
+        }
+        MetadataRecord::Quotas(entity, values) => {
+            fields.i8(QUOTAS).array(&entity.0, |fields, (entity_type, name)| {
+                fields.string(entity_type).nullable_string(name.as_deref());
+            });
+            fields.array(values.iter(), |fields, (key, value)| {
+                _ = fields.string(key).i64(value.to_bits() as i64)
+            });
+        }
     }
 }
 
@@ -26,6 +52,11 @@ pub(super) fn read(kind: i8, fields: &mut FieldReader) -> Option<MetadataRecord>
         SCRAM_CREDENTIALS => credentials::read(fields).ok(),
         ACL_CREATED => read_acl(fields).map(MetadataRecord::AclCreated),
         ACL_DELETED => read_acl(fields).map(MetadataRecord::AclDeleted),
+        FEATURES => read_settings(Owner::Features, fields),
+        CLUSTER_SETTINGS => read_settings(Owner::Cluster, fields),
+        BROKER_SETTINGS => read_settings(Owner::Broker(fields.i32().ok()?), fields),
+        GROUP_SETTINGS => read_settings(Owner::Group(fields.string().ok()?), fields),
+        QUOTAS => read_quotas(fields),
         _ => None,
     }
 }
@@ -43,4 +74,19 @@ fn read_acl(fields: &mut FieldReader) -> Option<Acl> {
     let (principal, host) = (fields.string().ok()?, fields.string().ok()?);
     let acl = Acl::from_codes(pattern, &principal, &host, fields.i8().ok()?, fields.i8().ok()?)?;
     acl.validate().is_ok().then_some(acl)
+}
+
+fn read_settings(owner: Owner, fields: &mut FieldReader) -> Option<MetadataRecord> {
+    let mut overrides = Overrides::default();
+    for (name, value) in fields.array(|fields| Ok((fields.string()?, fields.string()?))).ok()? {
+        overrides.set(owner.level(), &name, &value).ok()?;
+    }
+    Some(MetadataRecord::Settings(owner, overrides))
+}
+
+fn read_quotas(fields: &mut FieldReader) -> Option<MetadataRecord> {
+    let names = fields.array(|fields| Ok((fields.string()?, fields.nullable_string()?))).ok()?;
+    let values =
+        fields.array(|fields| Ok((fields.string()?, f64::from_bits(fields.i64()? as u64)))).ok()?;
+    Some(MetadataRecord::Quotas(QuotaEntity::new(names), values.into_iter().collect()))
 }

@@ -124,7 +124,7 @@ impl Turn<'_> {
         self.update_member(id, member);
         self.update_targets(predecessor.filter(|old| old != id).map(|_| id));
         let moved = self.reconcile(id, beat.owned.as_ref());
-        self.effects.extend_session(id, self.effects.env.settings.consumer_session_timeout_ms);
+        self.effects.extend_session(id, self.effects.consumer_session_timeout_ms());
         let CurrentAssignment { epoch, assigned, .. } = self.consumer().assignment(id);
         let answer = (*epoch, (moved || beat.is_complete()).then(|| assigned.clone()));
         // Kafka matches patterns in the background, so the outcome shows at the next heartbeat.
@@ -172,7 +172,7 @@ impl Turn<'_> {
 
     pub(super) fn resume_consumers(&mut self) {
         for id in Vec::from_iter(self.consumer().members.keys().cloned()) {
-            self.effects.extend_session(&id, self.effects.env.settings.consumer_session_timeout_ms);
+            self.effects.extend_session(&id, self.effects.consumer_session_timeout_ms());
             self.time_revocation(&id);
         }
     }
