@@ -1,11 +1,13 @@
 //! Each target has a `check`, which panics if ktrial mishandles the input, and `seeds` to start from.
 
+pub mod acls;
 pub mod batches;
 pub mod certificates;
 pub mod frames;
 pub mod internal_records;
 pub mod journals;
 pub mod logins;
+pub mod old_versions;
 pub mod requests;
 pub mod responses;
 pub mod rules;
@@ -28,13 +30,15 @@ macro_rules! targets {
     };
 }
 
-pub const TARGETS: [Target; 9] = targets![
+pub const TARGETS: [Target; 11] = targets![
+    acls,
     batches,
     certificates,
     frames,
     internal_records,
     journals,
     logins,
+    old_versions,
     requests,
     responses,
     rules
