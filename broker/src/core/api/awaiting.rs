@@ -79,6 +79,7 @@ impl Request {
             (Self::Produce(produce), Response::Produce(results)) => {
                 (produce.awaited(call, results, &env.logs), produce.timeout_ms)
             }
+            (Self::OffsetFetch(fetch), _) if !fetch.require_stable => return None,
             (Self::WriteTxnMarkers(_), _) => {
                 let logs = subject.partitions.iter().filter_map(|&(topic, index)| {
                     env.logs.topic(topic).ok()?.partition(index?).ok()
@@ -162,6 +163,8 @@ impl Awaiting {
             let error = match (request.api().coordinator(), error) {
                 (None, _) => error,
                 (Some(_), ErrorCode::NotLeaderOrFollower) => ErrorCode::NotCoordinator,
+                // Older consumers do not retry an OffsetFetch that fails with the usual error.
+                (Some(_), _) if request.api() == Api::OffsetFetch => ErrorCode::NotCoordinator,
                 (Some(_), _) => ErrorCode::CoordinatorNotAvailable,
             };
             match (request, &mut *response) {

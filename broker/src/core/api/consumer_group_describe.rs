@@ -33,7 +33,7 @@ impl Serve for ConsumerGroupDescribeRequest {
             for topic in assigned_topics(context, id) {
                 call.check_access(ResourceType::Topic, topic)?;
             }
-            match context.groups.find(context.env, call.broker, id)?.map(Group::membership) {
+            let look = |group: Option<&Group>| match group.map(Group::membership) {
                 Some(Membership::Consumer(group)) => {
                     let mut group = describe(group, &context.env.logs);
                     if self.include_authorized_operations {
@@ -46,7 +46,8 @@ impl Serve for ConsumerGroupDescribeRequest {
                     ErrorCode::GroupIdNotFound,
                     "there is no consumer group with this id",
                 )),
-            }
+            };
+            context.groups.read_replicated(context.env, call.broker, id, look)
         }))
     }
 

@@ -10,7 +10,7 @@ use super::groups::{claim, client};
 use super::serve::{Serve, text};
 use super::{Call, Subject};
 use crate::core::context::Context;
-use crate::core::group::{Assignor, Heartbeat, Owned, Partitions, Turn, by_topic};
+use crate::core::group::{Assignor, Heartbeat, Owned, Partitions, by_topic};
 use crate::core::log::Logs;
 use crate::core::refusal::Refusal;
 
@@ -62,12 +62,10 @@ fn answer(
         given => given,
     };
     let beat = heartbeat(request, call, member_id);
-    let Context { env, groups, .. } = context;
-    let work = |group: &mut Turn<'_>| group.consumer_heartbeat(&beat);
-    let (epoch, partitions) = match request.member_epoch {
-        1.. => groups.serve_heartbeat(env, call.broker, &request.group_id, work)?,
-        _ => groups.serve(env, call.broker, &request.group_id, work)?,
-    };
+    let (epoch, partitions) =
+        context.groups.serve(context.env, call.broker, &request.group_id, |group| {
+            group.consumer_heartbeat(&beat)
+        })?;
     let interval_ms = if epoch < 0 {
         0
     } else {

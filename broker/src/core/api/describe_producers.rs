@@ -6,7 +6,7 @@ use ktrial_wire::messages::describe_producers_response::{
 };
 use ktrial_wire::messages::{DescribeProducersRequest, DescribeProducersResponse};
 
-use super::serve::{Serve, code_of, led_partition};
+use super::serve::{Serve, code_of};
 use super::{Call, Subject};
 use crate::core::context::Context;
 use crate::core::log::{Logs, NO_EPOCH, Partition, check_topic_name};
@@ -17,7 +17,9 @@ impl Serve for DescribeProducersRequest {
     fn serve(&self, call: &Call, context: &mut Context<'_>) -> Option<DescribeProducersResponse> {
         Some(answer(self, |topic, index| {
             check_topic_name(topic).map_err(|refusal| refusal.error)?;
-            led_partition(context.env, call, topic, index, NO_EPOCH)
+            call.check_partition(topic, index)?;
+            let partition = context.env.logs.topic(topic)?.partition(index)?;
+            partition.leadership.check_replica(call.broker, NO_EPOCH).map(|()| partition)
         }))
     }
 

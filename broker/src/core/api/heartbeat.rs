@@ -18,7 +18,7 @@ impl Serve for HeartbeatRequest {
         let claim = claim(&self.member_id, &self.group_instance_id, self.generation_id);
         let Context { env, groups, .. } = context;
         let outcome = check_group_id(&self.group_id).and_then(|()| {
-            groups.serve_heartbeat(env, call.broker, &self.group_id, |group| group.heartbeat(claim))
+            groups.serve(env, call.broker, &self.group_id, |group| group.heartbeat(claim))
         });
         // Kafka does not trouble a member with the news that its coordinator is loading.
         if outcome == Err(ErrorCode::CoordinatorLoadInProgress) {

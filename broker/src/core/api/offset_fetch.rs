@@ -37,8 +37,12 @@ impl Serve for OffsetFetchRequest {
     fn serve(&self, call: &Call, context: &mut Context<'_>) -> Option<OffsetFetchResponse> {
         Some(respond(self, call.version, |query| {
             call.check_access(ResourceType::Group, query.group)?;
-            let group = context.groups.find(context.env, call.broker, query.group)?;
-            let mut topics = query.answer(call, group, self.require_stable)?;
+            let Context { env, groups, .. } = &*context;
+            let answer = |group: Option<&Group>| query.answer(call, group, self.require_stable);
+            let mut topics = match self.require_stable {
+                true => answer(groups.find(env, call.broker, query.group)?)?,
+                false => groups.read_replicated(env, call.broker, query.group, answer)?,
+            };
             if query.topics.is_none() {
                 topics.retain(|topic| call.may_see(context.env, ResourceType::Topic, &topic.name));
             }

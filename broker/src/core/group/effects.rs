@@ -10,6 +10,7 @@ use super::member::Reply;
 use super::offsets::Origin;
 use super::record::{self, GroupRecord};
 use crate::core::env::Env;
+use crate::core::log::InternalTopic;
 use crate::core::timers::Timers;
 use crate::core::types::{Producer, TopicPartition};
 
@@ -69,12 +70,14 @@ impl<'a> Effects<'a> {
         self.logged.apply(record, origin);
     }
 
-    /// Whether the log's limit on the size of a batch leaves room for this record.
-    pub(super) fn fits_in_a_batch(&self, record: &GroupRecord) -> bool {
+    /// Fails for a record that exceeds `message.max.bytes`, or that too few replicas would get.
+    pub(super) fn check_storable(&self, record: &GroupRecord) -> Result<(), ErrorCode> {
         let (key, value) = record::encode(self.id, record);
         let size = BatchBuilder::new().push(0, Some(&key), value.as_deref(), &[]).size();
-        let topic = self.env.logs.topic(&self.log.topic).ok();
-        topic.is_none_or(|topic| size <= topic.settings.max_message_bytes)
+        if size > self.env.logs.topic(&self.log.topic)?.settings.max_message_bytes {
+            return Err(ErrorCode::UnknownServerError);
+        }
+        self.env.writable_state_partition(InternalTopic::Offsets, self.id).map(drop)
     }
 
     pub(super) fn record_all(&mut self, records: Vec<GroupRecord>) {

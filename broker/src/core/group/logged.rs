@@ -51,13 +51,15 @@ fn set<V>(table: &mut SortedMap<String, V>, key: String, value: Option<V>) {
     };
 }
 
-/// The groups that one partition of the log describes. One without a leader cannot be read.
-pub(super) fn replay(env: &Env, index: i32) -> SortedMap<String, Logged> {
+/// The groups that one partition of the log describes up to offset `end`. One without a leader
+/// cannot be read.
+pub(super) fn replay(env: &Env, index: i32, end: i64) -> SortedMap<String, Logged> {
     let mut groups = SortedMap::<String, Logged>::new();
     let mut awaiting_marker = SortedMap::<i64, Vec<String>>::new();
     let partition = TopicPartition::new(InternalTopic::Offsets.name(), index);
     let log = env.logs.partition(&partition).ok().filter(|log| log.leadership.leader().is_some());
-    for batch in log.iter().flat_map(|log| log.batches()) {
+    let batches = log.iter().flat_map(|log| log.batches());
+    for batch in batches.take_while(|batch| batch.header().base_offset < end) {
         if let Some(Marker { producer_id, outcome, .. }) = Marker::from_batch(batch) {
             for id in awaiting_marker.remove(&producer_id).unwrap_or_default() {
                 groups.entry(id).or_default().offsets.end_transaction(producer_id, outcome);

@@ -67,27 +67,30 @@ impl GroupCoordinator {
         Ok(self.groups.get(id))
     }
 
+    /// Like [`find`](Self::find), but shows `look` only what is replicated, so that a request that
+    /// only reads need not wait.
+    pub(crate) fn read_replicated<T, E: From<ErrorCode>>(
+        &self,
+        env: &Env,
+        broker: BrokerId,
+        id: &str,
+        look: impl FnOnce(Option<&Group>) -> Result<T, E>,
+    ) -> Result<T, E> {
+        let latest = self.find(env, broker, id)?;
+        let log = env.state_partition(InternalTopic::Offsets, id)?;
+        if log.high_watermark() == log.end_offset() {
+            return look(latest);
+        }
+        let logged = logged::replay(env, log.id.index, log.high_watermark()).remove(id);
+        look(logged.map(Group::restore).as_ref())
+    }
+
     pub(crate) fn iter(&self) -> impl Iterator<Item = (&str, &Group)> {
         self.groups.iter().map(|(id, group)| (&**id, group))
     }
 
     /// Serves a request that `broker` got for a group, which need not exist.
     pub(crate) fn serve<T, E: From<ErrorCode>>(
-        &mut self,
-        env: &mut Env,
-        broker: BrokerId,
-        id: &str,
-        work: impl FnOnce(&mut Turn<'_>) -> Result<T, E>,
-    ) -> Result<T, E> {
-        env.check_coordinator(InternalTopic::Offsets, id, broker)?;
-        // A turn cannot be taken back, so it is refused before it finds that it cannot be logged.
-        env.writable_state_partition(InternalTopic::Offsets, id)?;
-        self.take_turn(env, id, work)?
-    }
-
-    /// Like [`serve`](Self::serve), for a member's heartbeat. That seldom logs anything, so it is
-    /// served however few replicas are in sync.
-    pub(crate) fn serve_heartbeat<T, E: From<ErrorCode>>(
         &mut self,
         env: &mut Env,
         broker: BrokerId,
@@ -152,7 +155,7 @@ impl GroupCoordinator {
             stays
         });
         self.awaiting_marker.retain(|(index, _), _| *index != partition);
-        for (id, logged) in logged::replay(env, partition) {
+        for (id, logged) in logged::replay(env, partition, i64::MAX) {
             self.groups.insert(id.as_str().into(), Group::restore(logged));
             self.maintain(env, &id, |turn| turn.resume());
         }

@@ -19,19 +19,21 @@ fn hold_both_followers(cluster: &Cluster, topic: &str) {
 }
 
 #[test]
-fn with_too_few_replicas_in_sync_coordinators_log_nothing() {
-    let cluster = start(three_brokers().set("min.insync.replicas", 2));
+fn with_too_few_replicas_in_sync_a_commit_fails_and_takes_effect_later() {
+    let builder = three_brokers().set("min.insync.replicas", 2);
+    let cluster = start(builder.set("offsets.commit.timeout.ms", 1));
     let (mut member, mut writer) = (Member::join(&cluster), Writer::start(&cluster, "t", V2));
     member.commit(1).unwrap();
     cluster.stop_broker(2).unwrap();
     cluster.stop_broker(3).unwrap();
+    assert_eq!((member.heartbeat(), member.stable_offset()), (Ok(()), Ok(1)));
 
     assert_eq!(member.commit(2), Err(ErrorCode::CoordinatorNotAvailable));
     assert_eq!(writer.initialise(), Err(ErrorCode::CoordinatorNotAvailable));
-    assert_eq!((member.heartbeat(), member.stable_offset()), (Ok(()), Ok(1)));
+    assert_eq!(member.stable_offset(), Err(ErrorCode::NotCoordinator));
 
     cluster.start_broker(2).unwrap();
-    assert_eq!((member.commit(2), writer.initialise()), (Ok(()), Ok(())));
+    assert_eq!((member.stable_offset(), writer.initialise()), (Ok(2), Ok(())));
 }
 
 #[test]

@@ -115,9 +115,9 @@ impl ClassicGroup {
             member.logged.assignment = Bytes::copy_from_slice(assignment);
         }
         let snapshot = self.snapshot();
-        if !effects.fits_in_a_batch(&snapshot) {
-            tracing::warn!(group = effects.id, "an assignment exceeds message.max.bytes");
-            self.answer_syncs(effects, Err(ErrorCode::UnknownServerError));
+        if let Err(error) = effects.check_storable(&snapshot) {
+            tracing::warn!(group = effects.id, %error, "an assignment cannot be stored");
+            self.answer_syncs(effects, Err(error));
             return self.rebalance(effects);
         }
         effects.record(snapshot);
