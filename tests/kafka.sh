@@ -5,7 +5,7 @@ set -euo pipefail
 readonly VERSION=4.1.2
 readonly CACHE=${KTRIAL_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/ktrial}
 readonly JARS=$CACHE/kafka-$VERSION
-readonly START_TIMEOUT_S=300
+readonly TIMEOUT_S=300
 readonly JAVA=(
     java -XX:+UseSerialGC -Xmx1g -cp "$JARS/*"
     -Dorg.slf4j.simpleLogger.showDateTime=true
@@ -16,17 +16,22 @@ usage() {
     cat >&2 <<USAGE
 Runs Apache Kafka $VERSION on loopback, with its data in a temporary directory.
 
-usage: $0 run   [--port N] [--set NAME=VALUE]... -- COMMAND...
-       $0 serve [--port N] [--set NAME=VALUE]...
+usage: $0 run   [--brokers N] [--port N] [--set NAME=VALUE]... -- COMMAND...
+       $0 serve [--brokers N] [--port N] [--set NAME=VALUE]...
+       $0 stop  BROKER
+       $0 start BROKER
        $0 tool  CLASS [ARGUMENT]...
        $0 fetch
 
   run    starts Kafka, runs COMMAND with KAFKA_BOOTSTRAP_SERVERS set, and exits with its status
   serve  prints the bootstrap address once Kafka is ready, and runs until it is signalled
+  stop   shuts a broker down in an orderly way; for COMMAND, which has KAFKA_DIRECTORY set
+  start  starts that broker again, and returns once it is ready
   tool   runs one of Kafka's own tools, such as org.apache.kafka.tools.TopicCommand
   fetch  only downloads Kafka, and prints the directory of its jars
 
-The port is a free one unless given. Downloads are kept in $CACHE (KTRIAL_CACHE).
+Brokers count from 1, and broker 1 is also the controller. Their ports are free ones unless the first
+is given. Downloads are kept in $CACHE (KTRIAL_CACHE).
 USAGE
     exit 2
 }
@@ -80,17 +85,19 @@ free_port() {
 }
 
 write_settings() {
-    local controller=127.0.0.1:$(free_port)
+    local node=$1 replicas=$((brokers < 3 ? brokers : 3))
+    local roles=broker listeners=PLAINTEXT://${addresses[node - 1]}
+    ((node > 1)) || roles+=,controller listeners+=,CONTROLLER://$controller
     cat <<SETTINGS
-process.roles=broker,controller
-node.id=1
-listeners=PLAINTEXT://$address,CONTROLLER://$controller
+process.roles=$roles
+node.id=$node
+listeners=$listeners
 controller.listener.names=CONTROLLER
 controller.quorum.voters=1@$controller
-log.dirs=$home/data
-offsets.topic.replication.factor=1
-transaction.state.log.replication.factor=1
-transaction.state.log.min.isr=1
+log.dirs=$home/$node/data
+offsets.topic.replication.factor=$replicas
+transaction.state.log.replication.factor=$replicas
+transaction.state.log.min.isr=$((replicas / 2 + 1))
 share.coordinator.state.topic.replication.factor=1
 share.coordinator.state.topic.min.isr=1
 group.initial.rebalance.delay.ms=0
@@ -100,8 +107,42 @@ SETTINGS
 }
 
 die_with_log() {
-    tail -n 40 "$home/kafka.log" >&2
-    die "$1"
+    tail -n 40 "$home/$1/kafka.log" >&2
+    die "broker $1 $2"
+}
+
+# A broker that an earlier call of this script started may have nobody to reap it.
+is_running() {
+    [[ -f $home/$1/pid && $(ps -o stat= -p "$(<"$home/$1/pid")") == [!Z]* ]]
+}
+
+launch() {
+    local flags=()
+    # Several brokers would spend more time compiling than it saves them.
+    [[ ! -d $home/2 ]] || flags+=(-XX:TieredStopAtLevel=1)
+    : >"$home/$1/kafka.log"
+    "${JAVA[@]}" ${flags[@]+"${flags[@]}"} kafka.Kafka "$home/$1/server.properties" \
+        >>"$home/$1/kafka.log" 2>&1 &
+    echo $! >"$home/$1/pid"
+}
+
+await_ready() {
+    local deadline=$((SECONDS + TIMEOUT_S))
+    until grep -q 'Kafka Server started' "$home/$1/kafka.log"; do
+        is_running "$1" || die_with_log "$1" "stopped while starting"
+        ((SECONDS < deadline)) || die_with_log "$1" "was not ready after $TIMEOUT_S s"
+        sleep 0.2
+    done
+}
+
+shut_down() {
+    local deadline=$((SECONDS + TIMEOUT_S))
+    kill "$(<"$home/$1/pid")"
+    while is_running "$1"; do
+        ((SECONDS < deadline)) || die_with_log "$1" "had not stopped after $TIMEOUT_S s"
+        sleep 0.2
+    done
+    rm "$home/$1/pid"
 }
 
 # Runs a command so that a signal to this script is handled at once, not after the command ends.
@@ -116,43 +157,45 @@ await() {
 }
 
 # The data is about to be deleted, so an orderly shutdown would only take time.
-stop() {
+clean_up() {
     [[ -z $child ]] || kill "$child" 2>/dev/null || true
-    [[ -z $broker ]] || kill -KILL "$broker" 2>/dev/null || true
+    local node
+    for ((node = 1; node <= brokers; node++)); do
+        ! is_running "$node" || kill -KILL "$(<"$home/$node/pid")" || true
+    done
     wait 2>/dev/null
     rm -rf "$home"
 }
 
-start() {
+start_cluster() {
     fetch
-    child= broker=
+    child=
     home=$(mktemp -d "${TMPDIR:-/tmp}/ktrial-kafka.XXXXXX")
-    trap stop EXIT
+    trap clean_up EXIT
     trap 'exit 129' HUP
     trap 'exit 130' INT
     trap 'exit 143' TERM
 
-    write_settings >"$home/server.properties"
-    await "${JAVA[@]}" -XX:TieredStopAtLevel=1 kafka.tools.StorageTool format \
-        --cluster-id ktrialReferenceKafka0A --config "$home/server.properties" \
-        </dev/null >"$home/kafka.log" 2>&1 || die_with_log "Kafka could not format its storage"
-
-    "${JAVA[@]}" kafka.Kafka "$home/server.properties" >>"$home/kafka.log" 2>&1 &
-    broker=$!
-    local deadline=$((SECONDS + START_TIMEOUT_S))
-    until grep -q 'Kafka Server started' "$home/kafka.log"; do
-        kill -0 "$broker" 2>/dev/null || die_with_log "Kafka stopped while starting"
-        ((SECONDS < deadline)) || die_with_log "Kafka was not ready after $START_TIMEOUT_S s"
-        sleep 0.2
+    local node controller=127.0.0.1:$(free_port)
+    for ((node = 1; node <= brokers; node++)); do
+        mkdir "$home/$node"
+        write_settings "$node" >"$home/$node/server.properties"
+        await "${JAVA[@]}" -XX:TieredStopAtLevel=1 kafka.tools.StorageTool format \
+            --cluster-id ktrialReferenceKafka0A --config "$home/$node/server.properties" \
+            </dev/null >"$home/$node/kafka.log" 2>&1 ||
+            die_with_log "$node" "could not format its storage"
     done
+    for ((node = 1; node <= brokers; node++)); do launch "$node"; done
+    for ((node = 1; node <= brokers; node++)); do await_ready "$node"; done
 }
 
-# Sets `address`, `overrides` and `command`.
+# Sets `brokers`, `addresses`, `bootstrap`, `overrides` and `command`.
 parse_options() {
-    local port=0
-    overrides=()
+    local port=0 index
+    brokers=1 addresses=() overrides=()
     while (($# > 0)) && [[ $1 != -- ]]; do
         case $1 in
+        --brokers) [[ ${2-} == [1-9] ]] && brokers=$2 || usage ;;
         --port) [[ ${2-} =~ ^[0-9]+$ ]] && port=$2 || usage ;;
         --set) [[ ${2-} == ?*=* ]] && overrides+=("$2") || usage ;;
         *) usage ;;
@@ -160,25 +203,45 @@ parse_options() {
         shift 2
     done
     command=("${@:2}")
-    ((port != 0)) || port=$(free_port)
-    address=127.0.0.1:$port
+    for ((index = 0; index < brokers; index++)); do
+        addresses+=("127.0.0.1:$((port == 0 ? $(free_port) : port + index))")
+    done
+    bootstrap=$(IFS=, && echo "${addresses[*]}")
+}
+
+# Sets `home` to the directory of the cluster that a command runs against.
+find_broker() {
+    (($# == 1)) || usage
+    home=${KAFKA_DIRECTORY-}
+    [[ -n $home && $1 == [1-9] && -d $home/$1 ]] || die "KAFKA_DIRECTORY has no broker $1"
 }
 
 case ${1-} in
 run)
     parse_options "${@:2}"
     ((${#command[@]} > 0)) || usage
-    start
-    export KAFKA_BOOTSTRAP_SERVERS=$address
+    start_cluster
+    export KAFKA_BOOTSTRAP_SERVERS=$bootstrap KAFKA_DIRECTORY=$home
     await "${command[@]}"
     ;;
 serve)
     parse_options "${@:2}"
     ((${#command[@]} == 0)) || usage
-    start
-    echo "$address"
-    echo "kafka.sh: Kafka $VERSION logs to $home/kafka.log" >&2
-    wait "$broker" || die_with_log "Kafka stopped"
+    start_cluster
+    echo "$bootstrap"
+    echo "kafka.sh: Kafka $VERSION has its logs in KAFKA_DIRECTORY=$home" >&2
+    wait "$(<"$home/1/pid")" || die_with_log 1 "stopped"
+    ;;
+stop)
+    find_broker "${@:2}"
+    is_running "$2" || die "broker $2 is not running"
+    shut_down "$2"
+    ;;
+start)
+    find_broker "${@:2}"
+    ! is_running "$2" || die "broker $2 is already running"
+    launch "$2"
+    await_ready "$2"
     ;;
 tool)
     (($# > 1)) || usage

@@ -113,7 +113,8 @@ impl Format {
             let absent =
                 field.nullable && matches!(field.kind, Type::Struct(_)) && take(bytes, 1)?[0] != 1;
             let value = if absent { Value::Null } else { self.read(&field.kind, bytes)? };
-            if value != field.default {
+            // An empty message is the default of some, and must be told from none.
+            if value != field.default || field.name == "error_message" {
                 values.insert(field.name.to_owned(), value);
             }
             Ok(())

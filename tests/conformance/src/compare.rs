@@ -8,7 +8,7 @@ use crate::generate::generate;
 use crate::link::Broker;
 use crate::session::Session;
 use crate::transcript::{Step, Transcript};
-use crate::{INSTANT, SHARED_SETTINGS};
+use crate::{INSTANT, settings};
 
 const PAUSE: Duration = Duration::from_millis(40);
 const LONG_PAUSE: Duration = Duration::from_millis(400);
@@ -23,19 +23,23 @@ pub(crate) struct Comparison {
 }
 
 /// Runs `work` on a new simulated ktrial.
-pub(crate) fn on_ktrial<T>(work: impl AsyncFnOnce(&Broker) -> Result<T>) -> Result<T> {
+pub(crate) fn on_ktrial<T>(
+    brokers: u16,
+    work: impl AsyncFnOnce(&Broker) -> Result<T>,
+) -> Result<T> {
     let runtime =
         tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build()?;
     runtime.block_on(async {
-        let plan = SHARED_SETTINGS
-            .iter()
-            .fold(ktrial::Cluster::builder(), |plan, (name, value)| plan.set(*name, value));
+        let plan = settings::shared(brokers)
+            .fold(ktrial::Cluster::builder().brokers(brokers), |plan, (name, value)| {
+                plan.set(name, value)
+            });
         work(&Broker::Ktrial(Box::new(plan.simulate()?))).await
     })
 }
 
 pub(crate) fn replay_on_ktrial(steps: Vec<Step>, seed: u64) -> Result<Transcript> {
-    on_ktrial(async |ktrial| {
+    on_ktrial(1, async |ktrial| {
         let mut session = Session::open(ktrial, seed, INSTANT).await?;
         for step in steps {
             session.take(step, None).await?;
@@ -47,7 +51,7 @@ pub(crate) fn replay_on_ktrial(steps: Vec<Step>, seed: u64) -> Result<Transcript
 impl Comparison {
     /// A difference counts only if it shows again with longer pauses, since Kafka may just be slow.
     pub(crate) fn of_seed(address: &str, seed: u64) -> Result<Self> {
-        let ktrial = on_ktrial(async |ktrial| generate(ktrial, seed).await)?;
+        let ktrial = on_ktrial(1, async |ktrial| generate(ktrial, seed).await)?;
         let first = Self { seed, kafka: replay_on_kafka(address, &ktrial, seed, PAUSE)?, ktrial };
         if first.difference().is_none() {
             return Ok(first);
@@ -116,7 +120,7 @@ fn replay_on_kafka(
 }
 
 /// The smallest parts in which two values differ.
-fn contrast(path: &str, ours: &serde_json::Value, theirs: &serde_json::Value) -> String {
+pub(crate) fn contrast(path: &str, ours: &serde_json::Value, theirs: &serde_json::Value) -> String {
     use serde_json::Value::{Array, Object};
 
     match (ours, theirs) {

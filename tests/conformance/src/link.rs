@@ -1,6 +1,6 @@
 //! A connection to either broker.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use bytes::{BufMut, Bytes};
 use serde_json::Value;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
@@ -24,12 +24,20 @@ pub(crate) struct Link(Box<dyn Stream>);
 
 impl Broker {
     pub(crate) async fn connect(&self) -> Result<Link> {
+        self.connect_to(1).await
+    }
+
+    /// Connects to one broker of a cluster, by its id.
+    pub(crate) async fn connect_to(&self, id: usize) -> Result<Link> {
+        let among = |addresses: &str| {
+            addresses.split(',').nth(id - 1).map(str::to_owned).context("there is no such broker")
+        };
         Ok(Link(match self {
             Self::Ktrial(cluster) => {
-                Box::new(cluster.network().connect(&cluster.bootstrap_servers())?)
+                Box::new(cluster.network().connect(&among(&cluster.bootstrap_servers())?)?)
             }
-            Self::Kafka(address) => {
-                let socket = TcpStream::connect(address).await?;
+            Self::Kafka(addresses) => {
+                let socket = TcpStream::connect(among(addresses)?).await?;
                 socket.set_nodelay(true)?;
                 Box::new(socket)
             }

@@ -7,8 +7,10 @@ mod link;
 mod normal;
 mod recorded;
 mod records;
+mod scenarios;
 mod schema;
 mod session;
+mod settings;
 mod transcript;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -28,32 +30,10 @@ use crate::link::Broker;
 const INSTANT: Duration = Duration::from_millis(1);
 const SEQUENCES_AT_ONCE: usize = 12;
 
-/// These keep timers, and whatever Kafka does in the background, out of the way.
-const SHARED_SETTINGS: [(&str, &str); 13] = [
-    ("auto.create.topics.enable", "false"),
-    ("group.consumer.session.timeout.ms", "86400000"),
-    ("group.coordinator.append.linger.ms", "0"),
-    ("group.max.session.timeout.ms", "86400000"),
-    ("log.cleaner.backoff.ms", "86400000"),
-    ("log.retention.ms", "-1"),
-    ("log.roll.ms", "9223372036854775807"),
-    ("log.segment.delete.delay.ms", "1000"),
-    ("offset.metadata.max.bytes", "16"),
-    ("offsets.retention.check.interval.ms", "86400000"),
-    ("producer.id.expiration.check.interval.ms", "86400000"),
-    ("transaction.abort.timed.out.transaction.cleanup.interval.ms", "86400000"),
-    ("transaction.state.log.min.isr", "1"),
-];
-const KAFKA_SETTINGS: [(&str, &str); 3] = [
-    ("controller.quorum.append.linger.ms", "0"),
-    ("group.consumer.max.session.timeout.ms", "86400000"),
-    ("group.consumer.min.session.timeout.ms", "45000"),
-];
-
 #[derive(Parser)]
 enum Command {
     /// Prints the settings that Kafka needs
-    Settings,
+    Settings { brokers: u16 },
     /// Compares generated sequences, and lists the requests and errors that they reached
     Compare {
         #[arg(long, default_value_t = 200)]
@@ -67,27 +47,34 @@ enum Command {
     },
     /// Rewrites the recorded answers, which `cargo test` checks ktrial against
     Record,
+    /// Plays the scenarios on three brokers, records Kafka's answers, and compares ktrial's
+    Scenarios {
+        /// Which to play, if not all
+        names: Vec<String>,
+    },
 }
 
 fn main() -> Result<()> {
     match Command::parse() {
-        Command::Settings => {
-            SHARED_SETTINGS
-                .iter()
-                .chain(&KAFKA_SETTINGS)
-                .for_each(|(name, value)| println!("{name}={value}"));
+        Command::Settings { brokers } => {
+            settings::of_kafka(brokers).for_each(|(name, value)| println!("{name}={value}"));
             Ok(())
         }
         Command::Compare { sequences, seed, shrink } => {
             compare(&kafka()?, seed..seed + sequences, shrink)
         }
         Command::Record => recorded::rewrite(&kafka()?),
+        Command::Scenarios { names } => scenarios::record(bootstrap_servers()?, &names),
     }
+}
+
+fn bootstrap_servers() -> Result<String> {
+    std::env::var("KAFKA_BOOTSTRAP_SERVERS").context("use tests/conformance/run")
 }
 
 /// Kafka's address, once it has made its internal topics and loaded them.
 fn kafka() -> Result<String> {
-    let address = std::env::var("KAFKA_BOOTSTRAP_SERVERS").context("use tests/conformance/run")?;
+    let address = bootstrap_servers()?;
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
         let mut link = Broker::Kafka(address.clone()).connect().await?;
         for id in (0..200).map(|number| format!("warm-up-{number}")) {

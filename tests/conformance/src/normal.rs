@@ -6,6 +6,8 @@
 //!   other sequences is dropped from listings.
 //! - Times from a broker's clock become `"now"`.
 //! - The fields in [`IGNORED`] are dropped.
+//! - The text of an error is dropped, since clients only show it. An empty one is kept, because it
+//!   displaces a client's own text, and so is any that comes with success.
 //! - Lists are sorted, except those in [`ORDERED`], since Kafka's order is mostly that of a hash.
 
 use std::collections::BTreeMap;
@@ -14,10 +16,9 @@ use serde_json::Value;
 
 use crate::records::EPOCH;
 
-const IGNORED: [&str; 8] = [
+const IGNORED: [&str; 7] = [
     "batch_index_error_message",
     "cluster_id",
-    "error_message",
     "host",
     // A hash of topic ids, and a place in the controller's log.
     "metadata_hash",
@@ -44,6 +45,14 @@ impl Symbols {
         symbolic.replace('$', &self.prefix)
     }
 
+    /// Which of an internal topic's partitions holds a group or transactional id.
+    pub(crate) fn partition_of(&self, symbolic: &str, partitions: i32) -> i32 {
+        let name = self.name(symbolic);
+        let hash =
+            name.bytes().fold(0i32, |hash, it| hash.wrapping_mul(31).wrapping_add(it.into()));
+        hash.checked_abs().unwrap_or(0) % partitions
+    }
+
     /// Turns a request's symbols into this broker's values.
     pub(crate) fn resolve(&self, field: &str, value: &mut Value) {
         match value {
@@ -67,6 +76,10 @@ impl Symbols {
         match value {
             Value::Object(fields) => {
                 fields.retain(|name, _| !IGNORED.contains(&name.as_str()));
+                let has_failed = fields.contains_key("error_code");
+                fields.retain(|name, text| {
+                    name != "error_message" || text == "" || !(has_failed || text.is_null())
+                });
                 fields.iter_mut().for_each(|(name, value)| self.normalise(name, value));
                 fields.retain(|name, list| {
                     *list != Value::Array(Vec::new()) || LISTINGS.iter().all(|it| it.0 != name)

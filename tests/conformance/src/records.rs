@@ -17,7 +17,8 @@ pub(crate) fn build(batches: &Value) -> Result<Vec<u8>> {
     Ok(batches.iter().map(build_batch).collect::<Result<Vec<_>>>()?.concat())
 }
 
-/// `values` are `KEY=VALUE`, or a value alone. `flaw` names what to get wrong.
+/// `values` are `KEY=VALUE`, or a value alone. A value of `null` makes a tombstone. `flaw` names what
+/// to get wrong.
 fn build_batch(spec: &Value) -> Result<Vec<u8>> {
     let number = |name: &str, default| spec[name].as_i64().unwrap_or(default);
     let flaw = spec["flaw"].as_str().unwrap_or_default();
@@ -39,7 +40,7 @@ fn build_batch(spec: &Value) -> Result<Vec<u8>> {
             delta,
             timestamp,
             key.map(str::as_bytes),
-            Some(value.as_bytes()),
+            (value != "null").then_some(value.as_bytes()),
             &vec![header; index as usize % 3],
         );
     }
@@ -61,7 +62,7 @@ fn build_batch(spec: &Value) -> Result<Vec<u8>> {
         header.record_count += i32::from(flaw == "count");
         header.max_timestamp += i64::from(flaw == "max timestamp");
     })?;
-    let mut bytes = batch.to_bytes().to_vec();
+    let mut bytes = with_flawed_frame(&batch, flaw).to_bytes().to_vec();
     match flaw {
         "checksum" => bytes[Batch::HEADER_LEN - 1] ^= 1,
         "magic" => bytes[16] = 3,
@@ -71,7 +72,20 @@ fn build_batch(spec: &Value) -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// Each whole batch. A coordinator's records are decoded; of others there is a checksum.
+fn with_flawed_frame(batch: &Batch, flaw: &str) -> Batch {
+    let mut body = batch.body().to_vec();
+    match flaw {
+        // These are an LZ4 frame's flags, its block size, and the checksum of those two.
+        "linked blocks" => body[4..7].copy_from_slice(&[0x40, 0x40, 0xc0]),
+        "frame checksum" => body[batch.body().len() - 1] ^= 1,
+        "skippable frame" => _ = body.splice(..0, *b"\x50\x2a\x4d\x18\x01\0\0\0x"),
+        _ => {}
+    }
+    Batch::new(*batch.header(), body.into())
+}
+
+/// Each whole batch, and whether part of another follows. A coordinator's records are decoded; of
+/// others there is a checksum.
 pub(crate) fn describe(mut bytes: Bytes) -> Result<Value> {
     let mut batches = Vec::new();
     while let Some(batch) = Batch::take(&mut bytes)? {
@@ -98,6 +112,7 @@ pub(crate) fn describe(mut bytes: Bytes) -> Result<Value> {
         }
         batches.push(described);
     }
+    batches.extend((!bytes.is_empty()).then(|| json!("part of a batch")));
     Ok(batches.into())
 }
 

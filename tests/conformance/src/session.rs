@@ -44,12 +44,7 @@ impl<'a> Session<'a> {
         session.call("InitProducerId", 0, json!({"transactional_id": null})).await?;
         let ids = TRANSACTIONAL_IDS.map(|id| ("__transaction_state", id));
         for (topic, id) in ids.into_iter().chain(GROUPS.map(|id| ("__consumer_offsets", id))) {
-            let hash = session
-                .symbols
-                .name(id)
-                .bytes()
-                .fold(0i32, |hash, it| hash.wrapping_mul(31).wrapping_add(it.into()));
-            let shard = hash.checked_abs().unwrap_or(0) % INTERNAL_PARTITIONS;
+            let shard = session.symbols.partition_of(id, INTERNAL_PARTITIONS);
             let end = session.end_offset(topic, shard).await?;
             session.shards.push((id, topic, shard, end));
         }
