@@ -2,7 +2,7 @@
 # Apache Kafka, the reference that ktrial is compared with. Needs Java 17 or later, and Maven.
 set -euo pipefail
 
-readonly VERSION=4.1.2
+readonly VERSION=${KAFKA_VERSION:-4.1.2}
 readonly CACHE=${KTRIAL_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/ktrial}
 readonly JARS=$CACHE/kafka-$VERSION
 readonly TIMEOUT_S=300
@@ -32,6 +32,7 @@ usage: $0 run   [--brokers N] [--port N] [--set NAME=VALUE]... -- COMMAND...
 
 Brokers count from 1, and broker 1 is also the controller. Their ports are free ones unless the first
 is given. Downloads are kept in $CACHE (KTRIAL_CACHE).
+KAFKA_VERSION chooses another release, such as 3.9.1.
 USAGE
     exit 2
 }
@@ -68,7 +69,7 @@ POM
     # Kafka's tools bring Log4j's binding, which would compete with slf4j-simple.
     if ! mvn --batch-mode --quiet --file "$staging/pom.xml" \
         org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies \
-        -DexcludeArtifactIds=log4j-slf4j-impl -DoutputDirectory="$staging/kafka-$VERSION" >&2; then
+        -DexcludeArtifactIds=log4j-slf4j-impl,slf4j-reload4j -DoutputDirectory="$staging/kafka-$VERSION" >&2; then
         rm -rf "$staging"
         die "Maven could not download Kafka"
     fi

@@ -73,6 +73,7 @@ impl Format {
             }
             Type::Primitive("uuid") => out.extend(unhex(&format!("{:0>32}", text()?))?),
             Type::Primitive("bool") => out.put_u8((*value == true).into()),
+            Type::Primitive("f64") => out.put_f64(value.as_f64().context("not a number")?),
             Type::Primitive(integer) => {
                 out.put_int(
                     value.as_i64().context(format!("{value} is no number"))?,
@@ -103,6 +104,7 @@ impl Format {
             }
             Type::Primitive("uuid") => json!(hex(&take(bytes, 16)?).trim_start_matches('0')),
             Type::Primitive("bool") => json!(bytes.try_get_u8()? != 0),
+            Type::Primitive("f64") => json!(bytes.try_get_f64()?),
             Type::Primitive(integer) => json!(signed(bytes, width(integer)?)?),
         })
     }

@@ -8,7 +8,7 @@ use crate::generate::generate;
 use crate::link::Broker;
 use crate::session::Session;
 use crate::transcript::{Step, Transcript};
-use crate::{INSTANT, settings};
+use crate::{INSTANT, settings, variant};
 
 const PAUSE: Duration = Duration::from_millis(40);
 const LONG_PAUSE: Duration = Duration::from_millis(400);
@@ -31,9 +31,7 @@ pub(crate) fn on_ktrial<T>(
         tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build()?;
     runtime.block_on(async {
         let plan = settings::shared(brokers)
-            .fold(ktrial::Cluster::builder().brokers(brokers), |plan, (name, value)| {
-                plan.set(name, value)
-            });
+            .fold(variant::builder().brokers(brokers), |plan, (name, value)| plan.set(name, value));
         work(&Broker::Ktrial(Box::new(plan.simulate()?))).await
     })
 }

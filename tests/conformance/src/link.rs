@@ -7,7 +7,7 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
 
 use crate::codec::{decode, encode, is_flexible};
-use crate::schema;
+use crate::{schema, variant};
 
 /// The answer to a request on which the broker hangs up.
 pub(crate) const CLOSED: &str = "closed";
@@ -24,7 +24,16 @@ pub(crate) struct Link(Box<dyn Stream>);
 
 impl Broker {
     pub(crate) async fn connect(&self) -> Result<Link> {
-        self.connect_to(1).await
+        self.connect_as(variant::ADMIN).await
+    }
+
+    /// Without ACLs there are no logins, and the user makes no difference.
+    pub(crate) async fn connect_as(&self, user: &str) -> Result<Link> {
+        let mut link = self.connect_to(1).await?;
+        if variant::has_acls() {
+            link.log_in(user).await?;
+        }
+        Ok(link)
     }
 
     /// Connects to one broker of a cluster, by its id.

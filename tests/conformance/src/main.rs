@@ -4,6 +4,7 @@ mod codec;
 mod compare;
 mod generate;
 mod link;
+mod login;
 mod normal;
 mod recorded;
 mod records;
@@ -12,6 +13,7 @@ mod schema;
 mod session;
 mod settings;
 mod transcript;
+mod variant;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;

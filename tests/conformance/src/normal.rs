@@ -5,7 +5,7 @@
 //! - Names that start with `$` get a prefix, so that sequences can share a broker. What belongs to
 //!   other sequences is dropped from listings.
 //! - Times from a broker's clock become `"now"`.
-//! - The fields in [`IGNORED`] are dropped.
+//! - The fields in [`IGNORED`] and [`OF_THE_MACHINE`] are dropped.
 //! - The text of an error is dropped, since clients only show it. An empty one is kept, because it
 //!   displaces a client's own text, and so is any that comes with success.
 //! - Lists are sorted, except those in [`ORDERED`], since Kafka's order is mostly that of a hash.
@@ -26,6 +26,9 @@ const IGNORED: [&str; 7] = [
     "port",
     "throttle_time_ms",
 ];
+/// These tell of a broker's disk, and of the controller's log and addresses.
+const OF_THE_MACHINE: [&str; 6] =
+    ["log_dir", "total_bytes", "usable_bytes", "current_voters", "observers", "nodes"];
 const ORDERED: [&str; 3] = ["aborted_transactions", "records", "synonyms"];
 const LISTINGS: [(&str, &str); 2] =
     [("transaction_states", "transactional_id"), ("groups", "group_id")];
@@ -75,7 +78,11 @@ impl Symbols {
     pub(crate) fn normalise(&mut self, field: &str, value: &mut Value) {
         match value {
             Value::Object(fields) => {
-                fields.retain(|name, _| !IGNORED.contains(&name.as_str()));
+                if fields.contains_key("current_voters") {
+                    fields.retain(|name, _| name != "high_watermark" && name != "leader_epoch");
+                }
+                fields
+                    .retain(|name, _| !IGNORED.iter().chain(&OF_THE_MACHINE).any(|it| it == name));
                 let has_failed = fields.contains_key("error_code");
                 fields.retain(|name, text| {
                     name != "error_message" || text == "" || !(has_failed || text.is_null())

@@ -12,10 +12,14 @@ use tokio::time::{Instant, sleep, timeout};
 use crate::link::{Broker, CLOSED, Link};
 use crate::normal::Symbols;
 use crate::transcript::{Answers, Step, Transcript};
+use crate::variant;
 
 pub(crate) const TOPICS: [&str; 3] = ["$a", "$b", "$c"];
 pub(crate) const TRANSACTIONAL_IDS: [&str; 2] = ["$x", "$y"];
 pub(crate) const GROUPS: [&str; 2] = ["$g", "$h"];
+
+/// A request that has this field set is sent as the super user.
+pub(crate) const AS_ADMIN: &str = "as_admin";
 
 /// The answer to a request that gets none.
 const SILENT: &str = "silent";
@@ -25,7 +29,8 @@ const PATIENCE: Duration = Duration::from_secs(10);
 
 pub(crate) struct Session<'a> {
     broker: &'a Broker,
-    link: Link,
+    /// A connection for each user.
+    links: BTreeMap<String, Link>,
     symbols: Symbols,
     /// How long to give a request that should stay unanswered.
     pause: Duration,
@@ -37,9 +42,9 @@ pub(crate) struct Session<'a> {
 
 impl<'a> Session<'a> {
     pub(crate) async fn open(broker: &'a Broker, seed: u64, pause: Duration) -> Result<Self> {
-        let (link, symbols) = (broker.connect().await?, Symbols::new(seed));
+        let (links, symbols) = (BTreeMap::new(), Symbols::new(seed));
         let (waiting, shards, transcript) = Default::default();
-        let mut session = Self { broker, link, symbols, pause, waiting, shards, transcript };
+        let mut session = Self { broker, links, symbols, pause, waiting, shards, transcript };
         // Producer id 0 cannot be told from a field that is not set.
         session.call("InitProducerId", 0, json!({"transactional_id": null})).await?;
         let ids = TRANSACTIONAL_IDS.map(|id| ("__transaction_state", id));
@@ -60,6 +65,9 @@ impl<'a> Session<'a> {
         let number = self.transcript.0.len();
         let mut request = step.request.clone();
         self.symbols.resolve("", &mut request);
+        let as_admin = request.as_object_mut().and_then(|fields| fields.remove(AS_ADMIN));
+        let is_user = variant::has_acls() && as_admin != Some(true.into());
+        let user = &self.symbols.name(if is_user { variant::USER } else { variant::ADMIN });
         let mut answers = Answers::new();
         // No two steps share a millisecond, so the broker's timestamps order them alike.
         sleep(Duration::from_millis(1)).await;
@@ -68,7 +76,7 @@ impl<'a> Session<'a> {
             // These may wait for other members. The client id becomes part of a new member's id.
             "JoinGroup" | "SyncGroup" => {
                 let (mut link, Step { api, version, .. }) =
-                    (self.broker.connect().await?, step.clone());
+                    (self.broker.connect_as(user).await?, step.clone());
                 let call =
                     async move { link.call(&format!("c{number}"), &api, version, &request).await };
                 self.waiting.insert(number, tokio::spawn(call));
@@ -78,9 +86,11 @@ impl<'a> Session<'a> {
             api @ ("Produce" | "TxnOffsetCommit") if matches!(self.broker, Broker::Kafka(_)) => {
                 static VERIFYING: Mutex<()> = Mutex::const_new(());
                 let _alone = VERIFYING.lock().await;
-                answers.insert(number, self.call(api, step.version, request).await?);
+                answers.insert(number, self.call_as(user, api, step.version, request).await?);
             }
-            api => _ = answers.insert(number, self.call(api, step.version, request).await?),
+            api => {
+                _ = answers.insert(number, self.call_as(user, api, step.version, request).await?)
+            }
         }
         self.settle(&step.api).await?;
         if self
@@ -111,10 +121,24 @@ impl<'a> Session<'a> {
     }
 
     async fn call(&mut self, api: &str, version: i16, request: Value) -> Result<Value> {
-        let answer = timeout(PATIENCE, self.link.call("test", api, version, &request)).await;
+        self.call_as(variant::ADMIN, api, version, request).await
+    }
+
+    async fn call_as(
+        &mut self,
+        user: &str,
+        api: &str,
+        version: i16,
+        request: Value,
+    ) -> Result<Value> {
+        let mut link = match self.links.remove(user) {
+            Some(link) => link,
+            None => self.broker.connect_as(user).await?,
+        };
+        let answer = timeout(PATIENCE, link.call("test", api, version, &request)).await;
         let answer = answer.unwrap_or_else(|_| Ok(SILENT.into()))?;
-        if answer == CLOSED || answer == SILENT {
-            self.link = self.broker.connect().await?;
+        if answer != CLOSED && answer != SILENT {
+            self.links.insert(user.to_owned(), link);
         }
         Ok(answer)
     }
@@ -131,7 +155,10 @@ impl<'a> Session<'a> {
             }
             (
                 _,
-                "CreateTopics"
+                "AlterClientQuotas"
+                | "CreateAcls"
+                | "DeleteAcls"
+                | "CreateTopics"
                 | "CreatePartitions"
                 | "DeleteTopics"
                 | "AlterConfigs"
@@ -146,15 +173,17 @@ impl<'a> Session<'a> {
     }
 
     async fn pass_a_change_through_the_controller(&mut self) -> Result<()> {
-        const GROUP: i8 = 32;
-        let (name, setting) = (self.symbols.name("$fence"), "consumer.session.timeout.ms");
-        let describe = json!({"resources": [{"resource_type": GROUP, "resource_name": name, "configuration_keys": [setting]}]});
-        let before = self.call("DescribeConfigs", 1, describe.clone()).await?.to_string();
-        let value = if before.contains("1800001") { "1800002" } else { "1800001" };
-        let configs = json!([{"name": setting, "value": value}]);
-        let change = json!({"resources": [{"resource_type": GROUP, "resource_name": name, "configs": configs}]});
-        self.call("IncrementalAlterConfigs", 0, change).await?;
-        self.poll(("DescribeConfigs", 1, describe), |settings| settings.contains(value)).await
+        let name = self.symbols.name("$fence");
+        let describe = json!({"components": [{"entity_type": "user", "match": name}]});
+        let before = self.call("DescribeClientQuotas", 0, describe.clone()).await?.to_string();
+        let value = if before.contains("1800001") { 1_800_002 } else { 1_800_001 };
+        let entity = json!([{"entity_type": "user", "entity_name": name}]);
+        let change = json!({"entries": [{"entity": entity, "ops": [{"key": "producer_byte_rate", "value": value}]}]});
+        self.call("AlterClientQuotas", 0, change).await?;
+        self.poll(("DescribeClientQuotas", 0, describe), |quotas| {
+            quotas.contains(&value.to_string())
+        })
+        .await
     }
 
     async fn poll(

@@ -1,10 +1,11 @@
 //! The settings under which the brokers are compared.
 
-type Setting = (&'static str, &'static str);
+use crate::variant::{self, Setting};
 
 /// These keep timers, and whatever Kafka does in the background, out of the way.
-const SHARED: [Setting; 13] = [
+const SHARED: [Setting; 14] = [
     ("auto.create.topics.enable", "false"),
+    ("group.consumer.max.session.timeout.ms", "86400000"),
     ("group.consumer.session.timeout.ms", "86400000"),
     ("group.coordinator.append.linger.ms", "0"),
     ("group.max.session.timeout.ms", "86400000"),
@@ -18,11 +19,7 @@ const SHARED: [Setting; 13] = [
     ("transaction.abort.timed.out.transaction.cleanup.interval.ms", "86400000"),
     ("transaction.state.log.min.isr", "1"),
 ];
-const KAFKA: [Setting; 3] = [
-    ("controller.quorum.append.linger.ms", "0"),
-    ("group.consumer.max.session.timeout.ms", "86400000"),
-    ("group.consumer.min.session.timeout.ms", "45000"),
-];
+const KAFKA: [Setting; 1] = [("controller.quorum.append.linger.ms", "0")];
 
 /// The scenarios of three brokers wait for the scans that the sequences keep away.
 const SHARED_BY_THREE: [Setting; 8] = [
@@ -47,7 +44,10 @@ const KAFKA_OF_THREE: [Setting; 6] = [
 
 /// The settings that both are given. Of two with one name, the later holds.
 pub(crate) fn shared(brokers: u16) -> impl Iterator<Item = Setting> {
-    SHARED.into_iter().chain(SHARED_BY_THREE.into_iter().filter(move |_| brokers > 1))
+    SHARED
+        .into_iter()
+        .chain(variant::settings())
+        .chain(SHARED_BY_THREE.into_iter().filter(move |_| brokers > 1))
 }
 
 pub(crate) fn of_kafka(brokers: u16) -> impl Iterator<Item = Setting> {

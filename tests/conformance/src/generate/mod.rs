@@ -1,6 +1,8 @@
 //! Making up a sequence. Each request is drawn from what ktrial has answered so far, so that most
 //! are valid and the rest are wrong by a little.
 
+mod acls;
+mod cluster;
 mod groups;
 mod producers;
 mod topics;
@@ -15,6 +17,7 @@ use serde_json::{Value, json};
 use crate::link::Broker;
 use crate::session::{Session, TOPICS};
 use crate::transcript::{Step, Transcript};
+use crate::variant;
 
 struct Generator {
     rng: Rng,
@@ -43,6 +46,11 @@ pub(crate) async fn generate(ktrial: &Broker, seed: u64) -> Result<Transcript> {
         let draw = generator.rng.u32(0..producers + groups + topics);
         let step = match number {
             0 => generator.first_topic(),
+            1 if variant::has_acls() => generator.first_acls(),
+            _ if variant::has_acls() && generator.one_in(7) => generator.acl_step(),
+            _ if (variant::has_acls() || variant::is_3_9()) && generator.one_in(8) => {
+                generator.cluster_step()
+            }
             _ if draw < producers => generator.producer_step(),
             _ if draw < producers + groups => generator.group_step(number),
             _ => generator.topic_step(),
@@ -78,8 +86,9 @@ impl Generator {
 
     fn step_in(&mut self, api: &str, wanted: RangeInclusive<i16>, request: Value) -> Step {
         let served = self.versions.get(api).cloned().unwrap_or(0..=0);
-        let version =
-            self.rng.i16(*served.start().max(wanted.start())..=*served.end().min(wanted.end()));
+        // An older release may have none of the wanted versions.
+        let newest = *served.end().min(wanted.end());
+        let version = self.rng.i16(newest.min(*served.start().max(wanted.start()))..=newest);
         Step { api: api.to_owned(), version, request }
     }
 

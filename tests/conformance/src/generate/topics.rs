@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::Generator;
 use crate::records::EPOCH;
-use crate::session::TOPICS;
+use crate::session::{AS_ADMIN, TOPICS};
 use crate::transcript::Step;
 
 const TOPIC: i8 = 2;
@@ -23,7 +23,7 @@ const SETTINGS: [(&str, &[&str]); 8] = [
 impl Generator {
     pub(super) fn first_topic(&mut self) -> Step {
         let topic = json!({"name": TOPICS[0], "num_partitions": 2, "replication_factor": 1});
-        self.step_in("CreateTopics", 7..=7, json!({"topics": [topic]}))
+        self.step_in("CreateTopics", 7..=7, json!({"topics": [topic], AS_ADMIN: true}))
     }
 
     pub(super) fn topic_step(&mut self) -> Step {
