@@ -12,6 +12,8 @@ use ktrial_wire::sorted::SortedMap;
 use crate::core::metadata::MetadataRecord;
 use crate::error::{Error, Result};
 
+const MAX_SCRAM_BYTES: usize = 16 << 20;
+
 /// A user that the cluster is started with.
 #[derive(Clone)]
 pub(crate) struct User {
@@ -53,6 +55,7 @@ pub(crate) struct Users {
     configured: SortedMap<Arc<str>, User>,
     /// Each user has one credential or two.
     scram: SortedMap<String, Vec<Credential>>,
+    scram_bytes: usize,
 }
 
 impl Users {
@@ -85,6 +88,10 @@ impl Users {
         self.credentials(name).iter().find(|credential| credential.hash == hash)
     }
 
+    pub(crate) fn has_room_for(&self, name: &str, credential: &Credential) -> bool {
+        self.scram_bytes + footprint(name, std::slice::from_ref(credential)) <= MAX_SCRAM_BYTES
+    }
+
     /// The record that replaces one of a user's credentials, or deletes it.
     pub(crate) fn alteration(
         &self,
@@ -99,6 +106,8 @@ impl Users {
     }
 
     pub(crate) fn set_credentials(&mut self, name: &str, credentials: &[Credential]) {
+        self.scram_bytes -= footprint(name, self.credentials(name));
+        self.scram_bytes += footprint(name, credentials);
         if credentials.is_empty() {
             self.scram.remove(name);
         } else {
@@ -110,4 +119,11 @@ impl Users {
         let users = self.scram.iter();
         users.map(|(name, all)| MetadataRecord::ScramCredentials(name.clone(), all.clone()))
     }
+}
+
+/// About how much memory a user's credentials take.
+fn footprint(name: &str, credentials: &[Credential]) -> usize {
+    const KEYS_AND_OVERHEAD: usize = 256;
+
+    credentials.iter().map(|it| KEYS_AND_OVERHEAD + name.len() + it.salt.len()).sum()
 }

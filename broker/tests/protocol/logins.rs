@@ -427,6 +427,17 @@ fn a_bad_alteration_spares_the_other_users() {
 }
 
 #[test]
+fn credentials_take_bounded_memory() {
+    let cluster = guarded().start().unwrap();
+    let mut admin = alice(&cluster);
+    let huge = |user| vec![upsertion(user, Hash::Sha256, "new").with_salt(vec![0; 9 << 20].into())];
+
+    assert_eq!(alter(&mut admin, vec![], huge("b")), [Ok(())]);
+    assert_eq!(alter(&mut admin, vec![], huge("c")), [Err(ErrorCode::PolicyViolation)]);
+    assert_eq!(alter(&mut admin, vec![deletion("b", Hash::Sha256)], huge("c")), [Ok(()); 2]);
+}
+
+#[test]
 fn users_outlast_a_restart_and_their_passwords_are_not_stored() {
     let folder = tempfile::tempdir().unwrap();
     let first = guarded().user("carol", "former").data_dir(folder.path()).start().unwrap();

@@ -14,6 +14,7 @@ use ktrial_wire::sorted::SortedMap;
 use super::Call;
 use super::serve::{Serve, mentions, text};
 use crate::core::context::Context;
+use crate::core::env::Env;
 use crate::core::refusal::Refusal;
 use crate::core::users::Users;
 
@@ -38,10 +39,9 @@ impl Serve for AlterUserScramCredentialsRequest {
                 Some(Err(_)) => {}
             }
         }
-        let results = changes.into_iter().map(|(name, change)| {
-            let record = change.map(|(hash, new)| env.users.alteration(name, hash, new));
-            result(name, record.map(|record| env.apply(record)).err())
-        });
+        let results = changes
+            .into_iter()
+            .map(|(name, change)| result(name, change.and_then(|it| apply(env, name, it)).err()));
         Some(Self::Response::default().with_results(results.collect()))
     }
 
@@ -55,6 +55,16 @@ impl Serve for AlterUserScramCredentialsRequest {
     fn error_codes(response: &Self::Response) -> impl Iterator<Item = i16> {
         response.results.iter().map(|result| result.error_code)
     }
+}
+
+fn apply(env: &mut Env, name: &str, change: Change) -> Result<(), Refusal> {
+    let (hash, new) = change;
+    if new.as_ref().is_some_and(|new| !env.users.has_room_for(name, new)) {
+        let message = "the cluster has no room for more SCRAM credentials";
+        return Err(Refusal::new(ErrorCode::PolicyViolation, message));
+    }
+    env.apply(env.users.alteration(name, hash, new));
+    Ok(())
 }
 
 fn deletion(deletion: &ScramCredentialDeletion, users: &Users) -> Result<Change, Refusal> {
