@@ -45,6 +45,13 @@ def serve_kafka(*flags: str) -> Iterator[str]:
     if running := os.environ.get("KTRIAL_REFERENCE_KAFKA"):
         yield running
         return
+    with start_kafka(*flags) as bootstrap:
+        yield bootstrap
+
+
+@contextmanager
+def start_kafka(*flags: str) -> Iterator[str]:
+    """Like `serve_kafka`, for flags that a Kafka which is already running would lack."""
     with Process(KAFKA_SH, "serve", *flags) as process:
         try:
             yield process.read_line(_KAFKA_START_S)

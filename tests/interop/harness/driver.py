@@ -5,6 +5,8 @@ command a line, as words, and answers `ok [WORD]...` or `error NAME`. The method
 commands.
 """
 
+from pathlib import Path
+
 from harness.observer import Record
 from harness.process import Process
 
@@ -14,6 +16,14 @@ class ClientError(Exception):
 
 
 class Driver(Process):
+    def use_tls(self, folder: Path) -> None:
+        """Has later clients trust a folder that ktrial made, and show its certificate if asked."""
+        self._call("tls", str(folder))
+
+    def log_in(self, user: str, password: str) -> None:
+        """Has later clients log in by SCRAM-SHA-512. It follows `use_tls`."""
+        self._call("login", user, password)
+
     def init(self, transactional_id: str, codec: str = "none") -> None:
         """Replaces the driver's producer with a new transactional one."""
         self._call("init", transactional_id, codec)

@@ -44,9 +44,10 @@ def until(condition: Callable[[], object], what: str) -> Iterator[None]:
 
 
 class Observer:
-    def __init__(self, bootstrap: str) -> None:
+    def __init__(self, bootstrap: str, security: dict[str, str] | None = None) -> None:
         self.bootstrap = bootstrap
-        self.admin = AdminClient({"bootstrap.servers": bootstrap})
+        self._connection = {"bootstrap.servers": bootstrap} | (security or {})
+        self.admin = AdminClient(self._connection)
 
     def create_topic(self, partitions: int = 1) -> str:
         topic = unique("topic")
@@ -58,7 +59,7 @@ class Observer:
     def write(self, topic: str, records: Iterable[tuple[str, str]]) -> None:
         """Deals (key, value) pairs out to the partitions in turn, outside any transaction."""
         partitions = len(self._partitions(topic))
-        producer = Producer({"bootstrap.servers": self.bootstrap, "enable.idempotence": True})
+        producer = Producer(self._connection | {"enable.idempotence": True})
         errors = []
         for index, (key, value) in enumerate(records):
             producer.produce(
@@ -120,8 +121,7 @@ class Observer:
             yield consumer
 
     def _consumer(self, group: str, isolation: str) -> closing[Consumer]:
-        settings = {
-            "bootstrap.servers": self.bootstrap,
+        settings = self._connection | {
             "group.id": group,
             "isolation.level": isolation,
             "enable.auto.commit": False,

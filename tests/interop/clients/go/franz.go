@@ -3,9 +3,14 @@ package main
 import (
 	"bytes"
 	"context"
+	"crypto/tls"
+	"crypto/x509"
 	"errors"
+	"os"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/sasl/scram"
 )
 
 var franzCodecs = map[string]kgo.CompressionCodec{
@@ -17,18 +22,44 @@ var franzCodecs = map[string]kgo.CompressionCodec{
 }
 
 type franzDriver struct {
-	bootstrap          string
+	connection         []kgo.Opt
 	producer, consumer *kgo.Client
 	worker             *kgo.GroupTransactSession
 }
 
+func newFranzDriver(bootstrap string) *franzDriver {
+	return &franzDriver{connection: []kgo.Opt{kgo.SeedBrokers(bootstrap)}}
+}
+
+func (d *franzDriver) with(options ...kgo.Opt) []kgo.Opt {
+	return slices.Concat(d.connection, options)
+}
+
+func (d *franzDriver) useTLS(folder string) error {
+	authority, err := os.ReadFile(folder + "/ca.pem")
+	if err != nil {
+		return err
+	}
+	identity, err := tls.LoadX509KeyPair(folder+"/client.pem", folder+"/client.key")
+	if err != nil {
+		return err
+	}
+	config := &tls.Config{RootCAs: x509.NewCertPool(), Certificates: []tls.Certificate{identity}}
+	config.RootCAs.AppendCertsFromPEM(authority)
+	d.connection = d.with(kgo.DialTLSConfig(config))
+	return nil
+}
+
+func (d *franzDriver) logIn(user, password string) {
+	d.connection = d.with(kgo.SASL(scram.Auth{User: user, Pass: password}.AsSha512Mechanism()))
+}
+
 func (d *franzDriver) init(transactionalID, codec string) (err error) {
-	d.producer, err = kgo.NewClient(
-		kgo.SeedBrokers(d.bootstrap),
+	d.producer, err = kgo.NewClient(d.with(
 		kgo.TransactionalID(transactionalID),
 		kgo.ProducerBatchCompression(franzCodecs[codec]),
 		kgo.RecordPartitioner(kgo.ManualPartitioner()),
-	)
+	)...)
 	if err == nil {
 		_, _, err = d.producer.ProducerID(context.Background())
 	}
@@ -65,9 +96,7 @@ func (d *franzDriver) assign(topic string, readCommitted bool) (err error) {
 	if readCommitted {
 		isolation = kgo.ReadCommitted()
 	}
-	d.consumer, err = kgo.NewClient(
-		kgo.SeedBrokers(d.bootstrap), kgo.ConsumeTopics(topic), kgo.FetchIsolationLevel(isolation),
-	)
+	d.consumer, err = kgo.NewClient(d.with(kgo.ConsumeTopics(topic), kgo.FetchIsolationLevel(isolation))...)
 	return err
 }
 
@@ -84,14 +113,13 @@ func (d *franzDriver) work(transactionalID, group, topic, groupProtocol string) 
 	if groupProtocol == "consumer" {
 		membership = kgo.ServerSideBalancer()
 	}
-	d.worker, err = kgo.NewGroupTransactSession(
-		kgo.SeedBrokers(d.bootstrap),
+	d.worker, err = kgo.NewGroupTransactSession(d.with(
 		kgo.TransactionalID(transactionalID),
 		kgo.ConsumerGroup(group),
 		kgo.ConsumeTopics(topic),
 		kgo.FetchIsolationLevel(kgo.ReadCommitted()),
 		membership,
-	)
+	)...)
 	if err == nil {
 		_, _, err = d.worker.Client().ProducerID(context.Background())
 	}

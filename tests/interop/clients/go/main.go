@@ -31,7 +31,7 @@ type driver interface {
 func main() {
 	library, bootstrap := os.Args[1], os.Args[2]
 	d := map[string]driver{
-		"franz-go": &franzDriver{bootstrap: bootstrap},
+		"franz-go": newFranzDriver(bootstrap),
 		"sarama":   &saramaDriver{bootstrap: []string{bootstrap}},
 	}[library]
 
@@ -46,6 +46,15 @@ func main() {
 }
 
 func execute(d driver, words []string) ([]string, error) {
+	if franz, ok := d.(*franzDriver); ok {
+		switch words[0] {
+		case "tls":
+			return nil, franz.useTLS(words[1])
+		case "login":
+			franz.logIn(words[1], words[2])
+			return nil, nil
+		}
+	}
 	switch words[0] {
 	case "init":
 		return nil, d.init(words[1], words[2])

@@ -16,12 +16,12 @@ import org.apache.kafka.common.serialization.StringSerializer;
 
 /** Drives the Java client. harness/driver.py defines the commands. */
 public final class Driver {
-    private final String bootstrap;
+    private final Map<String, Object> connection = new HashMap<>();
     private KafkaProducer<String, String> producer;
     private KafkaConsumer<String, String> consumer;
 
     private Driver(String bootstrap) {
-        this.bootstrap = bootstrap;
+        connection.put("bootstrap.servers", bootstrap);
     }
 
     public static void main(String[] args) {
@@ -41,6 +41,8 @@ public final class Driver {
 
     private List<String> execute(String[] words) throws Exception {
         switch (words[0]) {
+            case "tls" -> useTls(words[1]);
+            case "login" -> logIn(words[1], words[2]);
             case "init" -> init(words[1], words[2]);
             case "begin" -> producer.beginTransaction();
             case "commit" -> producer.commitTransaction();
@@ -61,11 +63,27 @@ public final class Driver {
         return List.of();
     }
 
+    private void useTls(String folder) {
+        connection.put("security.protocol", "SSL");
+        connection.put("ssl.truststore.location", folder + "/truststore.p12");
+        connection.put("ssl.truststore.password", "anything");
+        connection.put("ssl.keystore.type", "PEM");
+        connection.put("ssl.keystore.location", folder + "/client-keystore.pem");
+    }
+
+    private void logIn(String user, String password) {
+        var module = "org.apache.kafka.common.security.scram.ScramLoginModule";
+        connection.put("security.protocol", "SASL_SSL");
+        connection.put("sasl.mechanism", "SCRAM-SHA-512");
+        connection.put(
+                "sasl.jaas.config",
+                "%s required username=\"%s\" password=\"%s\";".formatted(module, user, password));
+    }
+
     private void init(String transactionalId, String codec) {
-        Map<String, Object> settings = Map.of(
-                "bootstrap.servers", bootstrap,
-                "transactional.id", transactionalId,
-                "compression.type", codec);
+        var settings = new HashMap<>(connection);
+        settings.put("transactional.id", transactionalId);
+        settings.put("compression.type", codec);
         producer = new KafkaProducer<>(settings, new StringSerializer(), new StringSerializer());
         producer.initTransactions();
     }
@@ -116,7 +134,7 @@ public final class Driver {
 
     private void openConsumer(Map<String, String> particular) {
         var settings = new HashMap<String, Object>(particular);
-        settings.put("bootstrap.servers", bootstrap);
+        settings.putAll(connection);
         settings.put("auto.offset.reset", "earliest");
         settings.put("enable.auto.commit", false);
         settings.put("max.poll.records", 5);

@@ -1,18 +1,21 @@
 // Drives kafkajs. harness/driver.py defines the commands.
 
 import { EventEmitter, once } from "node:events";
+import { readFileSync } from "node:fs";
 import { createInterface } from "node:readline";
 import kafkajs from "kafkajs";
 
 const BATCH_SIZE = 5;
 const CODECS = { none: kafkajs.CompressionTypes.None, gzip: kafkajs.CompressionTypes.GZIP };
 
-const kafka = new kafkajs.Kafka({
+const connection = {
   brokers: [process.argv[2]],
   logLevel: kafkajs.logLevel.WARN,
+  // The default is longer than the sessions of the tests.
+  reauthenticationThreshold: 500,
   // The default logger would write among the answers.
   logCreator: () => (entry) => console.error(JSON.stringify(entry.log)),
-});
+};
 
 class Driver {
   #producer;
@@ -22,9 +25,18 @@ class Driver {
   #received = [];
   #arrivals = new EventEmitter();
 
+  tls(folder) {
+    const read = (name) => readFileSync(`${folder}/${name}`);
+    connection.ssl = { ca: read("ca.pem"), cert: read("client.pem"), key: read("client.key") };
+  }
+
+  login(username, password) {
+    connection.sasl = { mechanism: "scram-sha-512", username, password };
+  }
+
   async init(transactionalId, codec) {
     this.#compression = CODECS[codec];
-    this.#producer = kafka.producer({
+    this.#producer = new kafkajs.Kafka(connection).producer({
       transactionalId,
       idempotent: true,
       maxInFlightRequests: 1,
@@ -81,7 +93,7 @@ class Driver {
 
   async #join(groupId, topic, isolation) {
     this.#group = groupId;
-    const consumer = kafka.consumer({
+    const consumer = new kafkajs.Kafka(connection).consumer({
       groupId,
       readUncommitted: isolation === "read_uncommitted",
       // Without static membership, a successor waits for this to run out.

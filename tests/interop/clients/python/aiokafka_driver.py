@@ -1,6 +1,7 @@
 """Drives aiokafka."""
 
 import asyncio
+import ssl
 import sys
 import threading
 
@@ -10,14 +11,28 @@ from commands import BATCH_SIZE, record_word, serve
 
 class Driver:
     def __init__(self, bootstrap: str) -> None:
-        self.bootstrap = bootstrap
+        self.connection: dict[str, object] = {"bootstrap_servers": bootstrap}
         self.producer: AIOKafkaProducer | None = None
+
+    async def tls(self, folder: str) -> None:
+        context = ssl.create_default_context(cafile=f"{folder}/ca.pem")
+        context.verify_flags |= ssl.VERIFY_X509_STRICT
+        context.load_cert_chain(f"{folder}/client.pem", f"{folder}/client.key")
+        self.connection |= {"security_protocol": "SSL", "ssl_context": context}
+
+    async def login(self, user: str, password: str) -> None:
+        self.connection |= {
+            "security_protocol": "SASL_SSL",
+            "sasl_mechanism": "SCRAM-SHA-512",
+            "sasl_plain_username": user,
+            "sasl_plain_password": password,
+        }
 
     async def init(self, transactional_id: str, codec: str) -> None:
         if self.producer:
             await self.producer.stop()
         self.producer = AIOKafkaProducer(
-            bootstrap_servers=self.bootstrap,
+            **self.connection,
             transactional_id=transactional_id,
             compression_type=None if codec == "none" else codec,
         )
@@ -67,7 +82,7 @@ class Driver:
     async def open_consumer(self, *topics: str, **settings: str) -> None:
         self.consumer = AIOKafkaConsumer(
             *topics,
-            bootstrap_servers=self.bootstrap,
+            **self.connection,
             auto_offset_reset="earliest",
             enable_auto_commit=False,
             **settings,

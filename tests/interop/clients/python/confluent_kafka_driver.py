@@ -1,11 +1,13 @@
 """Drives confluent-kafka, and so librdkafka."""
 
 import sys
+from contextlib import suppress
 
 from commands import BATCH_SIZE, record_word, serve
 from confluent_kafka import (
     OFFSET_BEGINNING,
     Consumer,
+    KafkaError,
     KafkaException,
     Message,
     Producer,
@@ -16,6 +18,31 @@ from confluent_kafka import (
 class Driver:
     def __init__(self, bootstrap: str) -> None:
         self.settings = {"bootstrap.servers": bootstrap}
+
+    def tls(self, folder: str) -> None:
+        self.settings |= {
+            "security.protocol": "SSL",
+            "ssl.ca.location": f"{folder}/ca.pem",
+            "ssl.certificate.location": f"{folder}/client.pem",
+            "ssl.key.location": f"{folder}/client.key",
+        }
+
+    def login(self, user: str, password: str) -> None:
+        self.settings |= {
+            "security.protocol": "SASL_SSL",
+            "sasl.mechanism": "SCRAM-SHA-512",
+            "sasl.username": user,
+            "sasl.password": password,
+        }
+        # librdkafka tries a refused login for ever, and tells only this callback.
+        errors: list[KafkaError] = []
+        probe = Producer(self.settings | {"error_cb": errors.append})
+        while not errors:
+            with suppress(KafkaException):
+                probe.list_topics(timeout=0.5)
+                return
+            probe.poll(0)
+        raise KafkaException(errors[0])
 
     def init(self, transactional_id: str, codec: str) -> None:
         self.producer = Producer(
