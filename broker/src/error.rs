@@ -100,6 +100,13 @@ pub enum Error {
         /// How things stood then.
         status: String,
     },
+    /// Some rules have struck no request, so the test has not tried what it meant to.
+    #[error("these fault rules never fired: {}; check what they match", .rules.join("; "))]
+    #[non_exhaustive]
+    NeverFired {
+        /// Each rule, in the form that `--fault` takes.
+        rules: Vec<String>,
+    },
     /// ktrial itself has failed. Every verdict of this cluster is now "broken".
     #[error("ktrial failed: {cause}; this is a bug in ktrial, so please report it")]
     #[non_exhaustive]

@@ -1,4 +1,4 @@
-//! The test on the README's first screen.
+//! The README's test in Rust.
 
 use ktrial::{Api, Cluster, Rule};
 use ktrial_client::{Client, Record};
@@ -6,7 +6,7 @@ use ktrial_client::{Client, Record};
 #[tokio::test]
 async fn a_lost_reply_does_not_repeat_an_order() -> Result<(), Box<dyn std::error::Error>> {
     let cluster = Cluster::builder().topic("orders", 3).start()?;
-    let fault = cluster.add_fault(Rule::drop_response().api(Api::Produce))?;
+    cluster.add_fault(Rule::drop_response().api(Api::Produce))?;
 
     let client = Client::new(cluster.bootstrap_servers()); // or any other Kafka client
     let mut producer = client.producer().connect_transactional("checkout").await?;
@@ -14,7 +14,7 @@ async fn a_lost_reply_does_not_repeat_an_order() -> Result<(), Box<dyn std::erro
     transaction.send(Record::to("orders").value("two coffees")).await?;
     transaction.commit().await?;
 
-    assert_eq!(fault.hits(), 1);
+    cluster.check_faults_fired()?;
     assert_eq!(cluster.committed_records("orders")?.len(), 1);
     Ok(())
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Cluster, Until};
 use crate::engine::Engine;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::fault::{FaultStatus, Rule};
 
 /// A rule that is in force. Dropping the handle leaves it so.
@@ -31,6 +31,26 @@ impl Cluster {
     /// Every rule in force, oldest first.
     pub fn faults(&self) -> Vec<FaultStatus> {
         self.engine.read(|view| view.faults())
+    }
+
+    /// Fails if a rule in force has never fired. End a test with this, so that it cannot pass by
+    /// missing its fault.
+    ///
+    /// ```
+    /// use ktrial::{Api, Cluster, Rule};
+    ///
+    /// let cluster = Cluster::builder().start()?;
+    /// cluster.check_faults_fired()?;
+    ///
+    /// cluster.add_fault(Rule::drop_response().api(Api::EndTxn))?;
+    /// let error = cluster.check_faults_fired().unwrap_err();
+    /// assert!(error.to_string().contains("never fired: api=EndTxn,action=drop_response"));
+    /// # Ok::<(), ktrial::Error>(())
+    /// ```
+    pub fn check_faults_fired(&self) -> Result<()> {
+        let unfired = self.faults().into_iter().filter(|fault| fault.hits == 0);
+        let rules: Vec<_> = unfired.map(|fault| fault.rule.to_string()).collect();
+        if rules.is_empty() { Ok(()) } else { Err(Error::NeverFired { rules }) }
     }
 }
 
