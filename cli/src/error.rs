@@ -19,6 +19,9 @@ pub(crate) enum Error {
          second line that it printed"
     )]
     NoCluster { url: String, cause: String },
+    /// A running cluster said no.
+    #[error("{0}")]
+    Refused(String),
     #[error("{0}")]
     Usage(String),
     #[cfg(unix)]

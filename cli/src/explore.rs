@@ -73,12 +73,19 @@ pub(crate) struct Explore {
     #[arg(long, value_name = "SECONDS", value_parser = parse_seconds)]
     patience: Option<Duration>,
 
+    /// Also stops when standard input closes, so as not to outlive the process that started it
+    #[arg(long)]
+    stop_on_eof: bool,
+
     #[command(flatten)]
     trial: TrialOptions,
 }
 
 impl Explore {
     pub(crate) async fn execute(self) -> Result<ExitCode> {
+        if self.stop_on_eof {
+            crate::signals::terminate_at_end_of_input()?;
+        }
         let registry = self.trial.schemas.registry()?;
         let mut exploration = self
             .trial

@@ -12,6 +12,7 @@ mod options;
 mod output;
 #[cfg(unix)]
 mod promises;
+mod remote;
 #[cfg(unix)]
 mod replay;
 #[cfg(unix)]
@@ -21,7 +22,6 @@ mod serve;
 #[cfg(unix)]
 mod severity;
 mod signals;
-mod status;
 #[cfg(unix)]
 mod trial;
 mod user;
@@ -46,6 +46,7 @@ struct Cli {
 const EXAMPLES: &str = "\
 Examples:
   ktrial serve --topic orders:3
+  ktrial fault add api=EndTxn,action=drop_response
   ktrial run -- pytest
   ktrial explore --records orders:6 --exactly-once orders:invoices -- python worker.py
 
@@ -61,8 +62,8 @@ enum Command {
     /// Searches for the faults that break a worker's promise
     #[cfg(unix)]
     Explore(explore::Explore),
-    /// Shows why a consumer of a running cluster is stuck
-    Status(status::Status),
+    #[command(flatten)]
+    Remote(remote::Command),
     /// Prints the script that completes this command in a shell
     #[command(after_help = "Example:\n  source <(ktrial completions bash)")]
     Completions { shell: clap_complete::Shell },
@@ -86,7 +87,7 @@ fn execute(command: Command) -> Result<ExitCode> {
         Command::Run(run) => runtime.block_on(run.execute()),
         #[cfg(unix)]
         Command::Explore(explore) => runtime.block_on(explore.execute()),
-        Command::Status(status) => status.execute(),
+        Command::Remote(command) => command.execute(),
         Command::Completions { shell } => print_completions(shell),
     }
 }

@@ -17,6 +17,8 @@ use crate::signals::StopSignals;
 const KAFKA_PORT: u16 = 9092;
 
 #[derive(Debug, clap::Args)]
+// The language bindings give their own flags first, and then the user's.
+#[command(args_override_self = true)]
 #[command(after_help = "\
 Once ready, it prints the bootstrap address on one line and the control URL on the next.
 A schema registry is at the control URL with /registry after it.

@@ -65,3 +65,13 @@ impl StopSignals {
         self.interrupt.recv().await;
     }
 }
+
+/// Sends this process SIGTERM once its standard input closes.
+#[cfg(unix)]
+pub(crate) fn terminate_at_end_of_input() -> Result<()> {
+    let watch = || {
+        _ = std::io::copy(&mut std::io::stdin(), &mut std::io::sink());
+        _ = nix::sys::signal::raise(nix::sys::signal::SIGTERM);
+    };
+    std::thread::Builder::new().spawn(watch).map(drop).map_err(Error::io("start a thread"))
+}

@@ -13,9 +13,11 @@ use std::net::{Ipv4Addr, TcpListener};
 use std::sync::{Arc, OnceLock};
 
 use axum::extract::{DefaultBodyLimit, Request, State};
+use axum::http::header::CONTENT_TYPE;
 use axum::http::{Method, StatusCode, Uri};
 use axum::middleware::{self, Next};
 use axum::response::Response;
+use axum::routing::get;
 use axum::{Extension, Json, Router};
 use ktrial::Cluster;
 use ktrial_registry::Registry;
@@ -27,6 +29,8 @@ use crate::error::{Error, Result};
 
 /// Where `ktrial serve` listens unless told: clear of a hundred brokers from 9092 up.
 pub(crate) const DEFAULT_PORT: u16 = 9192;
+/// The API in OpenAPI. The bindings' methods for operations are generated from it.
+pub(crate) const DESCRIPTION: &str = include_str!("openapi.json");
 const REGISTRY_PATH: &str = "/registry";
 const MAX_BODY_BYTES: usize = 64 << 20;
 
@@ -99,7 +103,9 @@ impl Control {
 }
 
 fn routes(registry: &Registry) -> Routes {
+    let description = ([(CONTENT_TYPE, "application/json")], DESCRIPTION);
     Router::new()
+        .route("/openapi.json", get(description))
         .merge(faults::routes())
         .merge(operations::routes())
         .merge(reports::routes())

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::server::Server;
 
 /// An ApiVersions request of version 0, from the client `c`.
-const API_VERSIONS: &[u8] = b"\0\0\0\x0b\0\x12\0\0\0\0\0\x07\0\x01c";
+pub(crate) const API_VERSIONS: &[u8] = b"\0\0\0\x0b\0\x12\0\0\0\0\0\x07\0\x01c";
 
 fn ask(address: &str) -> TcpStream {
     let mut connection = TcpStream::connect(address).unwrap();

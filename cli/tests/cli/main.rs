@@ -7,6 +7,7 @@ mod control;
 mod hostile;
 #[cfg(unix)]
 mod promises;
+mod remote;
 mod reports;
 #[cfg(unix)]
 mod resets;
