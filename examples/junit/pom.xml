@@ -8,7 +8,16 @@
   <properties>
     <maven.compiler.release>17</maven.compiler.release>
     <project.build.sourceEncoding>UTF-8</project.build.sourceEncoding>
+    <!-- The folder that bindings/build has filled. -->
+    <ktrial.packages>${user.home}/ktrial</ktrial.packages>
   </properties>
+
+  <repositories>
+    <repository>
+      <id>ktrial</id>
+      <url>file://${ktrial.packages}/maven</url>
+    </repository>
+  </repositories>
 
   <dependencies>
     <dependency>
@@ -17,9 +26,9 @@
       <version>4.1.2</version>
     </dependency>
     <dependency>
-      <groupId>com.fasterxml.jackson.core</groupId>
-      <artifactId>jackson-databind</artifactId>
-      <version>2.19.0</version>
+      <groupId>dev.ktrial</groupId>
+      <artifactId>ktrial-junit</artifactId>
+      <version>0.1.0</version>
       <scope>test</scope>
     </dependency>
     <dependency>

@@ -44,7 +44,7 @@ def takes_the_same_calls(old, new):
 
 def test_the_released_names_are_kept():
     released = public_names(Path(os.environ["RELEASED_SOURCE"], "python"))
-    today = public_names(Path(__file__).parents[2] / "python")
+    today = public_names(Path(__file__).parents[2] / "bindings/python")
     assert {"Cluster.__init__", "Cluster.verdict", "Record.offset"} <= released.keys()
 
     gone = [name for name in released if name not in today]

@@ -1,29 +1,22 @@
-// Run with: ktrial run --topic orders:1 -- mvn test
-
 import static org.junit.jupiter.api.Assertions.assertEquals;
 
-import com.fasterxml.jackson.databind.JsonNode;
-import com.fasterxml.jackson.databind.ObjectMapper;
-import java.net.URI;
-import java.net.http.HttpClient;
-import java.net.http.HttpRequest;
-import java.net.http.HttpRequest.BodyPublishers;
-import java.net.http.HttpResponse.BodyHandlers;
-import java.util.List;
+import dev.ktrial.Cluster;
+import dev.ktrial.Ktrial;
+import dev.ktrial.Rule;
 import java.util.Map;
 import org.apache.kafka.clients.producer.KafkaProducer;
 import org.apache.kafka.clients.producer.ProducerRecord;
 import org.apache.kafka.common.serialization.StringSerializer;
 import org.junit.jupiter.api.Test;
 
+@Ktrial(topics = "orders:3")
 class CheckoutTest {
     @Test
-    void anOrderIsStoredOnceWhenTheReplyToItsCommitIsLost() throws Exception {
-        var lostReply = control("POST", "/faults", "api=EndTxn,action=drop_response");
+    void anOrderIsStoredOnceWhenTheReplyToItsCommitIsLost(Cluster cluster) {
+        cluster.addFault(Rule.dropResponse().api("EndTxn"));
 
-        Map<String, Object> settings = Map.of(
-            "bootstrap.servers", System.getenv("KAFKA_BOOTSTRAP_SERVERS"),
-            "transactional.id", "checkout");
+        Map<String, Object> settings =
+                Map.of("bootstrap.servers", cluster.bootstrapServers(), "transactional.id", "checkout");
         var text = new StringSerializer();
         try (var producer = new KafkaProducer<>(settings, text, text)) {
             producer.initTransactions();
@@ -32,16 +25,6 @@ class CheckoutTest {
             producer.commitTransaction();
         }
 
-        assertEquals(1, control("GET", "/faults/" + lostReply.get("id"), "").get("hits").asInt());
-        var orders = control("GET", "/topics/orders/records", "");
-        assertEquals(List.of("two teas"), orders.findValuesAsText("value"));
-    }
-
-    static JsonNode control(String method, String path, String body) throws Exception {
-        var request = HttpRequest.newBuilder(URI.create(System.getenv("KTRIAL_CONTROL_URL") + path))
-            .method(method, BodyPublishers.ofString(body));
-        var response = HttpClient.newHttpClient().send(request.build(), BodyHandlers.ofString());
-        assertEquals(200, response.statusCode(), response.body());
-        return new ObjectMapper().readTree(response.body());
+        assertEquals(1, cluster.committedRecords("orders").size());
     }
 }

@@ -1,0 +1,3 @@
+module ktrial.dev/ktrial
+
+go 1.22

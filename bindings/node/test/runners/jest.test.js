@@ -1,0 +1,3 @@
+const { expect, test } = require("@jest/globals");
+
+require("./cases.cjs")(test, (actual, expected) => expect(actual).toStrictEqual(expected));
