@@ -68,6 +68,12 @@ func (c *Cluster) Heal(clientID string) {
 	c.Perform("heal", map[string]any{"client_id": clientID})
 }
 
+// ExpireSessions ends the SASL sessions of a user.
+func (c *Cluster) ExpireSessions(user string) {
+	c.t.Helper()
+	c.Perform("expire_sessions", map[string]any{"user": user})
+}
+
 // StopBroker stops a broker. Brokers are numbered from 1.
 func (c *Cluster) StopBroker(broker int) {
 	c.t.Helper()
@@ -84,6 +90,24 @@ func (c *Cluster) StartBroker(broker int) {
 func (c *Cluster) MoveLeader(topic string, partition int, to int) {
 	c.t.Helper()
 	c.Perform("move_leader", map[string]any{"topic": topic, "partition": partition, "to": to})
+}
+
+// HoldFollower stops a broker from copying the partitions that it follows.
+func (c *Cluster) HoldFollower(broker int) {
+	c.t.Helper()
+	c.Perform("hold_follower", map[string]any{"broker": broker})
+}
+
+// ReleaseFollower lets a follower that was held back catch up.
+func (c *Cluster) ReleaseFollower(broker int) {
+	c.t.Helper()
+	c.Perform("release_follower", map[string]any{"broker": broker})
+}
+
+// LoseTail fails a partition's leader, and loses what a follower in sync had not copied.
+func (c *Cluster) LoseTail(topic string, partition int) {
+	c.t.Helper()
+	c.Perform("lose_tail", map[string]any{"topic": topic, "partition": partition})
 }
 
 // MoveTransactionCoordinator makes another broker coordinate a transactional id.

@@ -1,4 +1,4 @@
-"""The control API does what its description says. `cargo test` checks that nothing is left out."""
+"""The control API does what its description says. `cargo test` checks that it has every route."""
 
 import json
 import re
@@ -34,6 +34,26 @@ class Api:
             value
         )
 
+    def parts(self, schema):
+        """A schema, and each one that it refers to or is combined from."""
+        if "$ref" in schema:
+            schema = self.description["components"]["schemas"][schema["$ref"].split("/")[-1]]
+        yield schema
+        for part in schema.get("allOf", []) + schema.get("oneOf", []):
+            yield from self.parts(part)
+
+    def undescribed_fields(self, value, schema):
+        """An answer may gain fields in a later release, so validation lets any field pass."""
+        parts = list(self.parts(schema))
+        fields = {name: it for part in parts for name, it in part.get("properties", {}).items()}
+        if isinstance(value, list):
+            for item in value:
+                yield from self.undescribed_fields(item, schema.get("items", {}))
+        elif isinstance(value, dict) and fields:
+            yield from value.keys() - fields.keys()
+            for name in value.keys() & fields.keys():
+                yield from self.undescribed_fields(value[name], fields[name])
+
     def call(self, method, route, body=None, *, name="", expect=200):
         operation = self.description["paths"][route][method]
         if body is not None:
@@ -46,6 +66,7 @@ class Api:
             response = self.description["components"]["responses"][response["$ref"].split("/")[-1]]
         answer = json.loads(content) if kind == "application/json" else content.decode()
         self.check(answer, response["content"][kind]["schema"])
+        assert not set(self.undescribed_fields(answer, response["content"][kind]["schema"]))
         self.called.add((method, route))
         return answer if expect else status
 

@@ -60,6 +60,11 @@ export abstract class Operations {
     return this.perform("heal", { clientId });
   }
 
+  /** Ends the SASL sessions of a user. */
+  expireSessions(user: string): Promise<void> {
+    return this.perform("expire_sessions", { user });
+  }
+
   /** Stops a broker. Brokers are numbered from 1. */
   stopBroker(broker: number): Promise<void> {
     return this.perform("stop_broker", { broker });
@@ -73,6 +78,21 @@ export abstract class Operations {
   /** Makes another broker lead a partition. */
   moveLeader(topic: string, partition: number, to: number): Promise<void> {
     return this.perform("move_leader", { topic, partition, to });
+  }
+
+  /** Stops a broker from copying the partitions that it follows. */
+  holdFollower(broker: number): Promise<void> {
+    return this.perform("hold_follower", { broker });
+  }
+
+  /** Lets a follower that was held back catch up. */
+  releaseFollower(broker: number): Promise<void> {
+    return this.perform("release_follower", { broker });
+  }
+
+  /** Fails a partition's leader, and loses what a follower in sync had not copied. */
+  loseTail(topic: string, partition: number): Promise<void> {
+    return this.perform("lose_tail", { topic, partition });
   }
 
   /** Makes another broker coordinate a transactional id. */

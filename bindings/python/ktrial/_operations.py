@@ -55,6 +55,10 @@ class Operations(ABC):
         """Lets a client that was cut off connect again."""
         self.perform("heal", client_id=client_id)
 
+    def expire_sessions(self, user: str) -> None:
+        """Ends the SASL sessions of a user."""
+        self.perform("expire_sessions", user=user)
+
     def stop_broker(self, broker: int) -> None:
         """Stops a broker. Brokers are numbered from 1."""
         self.perform("stop_broker", broker=broker)
@@ -66,6 +70,18 @@ class Operations(ABC):
     def move_leader(self, topic: str, partition: int, to: int) -> None:
         """Makes another broker lead a partition."""
         self.perform("move_leader", topic=topic, partition=partition, to=to)
+
+    def hold_follower(self, broker: int) -> None:
+        """Stops a broker from copying the partitions that it follows."""
+        self.perform("hold_follower", broker=broker)
+
+    def release_follower(self, broker: int) -> None:
+        """Lets a follower that was held back catch up."""
+        self.perform("release_follower", broker=broker)
+
+    def lose_tail(self, topic: str, partition: int) -> None:
+        """Fails a partition's leader, and loses what a follower in sync had not copied."""
+        self.perform("lose_tail", topic=topic, partition=partition)
 
     def move_transaction_coordinator(self, transactional_id: str, to: int) -> None:
         """Makes another broker coordinate a transactional id."""

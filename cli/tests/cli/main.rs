@@ -3,6 +3,7 @@
 #![cfg(test)]
 
 mod control;
+mod description;
 #[cfg(target_os = "linux")]
 mod hostile;
 #[cfg(unix)]

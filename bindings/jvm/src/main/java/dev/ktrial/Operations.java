@@ -66,6 +66,11 @@ public abstract class Operations {
         perform("heal", Map.of("client_id", clientId));
     }
 
+    /** Ends the SASL sessions of a user. */
+    public void expireSessions(String user) {
+        perform("expire_sessions", Map.of("user", user));
+    }
+
     /** Stops a broker. Brokers are numbered from 1. */
     public void stopBroker(int broker) {
         perform("stop_broker", Map.of("broker", broker));
@@ -79,6 +84,21 @@ public abstract class Operations {
     /** Makes another broker lead a partition. */
     public void moveLeader(String topic, int partition, int to) {
         perform("move_leader", Map.of("topic", topic, "partition", partition, "to", to));
+    }
+
+    /** Stops a broker from copying the partitions that it follows. */
+    public void holdFollower(int broker) {
+        perform("hold_follower", Map.of("broker", broker));
+    }
+
+    /** Lets a follower that was held back catch up. */
+    public void releaseFollower(int broker) {
+        perform("release_follower", Map.of("broker", broker));
+    }
+
+    /** Fails a partition's leader, and loses what a follower in sync had not copied. */
+    public void loseTail(String topic, int partition) {
+        perform("lose_tail", Map.of("topic", topic, "partition", partition));
     }
 
     /** Makes another broker coordinate a transactional id. */
