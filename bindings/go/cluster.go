@@ -54,6 +54,9 @@ func (c *Cluster) Brokers() []string { return strings.Split(c.BootstrapServers()
 // ControlURL returns the address of the control API. In a browser, it shows the timeline.
 func (c *Cluster) ControlURL() string { return c.server.controlURL }
 
+// SchemaRegistryURL returns the address of the schema registry, for serializers.
+func (c *Cluster) SchemaRegistryURL() string { return c.ControlURL() + "/registry" }
+
 // Perform performs an operation by its name in the control API.
 func (c *Cluster) Perform(operation string, arguments map[string]any) {
 	c.t.Helper()

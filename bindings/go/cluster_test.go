@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"net/http"
 	"os"
 	"os/exec"
 	"reflect"
@@ -158,6 +159,14 @@ func TestASinkStandsForAnOutput(t *testing.T) {
 	assertEqual(t, cluster.Verdict().Outcome, ktrial.Broken)
 	cluster.SetSinkRecords("table", ktrial.Text("a", "1"))
 	assertEqual(t, cluster.Verdict().Outcome, ktrial.Held)
+}
+
+func TestTheSchemaRegistryAnswersAtItsURL(t *testing.T) {
+	response, err := http.Get(ktrial.Start(t).SchemaRegistryURL() + "/subjects")
+
+	assertEqual(t, err, nil)
+	defer response.Body.Close()
+	assertEqual(t, response.StatusCode, http.StatusOK)
 }
 
 func TestRefusalsSayWhatIsWrong(t *testing.T) {

@@ -85,6 +85,8 @@ export class Cluster extends Operations {
   readonly brokers: string[];
   /** The address of the control API. In a browser, it shows the timeline. */
   readonly controlUrl: string;
+  /** The address of the schema registry, for serializers. */
+  readonly schemaRegistryUrl: string;
   readonly #server: Server;
   #hasUncheckedPromise = false;
 
@@ -94,6 +96,7 @@ export class Cluster extends Operations {
     this.bootstrapServers = server.bootstrapServers;
     this.brokers = server.bootstrapServers.split(",");
     this.controlUrl = server.controlUrl;
+    this.schemaRegistryUrl = `${server.controlUrl}/registry`;
   }
 
   /** Starts a cluster. It ends with this process at the latest. */

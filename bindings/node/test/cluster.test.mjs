@@ -66,6 +66,12 @@ test("a sink stands for an output", withCluster(TOPICS, async (cluster) => {
   assert.ok((await cluster.verdict()).held);
 }));
 
+test("the schema registry answers at its URL", withCluster({}, async (cluster) => {
+  const subjects = await fetch(`${cluster.schemaRegistryUrl}/subjects`);
+
+  assert.deepEqual(await subjects.json(), []);
+}));
+
 test("refusals say what is wrong", withCluster({}, async (cluster) => {
   await assert.rejects(cluster.addFault({ api: "EndTx", action: "hold" }), /nearest is "EndTxn"/);
   const open = { until: "transaction_open", transactionalId: "t", timeoutMs: 1 };

@@ -82,6 +82,7 @@ class Cluster(Operations):
         self._has_unchecked_promise = False
         self.bootstrap_servers: str = self._server.bootstrap_servers
         self.control_url: str = self._server.control_url
+        self.schema_registry_url: str = f"{self.control_url}/registry"
 
     def stop(self) -> None:
         """Ends its process, and with it its data."""

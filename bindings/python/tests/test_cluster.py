@@ -1,4 +1,5 @@
 import socket
+import urllib.request
 
 import pytest
 
@@ -57,6 +58,26 @@ def test_a_sink_stands_for_an_output(kafka_cluster):
     kafka_cluster.set_sink("table", ["a", ("b", "2")])
 
     assert kafka_cluster.verdict().held
+
+
+def test_the_schema_registry_answers_at_its_url(kafka_cluster):
+    with urllib.request.urlopen(f"{kafka_cluster.schema_registry_url}/subjects") as subjects:
+        assert subjects.read() == b"[]"
+
+
+@pytest.mark.kafka_cluster(brokers=3)
+def test_a_follower_is_held_back_on_one_topic(kafka_cluster):
+    for topic in ("a", "b"):
+        kafka_cluster.create_topic(topic, replicas=3)
+
+    def held():
+        topics = [it for it in kafka_cluster.state()["topics"] if it["name"] in ("a", "b")]
+        return [any(it["held"] for it in topic["partitions"][0]["replicas"]) for topic in topics]
+
+    kafka_cluster.perform("hold_follower", broker=3, topic="a")
+    assert held() == [True, False]
+    kafka_cluster.release_follower(3)
+    assert held() == [False, False]
 
 
 def test_refusals_say_what_is_wrong(kafka_cluster):

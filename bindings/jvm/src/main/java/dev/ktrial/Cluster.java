@@ -44,6 +44,11 @@ public final class Cluster extends Operations implements AutoCloseable {
         return server.controlUrl();
     }
 
+    /** The value for a serializer's {@code schema.registry.url}. */
+    public String schemaRegistryUrl() {
+        return controlUrl() + "/registry";
+    }
+
     /** Creates a topic. */
     public void createTopic(String name, int partitions) {
         server.post(Map.of("name", name, "partitions", partitions), "topics");

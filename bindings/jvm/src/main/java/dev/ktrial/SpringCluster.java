@@ -49,6 +49,8 @@ record SpringCluster(Ktrial annotation) implements ContextCustomizer {
         for (String name : annotation.bootstrapServersProperty()) {
             addresses.put(name, cluster.bootstrapServers());
         }
+        // The application may have a registry of its own, so this is only there to be referred to.
+        addresses.put("ktrial.schema-registry-url", cluster.schemaRegistryUrl());
         context.getEnvironment().getPropertySources().addFirst(
                 new MapPropertySource("ktrial", addresses));
     }

@@ -1,5 +1,6 @@
 package dev.ktrial;
 
+import static java.nio.charset.StandardCharsets.UTF_8;
 import static org.junit.jupiter.api.Assertions.assertArrayEquals;
 import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertNull;
@@ -8,6 +9,7 @@ import static org.junit.jupiter.api.Assertions.assertTrue;
 
 import java.io.IOException;
 import java.net.Socket;
+import java.net.URI;
 import java.nio.file.Path;
 import java.time.Duration;
 import java.util.HexFormat;
@@ -113,6 +115,13 @@ class ClusterTest {
         assertEquals(Outcome.BROKEN, cluster.verdict().outcome());
         cluster.setSink("table", NewRecord.of("a", "1"));
         cluster.verdict().assertHeld();
+    }
+
+    @Test
+    void theSchemaRegistryAnswersAtItsUrl(Cluster cluster) throws IOException {
+        try (var subjects = URI.create(cluster.schemaRegistryUrl() + "/subjects").toURL().openStream()) {
+            assertEquals("[]", new String(subjects.readAllBytes(), UTF_8));
+        }
     }
 
     @Test

@@ -149,11 +149,13 @@ class ExtensionTest {
     static class WithSpring {
         @Autowired Cluster injected;
         @Value("${spring.kafka.bootstrap-servers} ${my.kafka}") String addresses;
+        @Value("${ktrial.schema-registry-url}") String registry;
 
         @RepeatedTest(2)
         void repeated(Cluster cluster) {
             assertSame(injected, cluster);
             assertEquals(cluster.bootstrapServers() + " " + cluster.bootstrapServers(), addresses);
+            assertEquals(cluster.schemaRegistryUrl(), registry);
             cluster.write("orders", "a", "1");
             assertEquals(1, cluster.committedRecords("orders").size());
         }
