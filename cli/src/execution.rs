@@ -20,6 +20,8 @@ pub(crate) struct Execution {
     pub(crate) guarantees: Vec<Guarantee>,
     pub(crate) outside: Outside,
     pub(crate) timeout: Option<Duration>,
+    /// A report goes there, so the command prints to standard error.
+    pub(crate) is_stdout_taken: bool,
 }
 
 #[derive(Debug)]
@@ -55,7 +57,11 @@ impl Execution {
     /// Runs the command, and says how it failed if it did.
     fn supervise(&self, is_interrupted: &dyn Fn() -> bool) -> Result<Option<String>> {
         let (started, limit) = (Instant::now(), self.timeout.unwrap_or(Duration::MAX));
-        let mut process = match Process::attached(self.stage.command(&self.command)?) {
+        let mut command = self.stage.command(&self.command)?;
+        if self.is_stdout_taken {
+            command.stdout(std::io::stderr());
+        }
+        let mut process = match Process::attached(command) {
             Err(ktrial_explore::Error::CannotStart { program, source, .. }) => {
                 return Ok(Some(format!("cannot start: {program}: {source}")));
             }

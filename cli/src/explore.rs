@@ -16,11 +16,12 @@ use tokio::runtime::Handle;
 
 use crate::control::Control;
 use crate::error::{Error, Result};
-use crate::output::{print, remark};
+use crate::output::remark;
 use crate::replay::{self, Saver};
+use crate::reports::Format;
 use crate::schemas;
 use crate::signals::StopSignals;
-use crate::trial::{Format, TrialOptions, exit_code, parse_seconds};
+use crate::trial::{TrialOptions, exit_code, parse_seconds};
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "\
@@ -121,8 +122,8 @@ pub(crate) async fn carry_out(
     save: Option<PathBuf>,
 ) -> Result<ExitCode> {
     let replayed = trial.replay.as_deref().map(replay::read).transpose()?;
-    let (signals, _orphanage) = (StopSignals::catch()?, Orphanage::open());
-    trial.clear_reports()?;
+    let (signals, _orphanage) = (StopSignals::catch_with_hangup()?, Orphanage::open());
+    trial.reports.clear()?;
     let (runtime, saver) = (Handle::current(), Saver::new(&trial, save));
     let work = move |is_interrupted: &(dyn Fn() -> bool + Sync)| {
         let style = ProgressStyle::with_template("{bar:30} {pos}/{len} {wide_msg}");
@@ -135,12 +136,11 @@ pub(crate) async fn carry_out(
     };
     let (report, was_interrupted) = signals.interrupt_blocking(work).await?;
     let report = report?;
-    trial.write_reports(|format| match format {
+    trial.reports.write(&report, |format| match format {
         Format::Json => report.to_json(),
         Format::Html => report.to_html(),
         Format::Junit => report.to_junit(),
     })?;
-    print(&report)?;
     if was_interrupted { Err(Error::Interrupted) } else { Ok(exit_code(report.outcome())) }
 }
 

@@ -8,6 +8,8 @@ mod execution;
 mod explore;
 #[cfg(unix)]
 mod judge;
+#[cfg(unix)]
+mod open_files;
 mod options;
 mod output;
 #[cfg(unix)]
@@ -15,6 +17,8 @@ mod promises;
 mod remote;
 #[cfg(unix)]
 mod replay;
+#[cfg(unix)]
+mod reports;
 #[cfg(unix)]
 mod run;
 mod schemas;

@@ -89,6 +89,10 @@ impl ClusterOptions {
         if let Some(release) = &self.kafka_version {
             builder = builder.kafka_version(release);
         }
+        #[cfg(unix)]
+        if let Some(connections) = crate::open_files::make_room_for_connections() {
+            builder = builder.set("max.connections", connections.to_string());
+        }
         builder = self.acls.iter().fold(builder, Builder::acl);
         if let Some(host) = &self.advertised_host {
             builder = builder.advertised_host(host);

@@ -16,10 +16,11 @@ use crate::error::{Error, Result};
 use crate::execution::{Execution, verdict_at_reset};
 use crate::explore::carry_out;
 use crate::judge::{Judge, Judgement};
-use crate::output::{print, remark};
+use crate::output::remark;
+use crate::reports::Format;
 use crate::schemas::decoding;
 use crate::signals::StopSignals;
-use crate::trial::{Format, TrialOptions, exit_code, parse_seconds};
+use crate::trial::{TrialOptions, exit_code, parse_seconds};
 
 const COMMAND_FAILED: u8 = 4;
 
@@ -66,7 +67,7 @@ impl Run {
                  {output}:FILE; only explore has a run without faults to go by"
             )));
         }
-        self.trial.clear_reports()?;
+        self.trial.reports.clear()?;
         let (started, mut stage) = (Instant::now(), self.trial.staging(&registry)?.stage()?);
         let cluster = stage.cluster.clone();
         let control = Control::start(cluster.clone(), registry.clone(), 0)?;
@@ -91,9 +92,10 @@ impl Run {
             shared.judge(cluster, || verdict_at_reset(cluster, has_sinks))
         });
 
-        let (signals, _orphanage) = (StopSignals::catch()?, Orphanage::open());
-        let command = self.trial.command.clone();
-        let execution = Execution { stage, command, guarantees, outside, timeout: self.timeout };
+        let (signals, _orphanage) = (StopSignals::catch_with_hangup()?, Orphanage::open());
+        let (command, timeout) = (self.trial.command.clone(), self.timeout);
+        let is_stdout_taken = self.trial.reports.take_stdout();
+        let execution = Execution { stage, command, guarantees, outside, timeout, is_stdout_taken };
         let ending =
             signals.interrupt_blocking(move |is_interrupted| execution.carry_out(is_interrupted));
         let ending = ending.await??;
@@ -128,11 +130,10 @@ impl Run {
             _ if verdict.only_lacks_promise() => Outcome::Held,
             outcome => outcome,
         };
-        self.trial.write_reports(|format| match format {
+        self.trial.reports.write(verdict, |format| match format {
             Format::Json => format!("{report:#}\n"),
             Format::Html => judgement.to_html(&caption),
             Format::Junit => junit_of_verdict(outcome, &caption, verdict, started.elapsed()),
-        })?;
-        print(verdict)
+        })
     }
 }

@@ -12,6 +12,8 @@ pub(crate) struct StopSignals {
     interrupt: Signal,
     #[cfg(unix)]
     terminate: Signal,
+    #[cfg(unix)]
+    hangup: Option<Signal>,
     #[cfg(windows)]
     interrupt: tokio::signal::windows::CtrlC,
 }
@@ -23,13 +25,24 @@ impl StopSignals {
         Ok(Self {
             interrupt: catch(SignalKind::interrupt())?,
             terminate: catch(SignalKind::terminate())?,
+            hangup: None,
         })
+    }
+
+    /// Catches SIGHUP too, unless `nohup` or the like has asked for it to be ignored.
+    pub(crate) fn catch_with_hangup() -> Result<Self> {
+        // Safe code cannot read how a signal is handled, but a child inherits that it is ignored.
+        let probe = std::process::Command::new("/bin/sh").args(["-c", "kill -s HUP $$"]).status();
+        let is_ignored = probe.is_ok_and(|status| status.success());
+        let hangup = (!is_ignored).then(|| signal(SignalKind::hangup())).transpose();
+        Ok(Self { hangup: hangup.map_err(Error::io("catch signals"))?, ..Self::catch()? })
     }
 
     pub(crate) async fn next(&mut self) {
         tokio::select! {
             _ = self.interrupt.recv() => {}
             _ = self.terminate.recv() => {}
+            Some(()) = async { self.hangup.as_mut()?.recv().await } => {}
         }
     }
 

@@ -10,9 +10,10 @@ use ktrial_explore::Exploration;
 use ktrial_explore::internal::Staging;
 use ktrial_registry::Registry;
 
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::options::ClusterOptions;
 use crate::promises::{PromiseOptions, parse_file};
+use crate::reports::ReportOptions;
 use crate::schemas::{SchemaOptions, read_records};
 use crate::severity::SeverityOptions;
 
@@ -29,17 +30,8 @@ pub(crate) struct TrialOptions {
     #[command(flatten)]
     pub(crate) schemas: SchemaOptions,
 
-    /// Writes the result as JSON
-    #[arg(long, value_name = "FILE")]
-    json: Option<PathBuf>,
-
-    /// Writes a web page with the timeline
-    #[arg(long, value_name = "FILE")]
-    html: Option<PathBuf>,
-
-    /// Writes the result as JUnit XML, for CI
-    #[arg(long, value_name = "FILE")]
-    junit: Option<PathBuf>,
+    #[command(flatten)]
+    pub(crate) reports: ReportOptions,
 
     /// Runs a schedule of faults that explore saved, and no other
     #[arg(long, value_name = "FILE")]
@@ -58,14 +50,6 @@ pub(crate) struct TrialOptions {
 
     #[command(flatten)]
     pub(crate) cluster: ClusterOptions,
-}
-
-/// The forms that a result is written in.
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Format {
-    Json,
-    Html,
-    Junit,
 }
 
 impl TrialOptions {
@@ -91,26 +75,6 @@ impl TrialOptions {
         exploration = outside.checks.into_iter().fold(exploration, Exploration::check);
         exploration = severity.allow.iter().copied().fold(exploration, Exploration::allow);
         Ok(severity.deny.iter().copied().fold(exploration, Exploration::deny))
-    }
-
-    /// Fails at the start, not after a long trial, if a report cannot be written.
-    pub(crate) fn clear_reports(&self) -> Result<()> {
-        self.write_reports(|format| {
-            if matches!(format, Format::Json) { "null\n" } else { "" }.to_owned()
-        })
-    }
-
-    pub(crate) fn write_reports(&self, report: impl Fn(Format) -> String) -> Result<()> {
-        let files =
-            [(Format::Json, &self.json), (Format::Html, &self.html), (Format::Junit, &self.junit)];
-        for (format, path) in files {
-            if let Some(path) = path {
-                let problem =
-                    |error| Error::Usage(format!("cannot write {}: {error}", path.display()));
-                std::fs::write(path, report(format)).map_err(problem)?;
-            }
-        }
-        Ok(())
     }
 }
 

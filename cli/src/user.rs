@@ -44,12 +44,30 @@ pub(crate) fn shell_line(words: &[String], users: &[User]) -> String {
 fn quote(text: &str, secrets: &[(&str, u32)]) -> String {
     match secrets {
         _ if text.is_empty() => String::new(),
-        [] => shlex::try_quote(text).unwrap_or_default().into_owned(),
+        [] => quote_for_terminal(text),
         [(password, number), shorter @ ..] => {
             let parts: Vec<_> = text.split(password).map(|part| quote(part, shorter)).collect();
             parts.join(&format!(r#""${{PASSWORD_{number}:?}}""#))
         }
     }
+}
+
+/// A terminal would obey a control character, so the line has `printf` make it.
+#[cfg(unix)]
+fn quote_for_terminal(text: &str) -> String {
+    let is_obeyed = |letter: char| letter.is_control() && !matches!(letter, '\n' | '\t');
+    let mut controls = text.matches(is_obeyed);
+    let mut quoted = String::new();
+    for plain in text.split(is_obeyed) {
+        if !plain.is_empty() {
+            quoted += &shlex::try_quote(plain).unwrap_or_default();
+        }
+        if let Some(control) = controls.next() {
+            let octal: String = control.bytes().map(|byte| format!("\\{byte:03o}")).collect();
+            quoted += &format!(r#""$(printf '{octal}')""#);
+        }
+    }
+    quoted
 }
 
 #[cfg(all(test, unix))]
@@ -59,13 +77,15 @@ mod tests {
     use super::{User, shell_line};
 
     #[test]
-    fn a_line_has_no_password_and_still_gives_the_same_words() {
+    fn a_line_has_no_password_or_escape_and_still_gives_the_same_words() {
         let users: [User; 2] = ["alice:it's", "bob:it's $long"].map(|user| user.parse().unwrap());
-        let words = ["--user=alice:it's", "bob:it's $long", "", "a it's b"].map(str::to_owned);
+        let words = ["--user=alice:it's", "bob:it's $long", "", "a it's b", "\x1b[2J\u{9b}\r\n"]
+            .map(str::to_owned);
 
         let line = shell_line(&words, &users);
 
         assert!(!line.contains("it") && !line.contains("long"), "{line}");
+        assert!(!line.contains(['\x1b', '\u{9b}', '\r']), "{line:?}");
         let mut shell = Command::new("sh");
         shell.env("PASSWORD_1", "it's").env("PASSWORD_2", "it's $long");
         let printed = shell.args(["-c", &format!("printf '%s|' {line}")]).output().unwrap().stdout;

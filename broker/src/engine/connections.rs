@@ -8,6 +8,7 @@ use tokio::sync::{mpsc, watch};
 use crate::core::api::{Call, Response};
 use crate::core::env::Env;
 use crate::core::sasl::Session;
+use crate::core::settings::Settings;
 use crate::core::timers::{Timers, earliest};
 use crate::core::types::{BrokerId, ConnectionId, ListenerId, Millis, Principal, Ticket};
 
@@ -39,6 +40,7 @@ pub(super) struct Connections {
     /// When each connection will have been idle for too long.
     idle_limits: Timers<ConnectionId>,
     last_id: u64,
+    has_refused: bool,
 }
 
 /// The client's end of a connection.
@@ -57,6 +59,22 @@ pub(super) struct Peer {
 }
 
 impl Connections {
+    /// Refused clients come back many times a second, so only the first refusal is logged.
+    pub(super) fn have_room(&mut self, host: &str, settings: &Settings) -> bool {
+        let (open, per_ip) = (self.open.len(), settings.max_connections_per_ip);
+        let limit = if open >= settings.max_connections {
+            "max.connections and `ulimit -n`"
+        } else if open >= per_ip && self.count_from(host) >= per_ip {
+            "max.connections.per.ip"
+        } else {
+            return true;
+        };
+        if !std::mem::replace(&mut self.has_refused, true) {
+            tracing::warn!(open, host, "refusing connections; raise {limit}");
+        }
+        false
+    }
+
     pub(super) fn open(
         &mut self,
         listener: ListenerId,
@@ -175,7 +193,7 @@ impl Connections {
         self.open.len()
     }
 
-    pub(super) fn count_from(&self, host: &str) -> usize {
+    fn count_from(&self, host: &str) -> usize {
         self.open.values().filter(|peer| peer.host.trim_start_matches('/') == host).count()
     }
 

@@ -79,14 +79,7 @@ impl Dispatcher {
         broker: BrokerId,
         host: &str,
     ) -> Option<(ConnectionId, Mailbox)> {
-        let connections = self.connections.count();
-        if connections >= self.core.env.settings.max_connections {
-            tracing::warn!(connections, "refusing one more; raise max.connections");
-            return None;
-        }
-        let most = self.core.env.settings.max_connections_per_ip;
-        if connections >= most && self.connections.count_from(host) >= most {
-            tracing::warn!(host, "refusing one more connection; raise max.connections.per.ip");
+        if !self.connections.have_room(host, &self.core.env.settings) {
             return None;
         }
         let env = &self.core.env;

@@ -156,6 +156,7 @@ async fn accept(
     broker: BrokerId,
     socket: tokio::net::TcpListener,
 ) {
+    let mut has_warned = false;
     loop {
         match socket.accept().await {
             Ok((stream, peer)) => {
@@ -168,7 +169,9 @@ async fn accept(
                 tokio::spawn(transport.clone().serve(connection, stream));
             }
             Err(cause) => {
-                tracing::warn!(%cause, "cannot accept a connection");
+                if !std::mem::replace(&mut has_warned, true) {
+                    tracing::warn!(%cause, "cannot accept a connection; see `ulimit -n`");
+                }
                 tokio::time::sleep(ACCEPT_BACKOFF).await;
             }
         }

@@ -28,6 +28,7 @@ impl Fields {
 
     /// Reads a JSON object, or `name=value` pairs between commas.
     pub(crate) fn parse(text: &str, known: &[&str]) -> Result<Self> {
+        let text = text.trim_start_matches('\u{feff}');
         if text.trim_start().starts_with(['{', '[']) {
             let object = serde_json::from_str(text);
             return Self::new(

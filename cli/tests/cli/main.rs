@@ -6,6 +6,10 @@ mod control;
 mod description;
 #[cfg(target_os = "linux")]
 mod hostile;
+#[cfg(target_os = "linux")]
+mod open_files;
+#[cfg(unix)]
+mod processes;
 #[cfg(unix)]
 mod promises;
 mod remote;

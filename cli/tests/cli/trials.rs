@@ -1,12 +1,6 @@
-//! `ktrial run` and `ktrial explore` on shell commands: exit statuses, messages and clean-up.
+//! `ktrial run` and `ktrial explore` on shell commands: exit statuses, messages and reports.
 //!
 //! tests/interop/test_explore.py has the real workers.
-
-use std::io::{BufRead, BufReader, Read};
-use std::process::Stdio;
-
-use nix::sys::signal::{Signal, kill};
-use nix::unistd::Pid;
 
 use crate::server::ktrial;
 
@@ -22,11 +16,6 @@ pub(crate) fn trial(flags: &[&str], script: &str) -> (i32, String) {
 #[track_caller]
 pub(crate) fn assert_ends((status, printed): (i32, String), expected: i32, message: &str) {
     assert!(status == expected && printed.contains(message), "{status}: {printed}");
-}
-
-#[track_caller]
-fn assert_gone(pid: &str) {
-    assert!(kill(Pid::from_raw(pid.trim().parse().unwrap()), None).is_err(), "{pid} is alive");
 }
 
 #[test]
@@ -62,6 +51,27 @@ fn run_writes_its_reports() {
 }
 
 #[test]
+fn a_report_for_a_dash_has_standard_output_to_itself() {
+    for flags in [&["run", "--json=-"][..], &["explore", PROMISE, "--json=-"]] {
+        let output = ktrial().args(flags).args(["--", "echo", "chatter"]).output().unwrap();
+
+        let report: serde_json::Value = serde_json::from_slice(&output.stdout).unwrap();
+        assert_eq!(report["outcome"], "inconclusive");
+        assert!(String::from_utf8(output.stderr).unwrap().contains("chatter"));
+    }
+    assert_ends(trial(&["run", "--json=-", "--junit=-"], "true"), 2, "only one report");
+}
+
+#[test]
+fn a_rule_from_a_file_that_windows_saved_reads_as_a_clean_one() {
+    for rule in ["api=EndTxn,action=hold", r#"{"api": "EndTxn", "action": "hold"}"#] {
+        let saved = format!("--fault=\u{feff}{rule}\r\n");
+
+        assert_ends(trial(&["run", &saved], "true"), 3, "never fired");
+    }
+}
+
+#[test]
 fn wrong_usage_is_explained() {
     for (flags, explanation) in [
         (&["run", "--fault=api=EndTx,action=hold"][..], r#"the nearest is "EndTxn""#),
@@ -90,36 +100,10 @@ fn a_program_that_cannot_start_is_named() {
 
 #[test]
 fn explore_shows_the_output_of_a_worker_that_never_connects_without_its_escapes() {
-    let (status, printed) = trial(&["explore", PROMISE], r"printf '\033[2Jno module'; exit 1");
+    let (status, printed) =
+        trial(&["explore", PROMISE], r"printf '\033[2J\033[32mno module\033[0m!'; exit 1");
 
-    assert!(printed.contains(r"\u{1b}[2Jno module"), "{printed}");
+    assert!(printed.contains("output | no module!"), "{printed}");
     assert_ends((status, printed), 3, "never connected to KAFKA_BOOTSTRAP_SERVERS, and exited");
     assert_ends(trial(&["explore", PROMISE, "--setup=echo oops; false"], "true"), 3, "oops");
-}
-
-/// Ignores SIGTERM, starts a child in a session of its own if it can, and prints both their ids.
-const STUBBORN: &str =
-    "trap '' TERM; $(command -v setsid) sleep 600 & echo $! >&9; echo $$ >&9; wait";
-
-#[test]
-fn a_timeout_or_a_signal_leaves_no_process_behind() {
-    for (flags, signal, status) in [
-        ("run --timeout=1", None, 4),
-        ("run", Some(Signal::SIGINT), 130),
-        ("explore --exactly-once=a:b --timeout=1", None, 3),
-        ("explore --exactly-once=a:b", Some(Signal::SIGTERM), 130),
-    ] {
-        let mut shell = std::process::Command::new("sh");
-        let script = format!(r#"exec "$0" {flags} -- sh -c "$1" 9>&1 >/dev/null 2>&1"#);
-        shell.args(["-c", &script, env!("CARGO_BIN_EXE_ktrial"), STUBBORN]);
-        let mut child = shell.stdin(Stdio::null()).stdout(Stdio::piped()).spawn().unwrap();
-        let mut output = BufReader::new(child.stdout.take().unwrap());
-        let pids: Vec<_> = output.by_ref().lines().take(2).map(Result::unwrap).collect();
-
-        kill(Pid::from_raw(child.id().cast_signed()), signal).unwrap();
-
-        assert_eq!(child.wait().unwrap().code(), Some(status), "{flags}");
-        assert_eq!(pids.len(), 2);
-        pids.iter().for_each(|pid| assert_gone(pid));
-    }
 }

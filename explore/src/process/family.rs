@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use nix::sys::signal::{Signal, kill, killpg};
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
-use nix::unistd::Pid;
+use nix::unistd::{Pid, getpgid};
 
 const MARK: &str = "KTRIAL_FAMILY";
 /// Kills its own group once its input closes, as it does even if ktrial gets SIGKILL.
@@ -25,6 +25,8 @@ pub(super) struct Family {
     /// Leads the process group, and so keeps its id from being reused.
     guard: Option<Child>,
     mark: String,
+    /// Those that were sent SIGTERM.
+    leaving: Vec<Pid>,
 }
 
 impl Family {
@@ -37,7 +39,7 @@ impl Family {
             command.process_group(pid(guard).as_raw());
         }
         command.env(MARK, &mark);
-        Self { guard, mark }
+        Self { guard, mark, leaving: Vec::new() }
     }
 
     pub(super) fn signal(&self, first: &Child, signal: Signal) {
@@ -49,6 +51,34 @@ impl Family {
         if let (Some(guard), Signal::SIGSTOP) = (&self.guard, signal) {
             _ = kill(pid(guard), Signal::SIGCONT);
         }
+    }
+
+    /// Sends SIGTERM to each member that is still there, and to none of them twice.
+    pub(super) fn ask_to_leave(&mut self, first: Option<&Child>) {
+        let mut members = children();
+        members.retain(|&child| self.is_marked(child));
+        members.extend(first.map(pid).filter(|first| !members.contains(first)));
+        let mut next = 0;
+        while let Some(&member) = members.get(next) {
+            members.extend(children_of(member));
+            next += 1;
+        }
+        let group = self.guard.as_ref().map(pid);
+        if let Some(group) = group {
+            _ = killpg(group, Signal::SIGTERM);
+        }
+        for &member in members.iter().filter(|&&member| getpgid(Some(member)).ok() != group) {
+            _ = kill(member, Signal::SIGTERM);
+        }
+        self.leaving = members;
+    }
+
+    /// Whether a member that was asked to leave is still running.
+    pub(super) fn is_leaving(&self) -> bool {
+        // A process that has exited has no command line, even before it is reaped.
+        let is_running =
+            |it| fs::read(format!("/proc/{it}/cmdline")).is_ok_and(|it| !it.is_empty());
+        self.leaving.iter().any(is_running)
     }
 
     pub(super) fn kill(&self) {
@@ -134,9 +164,13 @@ fn reap(target: Pid, deadline: Instant) {
     }
 }
 
-/// Empty where there is no `/proc`.
 fn children() -> Vec<Pid> {
-    let threads = fs::read_dir("/proc/self/task").into_iter().flatten().flatten();
+    children_of(Pid::this())
+}
+
+/// Empty where there is no `/proc`.
+fn children_of(parent: Pid) -> Vec<Pid> {
+    let threads = fs::read_dir(format!("/proc/{parent}/task")).into_iter().flatten().flatten();
     let lists =
         threads.filter_map(|thread| fs::read_to_string(thread.path().join("children")).ok());
     let numbers = lists.collect::<Vec<_>>().join(" ");

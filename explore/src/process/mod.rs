@@ -70,8 +70,10 @@ impl Process {
         Ok(Self { child, family, is_attached })
     }
 
+    /// After SIGTERM a wrapper script is gone at once, so its descendants must have exited too.
     pub(crate) fn exit_status(&mut self) -> Result<Option<ExitStatus>> {
-        self.child.try_wait().map_err(Error::io("wait for a program"))
+        let status = self.child.try_wait().map_err(Error::io("wait for a program"))?;
+        Ok(status.filter(|_| !self.family.is_leaving()))
     }
 
     /// Waits for the program to exit. Gives `None` once `gives_up` says so.
@@ -98,13 +100,17 @@ impl Process {
         self.family.signal(&self.child, signal);
     }
 
-    /// Sends SIGTERM, gives the program a moment to exit, and kills what is left.
+    /// Sends SIGTERM to the program and its descendants.
+    pub(crate) fn ask_to_exit(&mut self) {
+        let is_running = matches!(self.child.try_wait(), Ok(None));
+        self.family.ask_to_leave(is_running.then_some(&self.child));
+    }
+
+    /// Sends SIGTERM, gives the program and its descendants a moment to exit, and kills what is left.
     pub fn terminate(mut self) {
-        if matches!(self.exit_status(), Ok(None)) {
-            self.signal(Signal::SIGTERM);
-            let asked_at = Instant::now();
-            _ = self.wait(|| asked_at.elapsed() >= GRACE);
-        }
+        self.ask_to_exit();
+        let asked_at = Instant::now();
+        _ = self.wait(|| asked_at.elapsed() >= GRACE);
     }
 }
 

@@ -124,7 +124,7 @@ pub(crate) fn excerpt(transcript: &Transcript) -> String {
     let mut text = String::new();
     for (index, line) in transcript.last(LINES_SHOWN).enumerate() {
         text.push_str(if index == 0 { "   output | " } else { "          | " });
-        for letter in line.chars() {
+        for letter in strip_str(line).flat_map(str::chars) {
             match letter {
                 '"' | '\'' | '\\' | '\t' => text.push(letter),
                 _ => text.extend(letter.escape_debug()),

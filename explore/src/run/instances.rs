@@ -45,9 +45,15 @@ impl Supervisor<'_> {
         }
     }
 
+    pub(super) fn ask_to_exit(&mut self, number: usize) {
+        if let Some(process) = &mut self.instance_mut(number).process {
+            process.ask_to_exit();
+        }
+    }
+
     /// Sends SIGTERM, and kills what is left of the process after `grace`.
     pub(super) fn stop(&mut self, number: usize, grace: Span, story: &str) -> Result<(), Halt> {
-        self.signal(number, Signal::SIGTERM);
+        self.ask_to_exit(number);
         self.wait_until(grace, |run| run.has_exited(number))?;
         self.kill(number, story)
     }

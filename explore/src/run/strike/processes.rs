@@ -52,7 +52,7 @@ impl Supervisor<'_> {
             })?;
         }
         self.note("the worker was sent SIGTERM");
-        self.signal(instance, Signal::SIGTERM);
+        self.ask_to_exit(instance);
         if strike.request.api != Api::Fetch {
             let has_left = self.wait_until(self.pace().rhythm, |run| run.has_exited(instance))?;
             if has_left { strike.discard() } else { strike.release() }?;
