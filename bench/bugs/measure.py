@@ -69,6 +69,16 @@ def summarize(path: Path) -> tuple[str, str, int]:
     return result, ", ".join(it["fault"] for it in report["inconclusive"]), len(results)
 
 
+def runs_at_random(command: builds.Command, stem: Path) -> str:
+    """The mean number of runs to a finding, over every order of the same faults."""
+    measure(["--keep-going", *command], stem)
+    results = [run["result"] for run in json.loads(Path(f"{stem}.json").read_text())["runs"]]
+    broken = results.count("broken")
+    if not broken:
+        return ""
+    return f"{(len(results) + 1) / (broken + 1):.0f} ({broken} of {len(results)} break it)"
+
+
 def explore_arguments(case: Case, side: Side, flags: list[str]) -> builds.Command:
     records = [] if "--records" in flags else ["--records", "orders:6"]
     return [*records, *case.flags, *flags, "--", *side.command()]
@@ -84,6 +94,11 @@ def main() -> None:
     )
     parser.add_argument("names", nargs="*", metavar="NAME", help="the default is bugs")
     parser.add_argument("--side", choices=("buggy", "fixed"), help="runs only this one of the two")
+    parser.add_argument(
+        "--baseline",
+        action="store_true",
+        help="also tries every fault on each bug, to tell how many runs a random order would take",
+    )
     parser.add_argument(
         "--commands", action="store_true", help="installs the workers, and prints their commands"
     )
@@ -112,11 +127,15 @@ def main() -> None:
             print(shlex.join(["ktrial", "explore", *map(str, arguments)]))
         return
     options.reports.mkdir(parents=True, exist_ok=True)
-    print_row(*HEADINGS)
-    print_row(*["---"] * len(HEADINGS))
+    headings = (*HEADINGS, "Runs at random") if options.baseline else HEADINGS
+    print_row(*headings)
+    print_row(*["---"] * len(headings))
     for case, which, side, arguments in trials:
-        measurement = measure(arguments, options.reports / f"{case.name}-{which}")
-        print_row(case.name, side.label, *astuple(measurement))
+        stem = options.reports / f"{case.name}-{which}"
+        cells = [case.name, side.label, *astuple(measure(arguments, stem))]
+        if options.baseline and which == "buggy":
+            cells.append(runs_at_random(arguments, Path(f"{stem}-every-fault")))
+        print_row(*cells)
 
 
 if __name__ == "__main__":
