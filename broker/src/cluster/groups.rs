@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 
 use super::Cluster;
-use crate::core::log::Partition;
 use crate::engine::View;
 use crate::error::Result;
 use crate::fault::Operation;
@@ -57,13 +56,21 @@ pub(super) fn check_stable(view: View<'_>, group: &str, members: usize) -> Resul
     }
 }
 
-/// `Err` says how things stand instead.
-pub(super) fn check_drained(view: View<'_>, group: &str, topic: &str) -> Result<(), String> {
+/// `Err` says how things stand instead. The check starts at partition `obstacle`, and leaves there
+/// the one that is not drained, which is likeliest to settle the next check too.
+pub(super) fn check_drained(
+    view: View<'_>,
+    group: &str,
+    topic: &str,
+    obstacle: &mut usize,
+) -> Result<(), String> {
     let found = view.group(group).map_err(|error| error.to_string())?;
     let offsets = found.map(|group| group.offsets());
     let topic = view.topic(topic).map_err(|error| error.to_string())?;
-    topic.partitions.iter().try_for_each(|log| {
+    let (earlier, later) = topic.partitions.split_at(topic.partitions.len().min(*obstacle));
+    later.iter().chain(earlier).try_for_each(|log| {
         let id = &log.id;
+        *obstacle = id.index as usize;
         let committed = offsets.and_then(|offsets| offsets.get(id)).map(|at| at.offset);
         if offsets.is_some_and(|offsets| offsets.is_pending(id)) {
             Err(format!("its offset for {id} is in an open transaction"))
@@ -71,7 +78,7 @@ pub(super) fn check_drained(view: View<'_>, group: &str, topic: &str) -> Result<
             Err(format!("{id} is replicated only to offset {}", log.high_watermark()))
         } else if log.stable_offset() < log.end_offset() {
             Err(format!("{id} has a transaction open from offset {}", log.stable_offset()))
-        } else if !has_records_from(log, committed.unwrap_or(0)) {
+        } else if !log.has_deliverable(committed.unwrap_or(0)) {
             Ok(())
         } else if let Some(offset) = committed {
             Err(format!(
@@ -82,11 +89,4 @@ pub(super) fn check_drained(view: View<'_>, group: &str, topic: &str) -> Result<
             Err(format!("it has no offset for {id}"))
         }
     })
-}
-
-/// This runs after every request, so it looks inside a batch only if no later one settles it.
-fn has_records_from(log: &Partition, offset: i64) -> bool {
-    let mut batches = log.deliverable_batches(offset..log.stable_offset());
-    batches.any(|batch| batch.header().base_offset >= offset && batch.header().record_count > 0)
-        || log.count_deliverable(offset) > 0
 }

@@ -8,6 +8,7 @@ use std::time::Duration;
 use tokio::sync::oneshot;
 
 use super::{Cluster, groups};
+use crate::core::log::Topic;
 use crate::core::txn::Phase;
 use crate::engine::View;
 use crate::error::{Error, Result};
@@ -133,9 +134,39 @@ impl FromStr for Until {
     }
 }
 
+/// What a wait remembers between checks, so that a check costs no more in a topic of many partitions.
+#[derive(Default)]
+struct Progress {
+    /// The committed records of each partition when they were last counted, and their sum.
+    counts: Vec<u64>,
+    total: u64,
+    undrained_partition: usize,
+}
+
+impl Progress {
+    /// Exact if it is `wanted` or more, or if this is the first check. A topic that is deleted and
+    /// made again can leave the sum too high in between.
+    fn count_committed(&mut self, view: View<'_>, topic: &Topic, wanted: u64) -> u64 {
+        for id in view.changed_partitions().iter().filter(|id| id.topic == topic.name) {
+            if let (Ok(log), Some(count)) =
+                (topic.partition(id.index), self.counts.get_mut(id.index as usize))
+            {
+                self.total -= *count;
+                *count = log.count_deliverable(0);
+                self.total += *count;
+            }
+        }
+        if self.total >= wanted || self.counts.len() != topic.partitions.len() {
+            self.counts = topic.partitions.iter().map(|log| log.count_deliverable(0)).collect();
+            self.total = self.counts.iter().sum();
+        }
+        self.total
+    }
+}
+
 impl Condition {
     /// `Err` says how things stand instead.
-    fn check(&self, view: View<'_>) -> Result<(), String> {
+    fn check(&self, view: View<'_>, progress: &mut Progress) -> Result<(), String> {
         let require =
             |holds: bool, status: &dyn Fn() -> String| if holds { Ok(()) } else { Err(status()) };
         let phase =
@@ -158,17 +189,14 @@ impl Condition {
                 })
             }
             Self::RecordsCommitted { topic, records } => {
-                let partitions =
-                    &view.topic(topic).or(Err("that topic does not exist"))?.partitions;
-                // Counting reads every batch, so first rule it out by offsets alone.
-                let at_most: i64 =
-                    partitions.iter().map(|log| log.stable_offset() - log.start_offset()).sum();
-                require(at_most as u64 >= *records, &|| format!("it has at most {at_most}"))?;
-                let count: u64 = partitions.iter().map(|log| log.count_deliverable(0)).sum();
+                let topic = view.topic(topic).or(Err("that topic does not exist"))?;
+                let count = progress.count_committed(view, topic, *records);
                 require(count >= *records, &|| format!("it has {count}"))
             }
             Self::GroupStable { group, members } => groups::check_stable(view, group, *members),
-            Self::GroupDrained { group, topic } => groups::check_drained(view, group, topic),
+            Self::GroupDrained { group, topic } => {
+                groups::check_drained(view, group, topic, &mut progress.undrained_partition)
+            }
         }
     }
 }
@@ -224,8 +252,9 @@ impl Cluster {
         let token = Arc::new(());
         let (interest, condition, mut notify) =
             (Arc::downgrade(&token), until.condition.clone(), Some(notify));
+        let mut progress = Progress::default();
         self.engine.watch(move |view| {
-            if let Some(notify) = notify.take_if(|_| condition.check(view).is_ok()) {
+            if let Some(notify) = notify.take_if(|_| condition.check(view, &mut progress).is_ok()) {
                 notify();
             }
             notify.is_none() || interest.strong_count() == 0
@@ -235,7 +264,8 @@ impl Cluster {
 
     fn last_check(&self, until: &Until) -> Result<()> {
         self.engine.check_running()?;
-        let outcome = self.engine.read(|view| until.condition.check(view));
+        let outcome =
+            self.engine.read(|view| until.condition.check(view, &mut Progress::default()));
         outcome.map_err(|status| Error::TimedOut {
             condition: until.condition.to_string(),
             timeout: until.timeout,

@@ -14,7 +14,7 @@ use crate::core::api::{Produce, Request, Response};
 use crate::core::log::LogEvent;
 use crate::core::sasl::{Admission, Session};
 use crate::core::timers::earliest;
-use crate::core::types::{BrokerId, ConnectionId, ListenerId, Millis, Ticket};
+use crate::core::types::{BrokerId, ConnectionId, ListenerId, Millis, Ticket, TopicPartition};
 use crate::core::{Core, Output};
 use crate::error::Result;
 use crate::fault::{Moment, Rules};
@@ -31,6 +31,8 @@ pub(super) struct Dispatcher {
     pub(super) core: Core,
     pub(super) recorder: Recorder,
     pub(super) tap: Tap,
+    /// What the watchers have yet to be shown.
+    pub(super) changed_partitions: Vec<TopicPartition>,
     journal: Option<Journal>,
 }
 
@@ -43,6 +45,7 @@ impl Dispatcher {
             purgatory: Purgatory::default(),
             rules: Rules::default(),
             tap: Tap::default(),
+            changed_partitions: Vec::new(),
             recorder: Recorder::new(&core.env),
             core,
             journal,
@@ -174,7 +177,11 @@ impl Dispatcher {
         while let Some(output) = self.core.next_output() {
             match output {
                 Output::Reply(ticket, response) => self.answer(ticket, response),
-                Output::Log(event) => self.recorder.follow_log(&self.core.env, event),
+                Output::Log(event) => {
+                    let is_new = |id: &&TopicPartition| self.changed_partitions.last() != Some(id);
+                    self.changed_partitions.extend(event.partition().filter(is_new).cloned());
+                    self.recorder.follow_log(&self.core.env, event);
+                }
             }
         }
         self.end_waits_for_replicas(have_replicas_changed);

@@ -338,6 +338,7 @@ impl Engine {
             "every change is journalled and recorded before the lock is let go"
         );
         state.watchers.retain_mut(|watcher| !watcher(View(&state.dispatcher)));
+        state.dispatcher.changed_partitions.clear();
         if let Some(deadline) = state.dispatcher.next_deadline()
             && state.timers_wake_at.is_none_or(|planned| deadline < planned)
         {

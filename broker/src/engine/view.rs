@@ -9,6 +9,7 @@ use crate::core::brokers::Broker;
 use crate::core::group::Group;
 use crate::core::log::Topic;
 use crate::core::txn::Txn;
+use crate::core::types::TopicPartition;
 use crate::error::{Error, Result};
 use crate::fault::FaultStatus;
 use crate::history::History;
@@ -24,6 +25,11 @@ impl<'a> View<'a> {
 
     pub(crate) fn topic(self, name: &str) -> Result<&'a Topic> {
         self.0.core.env.logs.topic(name).map_err(|_| Error::not_found("topic", name))
+    }
+
+    /// For a watcher, the partitions whose logs or replicas have changed since it last looked.
+    pub(crate) fn changed_partitions(self) -> &'a [TopicPartition] {
+        &self.0.changed_partitions
     }
 
     /// Fails if the group's coordinator is stopped.

@@ -6,6 +6,7 @@ mod acls;
 mod admin;
 mod brokers;
 mod cleaning;
+mod counting;
 mod failures;
 mod faults;
 mod harness;

@@ -31,24 +31,18 @@ impl Logged {
             GroupRecord::Snapshot(snapshot) => self.snapshot = snapshot,
             GroupRecord::Epoch(epoch) => consumer.epoch = epoch,
             GroupRecord::RetiredTopicList => {}
-            GroupRecord::MemberMetadata(id, member) => set(&mut consumer.members, id, member),
+            GroupRecord::MemberMetadata(id, member) => consumer.set_member(id, member),
             GroupRecord::TargetEpoch(epoch) => consumer.target_epoch = epoch.unwrap_or(0),
-            GroupRecord::Target(id, target) => set(&mut consumer.targets, id, target),
-            GroupRecord::CurrentAssignment(id, current) => {
-                set(&mut consumer.assignments, id, current)
+            GroupRecord::Target(id, target) => consumer.set_target(id, target),
+            GroupRecord::CurrentAssignment(id, current) => consumer.set_assignment(id, current),
+            GroupRecord::ResolvedRegex(pattern, Some(resolved)) => {
+                consumer.resolved_regexes.insert(pattern, resolved);
             }
-            GroupRecord::ResolvedRegex(pattern, resolved) => {
-                set(&mut consumer.resolved_regexes, pattern, resolved)
+            GroupRecord::ResolvedRegex(pattern, None) => {
+                consumer.resolved_regexes.remove(&pattern);
             }
         }
     }
-}
-
-fn set<V>(table: &mut SortedMap<String, V>, key: String, value: Option<V>) {
-    match value {
-        Some(value) => table.insert(key, value),
-        None => table.remove(&key),
-    };
 }
 
 /// The groups that one partition of the log describes up to offset `end`. One without a leader

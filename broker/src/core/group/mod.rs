@@ -16,6 +16,7 @@ mod member;
 mod offsets;
 mod record;
 mod requests;
+mod roster;
 mod snapshot;
 mod turn;
 mod view;
@@ -34,6 +35,7 @@ pub(crate) use member::{
 };
 pub(crate) use offsets::Offset;
 pub(crate) use requests::Heartbeat;
+use roster::Change;
 use turn::TopicCounters;
 pub(crate) use turn::{Group, Membership, Turn};
 pub(crate) use view::MemberView;
@@ -51,6 +53,8 @@ pub(crate) struct GroupCoordinator {
     deadlines: Timers<Arc<str>>,
     /// The groups that await a marker, by their partition of the log and the producer's id.
     awaiting_marker: SortedMap<(i32, i64), SortedSet<Arc<str>>>,
+    /// Each topic, with each group that has offsets for it.
+    offset_holders: SortedSet<(Arc<str>, Arc<str>)>,
     replies: VecDeque<Reply>,
     topics: TopicCounters,
 }
@@ -137,9 +141,9 @@ impl GroupCoordinator {
 
     pub(crate) fn topic_deleted(&mut self, env: &mut Env, name: &str) {
         self.recheck_assignments();
-        let has_offsets = |group: &Group| group.offsets().of_topic(name).next().is_some();
-        let affected = self.groups.iter().filter(|(_, group)| has_offsets(group));
-        for id in affected.map(|(id, _)| id.clone()).collect::<Vec<_>>() {
+        let holders = self.offset_holders.iter_from(&(name.into(), "".into()));
+        let affected = holders.take_while(|(topic, _)| **topic == *name);
+        for id in affected.map(|(_, id)| id.clone()).collect::<Vec<_>>() {
             self.maintain(env, &id, |turn| turn.forget_topic(name));
         }
     }
@@ -155,6 +159,8 @@ impl GroupCoordinator {
             stays
         });
         self.awaiting_marker.retain(|(index, _), _| *index != partition);
+        let holders = std::mem::take(&mut self.offset_holders).into_iter();
+        self.offset_holders = holders.filter(|(_, id)| self.groups.contains_key(id)).collect();
         for (id, logged) in logged::replay(env, partition, i64::MAX) {
             self.groups.insert(id.as_str().into(), Group::restore(logged));
             self.maintain(env, &id, |turn| turn.resume());
@@ -186,14 +192,21 @@ impl GroupCoordinator {
         appended.map(|()| outcome)
     }
 
-    /// Files a group's deadline and open transactions after a turn, or drops it if it is gone.
+    /// Files a group's topics, deadline and open transactions after a turn, or drops it if it is gone.
     fn index(&mut self, id: Arc<str>, log: &TopicPartition) {
-        let Some(group) = self.groups.get(&id).filter(|group| group.exists()) else {
+        let Some(group) = self.groups.get_mut(&id) else { return };
+        let unindexed = std::mem::take(&mut group.logged.offsets.unindexed);
+        for topic in unindexed.topics {
+            let holds = group.exists() && group.offsets().of_topic(&topic).next().is_some();
+            let change = if holds { Change::Add } else { Change::Remove };
+            change.apply(&mut self.offset_holders, (topic, id.clone()));
+        }
+        if !group.exists() {
             self.deadlines.cancel(&id);
             self.groups.remove(&id);
             return;
-        };
-        for producer_id in group.offsets().producers() {
+        }
+        for producer_id in unindexed.producers {
             self.awaiting_marker.entry((log.index, producer_id)).or_default().insert(id.clone());
         }
         match group.next_deadline() {

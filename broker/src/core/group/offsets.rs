@@ -1,7 +1,9 @@
 //! A group's offsets: those committed, and those that open transactions would commit.
 
+use std::sync::Arc;
+
 use ktrial_wire::Outcome;
-use ktrial_wire::sorted::SortedMap;
+use ktrial_wire::sorted::{SortedMap, SortedSet};
 
 use crate::core::types::{Millis, TopicPartition};
 
@@ -18,11 +20,31 @@ pub(crate) struct Offset {
 /// Each offset has the position of its record in the log.
 type Table = SortedMap<TopicPartition, (i64, Offset)>;
 
-#[derive(Debug, Default, PartialEq, Eq)]
+#[derive(Debug, Default)]
 pub(crate) struct Offsets {
     committed: Table,
     pending_by_producer: SortedMap<i64, Table>,
+    /// The keys of the pending offsets, the other way round.
+    pending_by_partition: SortedSet<(TopicPartition, i64)>,
+    pub(super) unindexed: Unindexed,
 }
+
+/// What has changed since the coordinator last filed the group.
+#[derive(Debug, Default)]
+pub(super) struct Unindexed {
+    /// The topics for which it may have gained its first offset, or lost its last.
+    pub(super) topics: SortedSet<Arc<str>>,
+    /// The producers whose transactions have come to hold offsets.
+    pub(super) producers: SortedSet<i64>,
+}
+
+impl PartialEq for Offsets {
+    fn eq(&self, other: &Self) -> bool {
+        self.committed == other.committed && self.pending_by_producer == other.pending_by_producer
+    }
+}
+
+impl Eq for Offsets {}
 
 impl Offsets {
     pub(crate) fn get(&self, partition: &TopicPartition) -> Option<&Offset> {
@@ -38,16 +60,14 @@ impl Offsets {
         &self,
         partition: &TopicPartition,
     ) -> impl Iterator<Item = (i64, &Offset)> {
-        let tables = self.pending_by_producer.iter();
-        tables.filter_map(|(&producer_id, table)| Some((producer_id, &table.get(partition)?.1)))
+        let pending = self.pending_by_partition.iter_from(&(partition.clone(), i64::MIN));
+        pending.take_while(move |(id, _)| id == partition).filter_map(|(id, producer_id)| {
+            Some((*producer_id, &self.pending_by_producer.get(producer_id)?.get(id)?.1))
+        })
     }
 
     pub(crate) fn is_pending(&self, partition: &TopicPartition) -> bool {
         self.pending_for(partition).next().is_some()
-    }
-
-    pub(super) fn producers(&self) -> impl Iterator<Item = i64> {
-        self.pending_by_producer.keys().copied()
     }
 
     /// The partition of every offset, committed or pending.
@@ -56,7 +76,12 @@ impl Offsets {
     }
 
     pub(super) fn of_topic(&self, topic: &str) -> impl Iterator<Item = &TopicPartition> {
-        self.partitions().filter(move |partition| &*partition.topic == topic)
+        let first = TopicPartition::new(topic, i32::MIN);
+        let is_of_topic = move |partition: &&TopicPartition| &*partition.topic == topic;
+        let committed = self.committed.iter_from(&first).map(|(partition, _)| partition);
+        let pending = self.pending_by_partition.iter_from(&(first, i64::MIN));
+        let pending = pending.map(|(partition, _)| partition);
+        committed.take_while(is_of_topic).chain(pending.take_while(is_of_topic))
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -64,8 +89,15 @@ impl Offsets {
     }
 
     pub(super) fn put(&mut self, partition: TopicPartition, offset: Offset, origin: Origin) {
+        if !self.committed.contains_key(&partition) {
+            self.unindexed.topics.insert(partition.topic.clone());
+        }
         let table = match origin.producer_id {
-            Some(producer_id) => self.pending_by_producer.entry(producer_id).or_default(),
+            Some(producer_id) => {
+                self.unindexed.producers.insert(producer_id);
+                self.pending_by_partition.insert((partition.clone(), producer_id));
+                self.pending_by_producer.entry(producer_id).or_default()
+            }
             None => &mut self.committed,
         };
         table.insert(partition, (origin.position, offset));
@@ -74,15 +106,25 @@ impl Offsets {
     /// Removes a partition's pending offsets too, so that no later commit brings one back.
     pub(super) fn remove(&mut self, partition: &TopicPartition) {
         self.committed.remove(partition);
-        self.pending_by_producer.retain(|_, table| {
+        self.unindexed.topics.insert(partition.topic.clone());
+        for producer_id in Vec::from_iter(self.pending_for(partition).map(|(id, _)| id)) {
+            self.pending_by_partition.remove(&(partition.clone(), producer_id));
+            let table = self.pending_by_producer.entry(producer_id).or_default();
             table.remove(partition);
-            !table.is_empty()
-        });
+            if table.is_empty() {
+                self.pending_by_producer.remove(&producer_id);
+            }
+        }
     }
 
     pub(super) fn end_transaction(&mut self, producer_id: i64, outcome: Outcome) {
-        let pending = self.pending_by_producer.remove(&producer_id);
-        for (partition, new) in pending.filter(|_| outcome == Outcome::Commit).unwrap_or_default() {
+        self.unindexed.producers.remove(&producer_id);
+        for (partition, new) in self.pending_by_producer.remove(&producer_id).unwrap_or_default() {
+            self.pending_by_partition.remove(&(partition.clone(), producer_id));
+            if outcome == Outcome::Abort {
+                self.unindexed.topics.insert(partition.topic);
+                continue;
+            }
             // The later record wins, not the later marker, because that is what compaction keeps.
             if self.committed.get(&partition).is_none_or(|(position, _)| *position < new.0) {
                 self.committed.insert(partition, new);

@@ -31,6 +31,8 @@ pub(super) struct Unlogged {
     pub(super) classic: ClassicGroup,
     /// The count of topic changes when the group's topics were last looked at.
     pub(super) topic_changes_seen: Option<i64>,
+    /// The hash of a consumer group's topics when its targets were last computed.
+    pub(super) assigned_topics_hash: Option<i64>,
     /// When to look for expired offsets.
     pub(super) next_sweep: Option<Millis>,
 }

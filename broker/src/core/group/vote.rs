@@ -1,6 +1,6 @@
 //! Choosing among what members ask for, and breaking ties as Kafka does.
 
-use ktrial_wire::sorted::SortedMap;
+use std::cmp::Reverse;
 
 use crate::core::env::java_hash;
 
@@ -10,11 +10,7 @@ pub(super) fn java_bucket(key: &str) -> u32 {
     (hash ^ hash >> 16) % 16
 }
 
-/// The name with the most votes.
-pub(super) fn elect<'a>(votes: impl Iterator<Item = &'a str>) -> Option<&'a str> {
-    let mut tally = SortedMap::new();
-    for name in votes {
-        *tally.entry(name).or_insert(0) += 1;
-    }
-    tally.into_iter().min_by_key(|&(name, count)| (-count, java_bucket(name))).map(|(name, _)| name)
+/// The name with the most votes, given how many each has.
+pub(super) fn elect<'a>(votes: impl Iterator<Item = (&'a str, usize)>) -> Option<&'a str> {
+    votes.min_by_key(|&(name, count)| (Reverse(count), java_bucket(name))).map(|(name, _)| name)
 }

@@ -5,6 +5,8 @@ use std::ops::Range;
 
 use ktrial_wire::Batch;
 
+use crate::core::types::Millis;
+
 #[derive(Debug, Default)]
 pub(super) struct Batches {
     stored: VecDeque<Stored>,
@@ -19,6 +21,8 @@ pub(super) struct Batches {
 struct Stored {
     /// Where the batch would start if the log were one file.
     position: u64,
+    /// The greatest timestamp of this batch and those before it.
+    newest_timestamp: Millis,
     indexed: bool,
     batch: Batch,
 }
@@ -38,13 +42,24 @@ impl Batches {
             self.first_indexed.get_or_insert(position);
         }
         self.end_position += batch.size() as u64;
-        self.stored.push_back(Stored { position, indexed, batch });
+        let newest_timestamp =
+            self.newest_timestamp().unwrap_or(Millis::MIN).max(batch.header().max_timestamp);
+        self.stored.push_back(Stored { position, newest_timestamp, indexed, batch });
     }
 
     /// Drops the batches that end before `offset`.
     pub(super) fn drop_before(&mut self, offset: i64) {
         self.stored.drain(..self.index_of(offset));
-        self.stored.shrink_to(2 * self.stored.len());
+        if self.stored.capacity() > 4 * self.stored.len() {
+            self.stored.shrink_to(2 * self.stored.len());
+        }
+        let mut newest = Millis::MIN;
+        for stored in &mut self.stored {
+            newest = newest.max(stored.batch.header().max_timestamp);
+            if std::mem::replace(&mut stored.newest_timestamp, newest) == newest {
+                break;
+            }
+        }
     }
 
     /// Drops the batches that end at or beyond `offset`.
@@ -73,6 +88,17 @@ impl Batches {
     pub(super) fn range(&self, offsets: Range<i64>) -> impl Iterator<Item = &Batch> {
         let start = self.index_of(offsets.start);
         self.stored.range(start..self.index_of(offsets.end).max(start)).map(|stored| &stored.batch)
+    }
+
+    /// The batches that have a timestamp of at least `timestamp`.
+    pub(super) fn reaching(&self, timestamp: Millis) -> impl Iterator<Item = &Batch> {
+        let first = self.stored.partition_point(|stored| stored.newest_timestamp < timestamp);
+        let batches = self.stored.range(first..).map(|stored| &stored.batch);
+        batches.filter(move |batch| batch.header().max_timestamp >= timestamp)
+    }
+
+    pub(super) fn newest_timestamp(&self) -> Option<Millis> {
+        self.stored.back().map(|last| last.newest_timestamp)
     }
 
     /// The size of [`range`](Self::range).

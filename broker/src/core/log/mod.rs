@@ -4,6 +4,7 @@ mod aborted;
 mod batches;
 mod cleaning;
 mod compaction;
+mod counts;
 mod intake;
 mod leadership;
 mod partition;
@@ -59,6 +60,20 @@ pub(crate) enum LogEvent {
     LeaderChanged(TopicPartition),
     /// The in-sync set or the high watermark may have changed, and not because of an append.
     ReplicasChanged(TopicPartition),
+}
+
+impl LogEvent {
+    /// The partition that it changes, if it is about one alone.
+    pub(crate) fn partition(&self) -> Option<&TopicPartition> {
+        match self {
+            Self::Appended(partition, _)
+            | Self::Cleaned(partition)
+            | Self::Truncated(Truncation { partition, .. })
+            | Self::LeaderChanged(partition)
+            | Self::ReplicasChanged(partition) => Some(partition),
+            _ => None,
+        }
+    }
 }
 
 /// Where a client's batch is stored, now or by an earlier request.

@@ -1,5 +1,6 @@
 //! One partition: its batches, and what is derived from them.
 
+use std::cell::RefCell;
 use std::ops::Range;
 
 use ktrial_wire::sorted::SortedSet;
@@ -7,6 +8,7 @@ use ktrial_wire::{Attributes, Batch, ErrorCode, Marker, Outcome, Record};
 
 use super::aborted::{AbortedIndex, AbortedTxn};
 use super::batches::Batches;
+use super::counts::RecordCounts;
 use super::leadership::Leadership;
 use super::producers::Producers;
 use super::replicas::Extent;
@@ -23,6 +25,7 @@ pub(crate) struct Partition {
     pub(crate) producers: Producers,
     batches: Batches,
     aborted: AbortedIndex,
+    pub(super) counts: RefCell<RecordCounts>,
     start_offset: i64,
     end_offset: i64,
     high_watermark: i64,
@@ -90,6 +93,7 @@ impl Partition {
             producers: Producers::default(),
             batches: Batches::default(),
             aborted: AbortedIndex::default(),
+            counts: RefCell::default(),
             start_offset: 0,
             end_offset: 0,
             high_watermark: 0,
@@ -205,6 +209,7 @@ impl Partition {
         self.compacted_to = self.compacted_to.min(offset);
         self.batches.truncate(offset);
         self.aborted.truncate(offset);
+        self.counts = RefCell::default();
         self.unreplicated_transactions.retain(|offsets| offsets.end <= offset);
         self.segments.truncate(offset);
         self.segments.resize(|offsets| self.batches.size_of(offsets));
@@ -236,6 +241,7 @@ impl Partition {
             self.high_watermark = self.high_watermark.max(offset);
             self.batches.drop_before(offset);
             self.aborted.drop_before(offset);
+            self.counts.get_mut().drop_before(offset);
             self.segments.drop_before(offset);
             self.skews.drop_before(offset);
             self.leadership.start_at(offset);
@@ -251,6 +257,7 @@ impl Partition {
     ) {
         self.batches.replace_before(end, compacted.batches, settings.index_interval_bytes);
         self.aborted.drop_ended_at(&compacted.spent_markers);
+        self.counts = RefCell::default();
         self.segments.resize(|offsets| self.batches.size_of(offsets));
         self.compacted_to = end;
         self.next_horizon = compacted.next_horizon;
@@ -340,17 +347,9 @@ impl Partition {
         })
     }
 
-    /// How many records a read-committed consumer gets from `offset` on.
-    pub(crate) fn count_deliverable(&self, offset: i64) -> u64 {
-        let offset = offset.max(self.start_offset);
-        let count = |batch: &Batch| match batch.header() {
-            header if header.base_offset >= offset => header.record_count as u64,
-            _ => {
-                let records = stored_records(batch);
-                records.iter().filter(|record| record.offset >= offset).count() as u64
-            }
-        };
-        self.deliverable_batches(offset..self.stable_offset()).map(count).sum()
+    /// The batch that holds `offset`, or else the next.
+    pub(super) fn batch_at(&self, offset: i64) -> Option<&Batch> {
+        self.batches.range(offset..self.end_offset).next()
     }
 
     /// What a read-committed consumer gets from `offset` on.
@@ -363,8 +362,7 @@ impl Partition {
 
     /// The first record, or marker, with a timestamp of at least `timestamp`.
     pub(crate) fn locate(&self, timestamp: Millis) -> Option<Located> {
-        let mut candidates =
-            self.batches().filter(|batch| batch.header().max_timestamp >= timestamp);
+        let mut candidates = self.batches.reaching(timestamp);
         candidates.find_map(|batch| {
             let Record { offset, timestamp, .. } =
                 stored_records(batch).into_iter().find(|record| {
@@ -376,7 +374,6 @@ impl Partition {
 
     /// The first record, or marker, with the greatest timestamp.
     pub(crate) fn locate_newest(&self) -> Option<Located> {
-        let newest = self.batches().map(|batch| batch.header().max_timestamp).max()?;
-        self.locate(newest)
+        self.locate(self.batches.newest_timestamp()?)
     }
 }

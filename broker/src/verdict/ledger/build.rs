@@ -50,6 +50,8 @@ pub(crate) fn build(history: &History) -> Ledger<'_> {
 struct Builder<'a> {
     ledger: Ledger<'a>,
     producers: SortedMap<i64, ProducerState<'a>>,
+    /// The batches that wait for a marker, by their log and their producer's id.
+    unmarked_batches: SortedMap<(LogIndex, i64), Vec<usize>>,
     /// The latest producer id of each transactional id.
     producer_ids: SortedMap<&'a str, i64>,
     /// For each idempotent producer that is not transactional.
@@ -70,8 +72,6 @@ struct ProducerState<'a> {
     latest: Option<TxnIndex>,
     /// The partitions of the latest transaction that have had no marker yet.
     unmarked_partitions: SortedSet<TopicPartition>,
-    /// The batches that wait for a marker.
-    unmarked_batches: SortedMap<&'a TopicPartition, Vec<usize>>,
 }
 
 #[derive(Default)]
@@ -317,7 +317,7 @@ impl<'a> Builder<'a> {
         self.follow_sequence(&new);
         if let Some(producer) = Producer::of(batch.header()).filter(|_| new.is_transactional()) {
             let state = self.producers.entry(producer.id).or_default();
-            state.unmarked_batches.entry(partition).or_default().push(index);
+            self.unmarked_batches.entry((new.log, producer.id)).or_default().push(index);
             // An overflow may have taken the request that added the partition.
             let followed = self.ledger.complete || (state.id.is_some() && state.latest.is_some());
             new.transaction =
@@ -338,7 +338,9 @@ impl<'a> Builder<'a> {
 
     fn marker(&mut self, event: &'a Event, partition: &TopicPartition, marker: &Marker) {
         let Some(state) = self.producers.get_mut(&marker.producer_id) else { return };
-        for index in state.unmarked_batches.remove(partition).unwrap_or_default() {
+        let log = self.ledger.log_at(partition, event);
+        let unmarked = log.and_then(|log| self.unmarked_batches.remove(&(log, marker.producer_id)));
+        for index in unmarked.unwrap_or_default() {
             self.ledger.batches[index].marker = Some((marker.outcome, event));
         }
         let holds_offsets = InternalTopic::named(&partition.topic).is_some();
@@ -418,16 +420,10 @@ impl<'a> Builder<'a> {
         let latest = logs_by_name.get(name).into_iter().flat_map(SortedMap::values);
         for &log in latest.filter_map(|logs| logs.last()) {
             logs[log].deleted.get_or_insert(event);
-        }
-        for state in self.producers.values_mut() {
-            state.unmarked_batches.retain(|partition, unmarked| {
-                let is_deleted = *partition.topic == *name;
-                unmarked
-                    .iter()
-                    .filter(|_| is_deleted)
-                    .for_each(|&index| batches[index].abandoned = true);
-                !is_deleted
-            });
+            let unmarked = self.unmarked_batches.iter_from(&(log, i64::MIN));
+            for (_, indexes) in unmarked.take_while(|((other, _), _)| *other == log) {
+                indexes.iter().for_each(|&index| batches[index].abandoned = true);
+            }
         }
     }
 }

@@ -12,4 +12,4 @@ pub(super) use facts::{
     AppliedRequest, FailedWrite, ForgottenOffset, Ledger, Log, LogIndex, OffsetCommit, StoredBatch,
     Transaction, Visibility, is_final,
 };
-pub(super) use undone::LostTail;
+pub(super) use undone::{ByTopic, LostTail, log_of};

@@ -7,9 +7,8 @@ use ktrial_wire::{Marker, Outcome};
 use serde_json::{Value, json};
 
 use super::Verdict;
-use super::ledger::{self, Ledger, StoredBatch, Transaction, Visibility};
+use super::ledger::{self, ByTopic, Ledger, StoredBatch, Transaction, Visibility, log_of};
 use crate::core::log::InternalTopic;
-use crate::core::types::TopicPartition;
 use crate::engine::{Clock, catch_panic};
 use crate::history::{EventKind, History, verb};
 use crate::text::{listed, preview, printable};
@@ -104,16 +103,14 @@ impl History {
     fn logs(&self, ledger: &Ledger<'_>) -> Value {
         let by_event: SortedMap<_, _> =
             ledger.batches.iter().map(|batch| (batch.stored.number, batch)).collect();
-        let mut logs: SortedMap<&TopicPartition, (Vec<Value>, Option<i64>, i64)> = SortedMap::new();
+        let mut logs: ByTopic<'_, (Vec<Value>, Option<i64>, i64)> = SortedMap::new();
         for event in &self.events {
             match &event.kind {
-                EventKind::TopicDeleted(name) => {
-                    logs.retain(|partition, _| partition.topic != *name)
-                }
+                EventKind::TopicDeleted(name) => _ = logs.remove(&**name),
                 EventKind::Stored(partition, batch)
                     if InternalTopic::named(&partition.topic).is_none() =>
                 {
-                    let (cells, first_open, end) = logs.entry(partition).or_default();
+                    let (cells, first_open, end) = log_of(&mut logs, partition);
                     let (first, last) = (batch.header().base_offset, batch.header().last_offset());
                     let stored = by_event.get(&event.number);
                     let kind = match (Marker::from_batch(batch), stored) {
@@ -132,7 +129,10 @@ impl History {
                         (first_open.or((kind == "open").then_some(first)), last + 1);
                 }
                 EventKind::Truncated(truncation) => {
-                    if let Some((cells, _, end)) = logs.get_mut(&truncation.partition) {
+                    if let Some((cells, _, end)) = logs
+                        .get_mut(&*truncation.partition.topic)
+                        .and_then(|logs| logs.get_mut(&truncation.partition.index))
+                    {
                         cells.retain(|cell| cell[2].as_i64() < Some(truncation.offset));
                         *end = truncation.offset;
                     }
@@ -140,8 +140,9 @@ impl History {
                 _ => {}
             }
         }
-        Value::from_iter(logs.into_iter().map(|(id, (cells, first_open, end))| {
-            json!({"name": id.to_string(), "cells": cells, "stable": first_open.unwrap_or(end), "end": end})
+        let logs = logs.into_iter().flat_map(|(topic, logs)| std::iter::repeat(topic).zip(logs));
+        Value::from_iter(logs.map(|(topic, (index, (cells, first_open, end)))| {
+            json!({"name": format!("{topic}-{index}"), "cells": cells, "stable": first_open.unwrap_or(end), "end": end})
         }))
     }
 }

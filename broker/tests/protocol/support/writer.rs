@@ -5,7 +5,8 @@ use std::ops::{Deref, DerefMut};
 use bytes::Bytes;
 use ktrial::Cluster;
 use ktrial_raw_client::{Partition, Producer, added, find_coordinator_request};
-use ktrial_wire::messages::ProduceRequest;
+use ktrial_wire::messages::delete_records_request::{DeleteRecordsPartition, DeleteRecordsTopic};
+use ktrial_wire::messages::{DeleteRecordsRequest, ProduceRequest};
 use ktrial_wire::{Batch, BatchBuilder, Compression, ErrorCode, Outcome};
 
 use super::{Connection, Protocol, checked, produced, text};
@@ -33,6 +34,16 @@ pub(crate) fn compressed_batch(codec: Compression, values: &[&str]) -> Batch {
 
 pub(crate) fn produce_request(topic: &str, partition: i32, records: Bytes) -> ProduceRequest {
     Partition::new(topic, partition).produce_request(records)
+}
+
+/// Deletes what the first partition of `topic` has below `offset`.
+pub(crate) fn delete_records(cluster: &Cluster, topic: &str, offset: i64) {
+    let partition = DeleteRecordsPartition::default().with_offset(offset);
+    let topic =
+        DeleteRecordsTopic::default().with_name(text(topic)).with_partitions(vec![partition]);
+    let request = DeleteRecordsRequest::default().with_topics(vec![topic]);
+    checked(Connection::open(cluster).call(&request, 2).topics[0].partitions[0].error_code)
+        .unwrap();
 }
 
 impl Connection {

@@ -4,8 +4,6 @@ use std::time::Duration;
 
 use ktrial::verdict::{Kind, Outcome};
 use ktrial::{Cluster, Promise, Topic};
-use ktrial_wire::messages::DeleteRecordsRequest;
-use ktrial_wire::messages::delete_records_request::{DeleteRecordsPartition, DeleteRecordsTopic};
 
 use super::steps::*;
 use crate::support::*;
@@ -28,15 +26,6 @@ fn compacted_shop() -> Cluster {
     let cluster = shop_with("cleanup.policy", "compact");
     cluster.write("orders", [("a", "old"), ("b", "only"), ("a", "new")]).unwrap();
     cluster
-}
-
-fn delete_orders_below(cluster: &Cluster, offset: i64) {
-    let partition = DeleteRecordsPartition::default().with_offset(offset);
-    let topic =
-        DeleteRecordsTopic::default().with_name(text("orders")).with_partitions(vec![partition]);
-    let request = DeleteRecordsRequest::default().with_topics(vec![topic]);
-    checked(Connection::open(cluster).call(&request, 2).topics[0].partitions[0].error_code)
-        .unwrap();
 }
 
 fn commit(cluster: &Cluster, offset: i64) {
@@ -63,7 +52,7 @@ fn deleting_the_input_does_not_undo_a_loss_or_a_duplicate() {
     invoice(&cluster, &["a", "a"]);
     commit(&cluster, 2);
 
-    delete_orders_below(&cluster, 2);
+    delete_records(&cluster, "orders", 2);
     findings(&cluster, [Kind::Lost, Kind::Duplicated]);
     recreate(&cluster, "orders");
     findings(&cluster, [Kind::Lost, Kind::Duplicated]);
@@ -126,7 +115,7 @@ fn input_that_was_compacted_between_two_reads_may_or_may_not_have_output() {
 #[test]
 fn input_that_expired_or_was_deleted_unread_is_a_doubt() {
     let expire = |cluster: &Cluster| cluster.advance_clock(Duration::from_secs(7200));
-    for remove in [expire, |cluster: &Cluster| delete_orders_below(cluster, 1)] {
+    for remove in [expire, |cluster: &Cluster| delete_records(cluster, "orders", 1)] {
         let cluster = shop_with("retention.ms", "3600000");
         cluster.write("orders", [("a", "a")]).unwrap();
         remove(&cluster);

@@ -50,7 +50,7 @@ impl ClassicGroup {
             Phase::Empty => !join.protocol_type.is_empty(),
             _ => join.protocol_type == self.protocol_type,
         };
-        same_type && !join.details.protocols.shared_with(self.protocols()).is_empty()
+        same_type && self.roster.share_any(&join.details.protocols)
     }
 
     fn join_without_id(&mut self, effects: &mut Effects<'_>, join: Join<'_>) {
@@ -80,8 +80,10 @@ impl ClassicGroup {
         self.leader.get_or_insert_with(|| id.clone());
         effects.extend_session(&id, NEWCOMER_TIMEOUT_MS);
         let logged = LoggedMember { details: join.details, assignment: Bytes::new() };
-        self.members
-            .insert(id, Member { logged, is_new: true, join: Some(join.request), sync: None });
+        self.insert_member(
+            id,
+            Member { logged, is_new: true, join: Some(join.request), sync: None },
+        );
         self.rebalance(effects);
     }
 
@@ -94,8 +96,9 @@ impl ClassicGroup {
             unchanged && (self.phase == Phase::Syncing || self.is_stable() && !self.is_leader(id));
         if is_retry {
             effects.replies.push_back(Reply::join(join.request, id, Ok(self.generation_for(id))));
-        } else if let Some(member) = self.members.get_mut(id) {
+        } else if let Some(mut member) = self.take_member(id) {
             member.renew(join);
+            self.insert_member(id.to_owned(), member);
             self.rebalance(effects);
         }
         Ok(())
@@ -103,13 +106,13 @@ impl ClassicGroup {
 
     /// Gives a static member's place to its successor. A stable group need not rebalance for that.
     fn replace(&mut self, effects: &mut Effects<'_>, old_id: &str, id: &str, join: Join<'_>) {
-        let Some(mut old) = self.members.remove(old_id) else { return };
+        let Some(mut old) = self.take_member(old_id) else { return };
         old.release_parked(old_id, ErrorCode::FencedInstanceId, effects.replies);
         effects.cancel_timers_of(old_id);
         let mut member = Member::from(old.logged);
         member.extend_session(effects, id);
         member.renew(join);
-        self.members.insert(id.to_owned(), member);
+        self.insert_member(id.to_owned(), member);
         let former_leader = self.leader.clone().unwrap_or_default();
         if former_leader == old_id {
             self.leader = Some(id.to_owned());

@@ -15,6 +15,7 @@ use super::effects::{Effects, Timer};
 use super::embedded::{CONSUMER, Subscription};
 use super::member::{Claim, Parked, Protocols, Reply, Sync, Synced};
 use super::record::GroupRecord;
+use super::roster::{Change, Roster};
 use super::snapshot::{LoggedMember, Snapshot};
 use super::vote::elect;
 use crate::core::types::Millis;
@@ -30,6 +31,9 @@ pub(crate) struct ClassicGroup {
     protocol: Option<String>,
     leader: Option<String>,
     members: SortedMap<String, Member>,
+    roster: Roster,
+    /// The id of the member that the rebalance was last found to wait for.
+    last_awaited: String,
     /// Newcomers that have been given a member id and have yet to join with it, with their client ids.
     pending_members: SortedMap<String, String>,
     /// Members that have not yet asked for their assignment in this generation.
@@ -72,6 +76,10 @@ impl Member {
         self.logged.details.instance_id.as_deref()
     }
 
+    fn index(&self, change: Change, id: &str, roster: &mut Roster) {
+        roster.change(change, id, self.instance_id(), Some(&self.logged.details.protocols));
+    }
+
     fn extend_session(&self, effects: &mut Effects<'_>, id: &str) {
         effects.extend_session(id, self.logged.details.session_timeout_ms);
     }
@@ -96,16 +104,11 @@ impl ClassicGroup {
         let Snapshot { protocol_type, generation, protocol, leader, changed_at, members } =
             snapshot;
         let phase = if members.is_empty() { Phase::Empty } else { Phase::Stable };
-        let members = members.into_iter().map(|(id, logged)| (id, logged.into())).collect();
-        let group = Self {
-            phase,
-            generation,
-            protocol_type,
-            protocol,
-            leader,
-            members,
-            ..Self::new(changed_at)
-        };
+        let mut group =
+            Self { phase, generation, protocol_type, protocol, leader, ..Self::new(changed_at) };
+        for (id, logged) in members {
+            group.insert_member(id, logged.into());
+        }
         Self { topics: group.read_topics(), ..group }
     }
 
@@ -326,11 +329,17 @@ impl ClassicGroup {
 
     /// The id of the member that has an instance id.
     fn holder_of(&self, instance_id: Option<&str>) -> Option<String> {
-        let instance_id = Some(instance_id?);
-        self.members
-            .iter()
-            .find(|(_, member)| member.instance_id() == instance_id)
-            .map(|(id, _)| id.clone())
+        self.roster.holder_of(instance_id).map(str::to_owned)
+    }
+
+    fn insert_member(&mut self, id: String, member: Member) {
+        self.take_member(&id);
+        member.index(Change::Add, &id, &mut self.roster);
+        self.members.insert(id, member);
+    }
+
+    fn take_member(&mut self, id: &str) -> Option<Member> {
+        self.members.remove(id).inspect(|member| member.index(Change::Remove, id, &mut self.roster))
     }
 
     fn is_leader(&self, id: &str) -> bool {
@@ -346,7 +355,7 @@ impl ClassicGroup {
         effects.cancel_timers_of(id);
         self.pending_members.remove(id);
         self.unsynced.remove(id);
-        let mut member = self.members.remove(id)?;
+        let mut member = self.take_member(id)?;
         let refuse = |request| Reply::join(request, "", Err(ErrorCode::UnknownMemberId));
         effects.replies.extend(member.join.take().map(refuse));
         if self.is_leader(id) {
@@ -379,7 +388,10 @@ pub(super) fn choose_protocol<'a>(
     members: impl Iterator<Item = &'a Protocols> + Clone,
 ) -> Option<String> {
     let shared = members.clone().next()?.shared_with(members.clone());
-    let votes =
-        members.filter_map(|protocols| protocols.names().find(|name| shared.contains(name)));
-    elect(votes).map(str::to_owned)
+    let mut votes = SortedMap::new();
+    for name in members.filter_map(|protocols| protocols.names().find(|name| shared.contains(name)))
+    {
+        *votes.entry(name).or_default() += 1;
+    }
+    elect(votes.into_iter()).map(str::to_owned)
 }

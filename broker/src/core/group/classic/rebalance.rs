@@ -39,8 +39,14 @@ impl ClassicGroup {
         }
     }
 
-    pub(super) fn have_all_joined(&self) -> bool {
-        self.pending_members.is_empty() && self.members.values().all(|member| member.join.is_some())
+    /// Goes on from where it last stopped, so that a whole rebalance looks at each member only twice.
+    pub(super) fn have_all_joined(&mut self) -> bool {
+        if !self.pending_members.is_empty() {
+            return false;
+        }
+        let later = self.members.iter_from(&self.last_awaited).map(|(id, member)| (id, member));
+        let absent = later.chain(&self.members).find(|(_, member)| member.join.is_none());
+        absent.inspect(|(id, _)| self.last_awaited.clone_from(id)).is_none()
     }
 
     pub(in crate::core::group) fn join_phase_over(&mut self, effects: &mut Effects<'_>) {

@@ -116,8 +116,10 @@ impl ConsumerGroup {
     }
 
     fn held_by_others(&self, id: &str, wanted: &Partitions) -> Partitions {
-        let others = self.assignments.iter().filter(|(other, _)| *other != id);
-        let held = others.flat_map(|(_, other)| [&other.assigned, &other.revoking]);
-        held.flat_map(|held| wanted & held).collect()
+        let is_held = |&&partition: &&(Uuid, i32)| {
+            let holders = self.indexes.holders.iter_from(&(partition, String::new()));
+            holders.take_while(|(held, _)| *held == partition).any(|(_, holder)| holder != id)
+        };
+        wanted.iter().filter(is_held).copied().collect()
     }
 }

@@ -25,6 +25,9 @@ struct Share<'a> {
     partitions: Partitions,
 }
 
+/// Debug builds compute the targets of groups up to this size in both ways.
+const MOST_MEMBERS_CHECKED: usize = 24;
+
 /// The number of partitions of each subscribed topic.
 type Sizes = SortedMap<Uuid, i32>;
 
@@ -70,6 +73,50 @@ impl Assignor {
         }
         debug_assert!(is_exact_cover(&shares, &sizes), "each partition needs exactly one owner");
         shares.into_iter().map(|share| (share.id, share.partitions)).collect()
+    }
+}
+
+impl ConsumerGroup {
+    /// The targets that [`Assignor::assign`] would change, found without looking at the others.
+    ///
+    /// Since the targets were computed, nothing may have changed but that `newcomer` has joined.
+    /// `None` unless the members all read the same topics, and none has to give up two partitions.
+    pub(in crate::core::group) fn make_room_for<'a>(
+        &'a self,
+        newcomer: &'a str,
+        logs: &Logs,
+    ) -> Option<Vec<(&'a str, Partitions)>> {
+        let (count, sizes) = (self.members.len(), &self.indexes.target_sizes);
+        let mut subscriptions = self.indexes.topics.iter().chain(self.indexes.patterns.iter());
+        if self.assignor() != Assignor::Uniform
+            || count != self.targets.len() + 1
+            || self.targets.contains_key(newcomer)
+            || subscriptions.any(|(_, subscribers)| subscribers != count)
+        {
+            return None;
+        }
+        let topics = self.topics().into_iter().filter_map(|name| logs.topic(name).ok());
+        let base = topics.map(|topic| topic.partitions.len()).sum::<usize>() / count;
+        if sizes.first()?.0 < base || sizes.iter().next_back()?.0 > base + 1 {
+            return None;
+        }
+        // Of the members that have an odd partition, the first ones keep it.
+        let (mut changed, mut taken) = (Vec::new(), Partitions::new());
+        for (_, _, id) in sizes.iter().rev().take(base) {
+            let target = self.target(id);
+            taken.extend(target.iter().skip(base).copied());
+            changed.push((id.as_str(), target.iter().take(base).copied().collect()));
+        }
+        changed.push((newcomer, taken));
+        changed.sort_by_key(|&(id, _)| (java_bucket(id), id));
+        debug_assert!(
+            count > MOST_MEMBERS_CHECKED || {
+                let all = Assignor::Uniform.assign(self, logs).into_iter();
+                all.filter(|(id, new)| self.targets.get(*id) != Some(new)).eq(changed.clone())
+            },
+            "the whole assignment gives other targets than {changed:?}"
+        );
+        Some(changed)
     }
 }
 

@@ -6,6 +6,7 @@
 
 mod assignment;
 mod assignor;
+mod indexes;
 
 use ktrial_wire::ErrorCode;
 use ktrial_wire::sorted::{SortedMap, SortedSet};
@@ -14,9 +15,11 @@ use uuid::Uuid;
 pub(crate) use assignment::Owned;
 pub(super) use assignment::{CurrentAssignment, MemberState};
 pub(crate) use assignor::Assignor;
+use indexes::Indexes;
 
 use super::embedded::NamedPartitions;
 use super::member::{Claim, Client, Protocols};
+use super::roster::Roster;
 use super::vote::elect;
 use crate::core::log::Logs;
 use crate::core::types::Millis;
@@ -38,6 +41,7 @@ pub(crate) struct ConsumerGroup {
     pub(super) assignments: SortedMap<String, CurrentAssignment>,
     /// The topics that each pattern was last found to match.
     pub(super) resolved_regexes: SortedMap<String, ResolvedRegex>,
+    indexes: Indexes,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -87,7 +91,7 @@ impl ConsumerGroup {
             "Empty"
         } else if self.epoch() > self.target_epoch {
             "Assigning"
-        } else if self.assignments.values().all(|current| current.has_reached(self.target_epoch)) {
+        } else if self.indexes.stable_epochs.of(&self.target_epoch) == self.assignments.len() {
             "Stable"
         } else {
             "Reconciling"
@@ -114,13 +118,28 @@ impl ConsumerGroup {
 
     /// The assignor that most members ask for.
     pub(crate) fn assignor(&self) -> Assignor {
-        let votes = self.members.values().filter_map(|member| member.assignor.as_deref());
+        let votes = self.indexes.assignors.iter().map(|(name, count)| (name.as_str(), count));
         elect(votes).and_then(Assignor::named).unwrap_or(Assignor::Uniform)
     }
 
     /// The topics that any member subscribes to, whether or not they exist.
     pub(super) fn topics(&self) -> SortedSet<&str> {
-        self.members.values().flat_map(|member| self.topics_of(member)).collect()
+        let matched = self.patterns().filter_map(|pattern| self.resolved_regexes.get(pattern));
+        let named = self.indexes.topics.iter().map(|(topic, _)| topic);
+        named.chain(matched.flat_map(|found| &found.topics)).map(String::as_str).collect()
+    }
+
+    /// The regular expressions that any member subscribes to.
+    pub(super) fn patterns(&self) -> impl Iterator<Item = &str> {
+        self.indexes.patterns.iter().map(|(pattern, _)| pattern.as_str())
+    }
+
+    pub(super) fn has_pattern(&self, pattern: &str) -> bool {
+        self.indexes.patterns.of(pattern) > 0
+    }
+
+    pub(super) fn roster(&self) -> &Roster {
+        &self.indexes.roster
     }
 
     fn topics_of<'a>(&'a self, member: &'a MemberMetadata) -> impl Iterator<Item = &'a str> {
@@ -149,8 +168,7 @@ impl ConsumerGroup {
         &self,
         instance_id: Option<&str>,
     ) -> Option<(&String, &MemberMetadata)> {
-        let instance_id = Some(instance_id?);
-        self.members.iter().find(|(_, member)| member.instance_id.as_deref() == instance_id)
+        self.members.get_key_value(self.roster().holder_of(instance_id)?)
     }
 
     pub(super) fn check_room_for(&self, id: &str, max_size: usize) -> Result<(), ErrorCode> {

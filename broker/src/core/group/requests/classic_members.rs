@@ -58,11 +58,7 @@ impl ConsumerGroup {
     }
 
     fn check_protocols(&self, join: &Join<'_>) -> Result<(), ErrorCode> {
-        let others =
-            self.members.values().filter_map(|other| Some(&other.classic.as_ref()?.protocols));
-        match join.protocol_type != CONSUMER
-            || join.details.protocols.shared_with(others).is_empty()
-        {
+        match join.protocol_type != CONSUMER || !self.roster().share_any(&join.details.protocols) {
             true => Err(ErrorCode::InconsistentGroupProtocol),
             false => Ok(()),
         }
@@ -129,7 +125,7 @@ impl Turn<'_> {
         if used_consumer_protocol && self.can_downgrade_without(&SortedSet::new()) {
             return self.downgrade_for(id, (!resubscribed).then_some(&owned), old_epoch);
         }
-        self.update_targets(predecessor.filter(|old| old != id).map(|_| id));
+        self.update_targets(id, predecessor.is_some());
         self.reconcile(id, Some(&owned));
         self.effects.extend_session(id, session_timeout_ms);
         self.effects

@@ -122,7 +122,7 @@ impl Turn<'_> {
             beat.update(self.consumer().members.get(id).unwrap_or(&MemberMetadata::default()));
         let rematch = self.is_rematch_due(&member.pattern);
         self.update_member(id, member);
-        self.update_targets(predecessor.filter(|old| old != id).map(|_| id));
+        self.update_targets(id, predecessor.is_some_and(|old| old != id));
         let moved = self.reconcile(id, beat.owned.as_ref());
         self.effects.extend_session(id, self.effects.consumer_session_timeout_ms());
         let CurrentAssignment { epoch, assigned, .. } = self.consumer().assignment(id);
@@ -234,20 +234,24 @@ impl Turn<'_> {
         self.unlogged.topic_changes_seen = Some(self.topics.changes);
     }
 
-    /// Computes targets if the epoch has none. Kafka logs that of a `successor`, which has a new
-    /// member id, even if it is unchanged.
-    pub(super) fn update_targets(&mut self, successor: Option<&str>) {
-        let group = self.consumer();
-        if group.epoch() > group.target_epoch {
-            let targets = group.assignor().assign(group, &self.effects.env.logs).into_iter();
-            let changed = targets
-                .filter(|(id, new)| successor == Some(id) || group.targets.get(*id) != Some(new));
-            let entries =
-                changed.map(|(id, target)| GroupRecord::Target(id.to_owned(), Some(target)));
-            self.effects.record_all(
-                entries.chain([GroupRecord::TargetEpoch(Some(group.epoch()))]).collect(),
-            );
+    /// Computes targets at a request of `member`, if the epoch has none. Kafka logs that of a
+    /// successor, which has a new member id, even if it is unchanged.
+    pub(super) fn update_targets(&mut self, member: &str, is_successor: bool) {
+        let (group, logs) = (self.consumer(), &self.effects.env.logs);
+        let Epoch { number, topics_hash } = group.epoch.unwrap_or_default();
+        if number <= group.target_epoch {
+            return;
         }
+        let is_only_change = number - 1 == group.target_epoch
+            && self.unlogged.assigned_topics_hash == Some(topics_hash);
+        let targets = is_only_change.then(|| group.make_room_for(member, logs)).flatten();
+        let targets = targets.unwrap_or_else(|| group.assignor().assign(group, logs)).into_iter();
+        let changed = targets.filter(|(id, new)| {
+            is_successor && *id == member || group.targets.get(*id) != Some(new)
+        });
+        let entries = changed.map(|(id, target)| GroupRecord::Target(id.to_owned(), Some(target)));
+        self.effects.record_all(entries.chain([GroupRecord::TargetEpoch(Some(number))]).collect());
+        self.unlogged.assigned_topics_hash = Some(topics_hash);
     }
 
     /// Moves a member towards its target, and says whether its partitions changed.

@@ -34,8 +34,8 @@ impl Turn<'_> {
         let number = classic.generation();
         for (id, logged) in classic.members() {
             let (member, assigned) = convert_member(logged, classic.protocol(), &env.logs)?;
-            group.members.insert(id.to_owned(), member);
-            group.targets.insert(id.to_owned(), assigned.clone());
+            group.set_member(id.to_owned(), Some(member));
+            group.set_target(id.to_owned(), Some(assigned.clone()));
             let (state, revoking) = (MemberState::Stable, Partitions::new());
             let current = CurrentAssignment {
                 epoch: number,
@@ -44,7 +44,7 @@ impl Turn<'_> {
                 assigned,
                 revoking,
             };
-            group.assignments.insert(id.to_owned(), current);
+            group.set_assignment(id.to_owned(), Some(current));
         }
         group.epoch = Some(Epoch { number, topics_hash: group.topics_hash(&env.logs) });
         Ok(group)
@@ -78,11 +78,13 @@ impl Turn<'_> {
     /// Whether the members other than `leavers` could form a classic group.
     pub(super) fn can_downgrade_without(&self, leavers: &SortedSet<&str>) -> bool {
         let settings = &self.effects.env.settings;
-        let others =
-            || self.consumer().members.iter().filter(|(id, _)| !leavers.contains(id.as_str()));
+        let group = self.consumer();
+        let leaving = || leavers.iter().filter_map(|id| group.members.get(*id));
+        let others = group.members.len() - leaving().count();
+        let classic_leavers = leaving().filter(|member| member.classic.is_some()).count();
         settings.consumer_migration.downgrade
-            && others().all(|(_, member)| member.classic.is_some())
-            && (1..=settings.group_max_size).contains(&others().count())
+            && group.roster().classic_members() - classic_leavers == others
+            && (1..=settings.group_max_size).contains(&others)
     }
 
     /// Makes a stable classic group in which the members other than `leavers` have their targets.

@@ -29,8 +29,7 @@ impl Turn<'_> {
     pub(super) fn is_rematch_due(&self, pattern: &str) -> bool {
         let (group, env) = (self.consumer(), &*self.effects.env);
         let Some(last) = group.resolved_regexes.values().next() else {
-            return !pattern.is_empty()
-                || group.members.values().any(|other| !other.pattern.is_empty());
+            return !pattern.is_empty() || group.patterns().next().is_some();
         };
         let is_unmatched =
             |pattern: &str| !pattern.is_empty() && !group.resolved_regexes.contains_key(pattern);
@@ -39,15 +38,14 @@ impl Turn<'_> {
             && (age > env.settings.consumer_regex_refresh_ms
                 || last.topic_creations != self.topics.creations
                 || is_unmatched(pattern)
-                || group.members.values().any(|other| is_unmatched(&other.pattern)))
+                || group.patterns().any(is_unmatched))
     }
 
     /// Matches every pattern against every topic that the member who asks may describe, and starts
     /// an epoch if that changes anything.
     pub(super) fn rematch(&mut self, requester: Requester<'_>) {
-        let patterns = self.consumer().members.values().map(|member| member.pattern.clone());
         let mut changed = false;
-        for pattern in patterns.filter(|pattern| !pattern.is_empty()).collect::<SortedSet<_>>() {
+        for pattern in Vec::from_iter(self.consumer().patterns().map(str::to_owned)) {
             let Ok(regex) = compile(&pattern) else { continue };
             let env = &*self.effects.env;
             let names = env.logs.topics().map(|topic| &*topic.name).filter(|name| {
@@ -68,9 +66,7 @@ impl Turn<'_> {
 
     /// Forgets a pattern that a member has dropped, unless another has it.
     pub(super) fn release_pattern(&mut self, pattern: String) {
-        if !pattern.is_empty()
-            && self.consumer().members.values().all(|other| other.pattern != pattern)
-        {
+        if !pattern.is_empty() && !self.consumer().has_pattern(&pattern) {
             self.effects.record(GroupRecord::ResolvedRegex(pattern, None));
         }
     }
