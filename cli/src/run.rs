@@ -78,6 +78,7 @@ impl Run {
             .collect();
         for promise in &promises {
             cluster.promise(promise.clone())?;
+            cluster.prepare_for(promise);
         }
         for topic in guarantees.iter().flat_map(Guarantee::names).filter(|it| outside.is_topic(it))
         {

@@ -12,13 +12,20 @@ use crate::verdict::{Application, Claims, Verdict};
 
 impl Cluster {
     /// Adds a promise for the verdict to check. It covers what was written before it, too.
+    ///
+    /// In a long test, make the first promise before the history overflows.
     pub fn promise(&self, promise: Promise) -> Result<()> {
         promise.check()?;
-        let promises = &mut self.claims().promises;
-        if !promises.contains(&promise) {
-            promises.push(promise);
-        }
+        let mut claims = self.claims();
+        self.engine.archive(&promise.needs());
+        claims.add(promise);
         Ok(())
+    }
+
+    /// Keeps what this promise needs even after a reset, so that it can be made late.
+    #[doc(hidden)]
+    pub fn prepare_for(&self, promise: &Promise) {
+        self.engine.archive_across_resets(&promise.needs());
     }
 
     /// Says what an output outside Kafka holds now, such as a table, so that `name` can stand for an
@@ -55,10 +62,17 @@ impl Cluster {
     fn judge(&self, application: Application) -> Verdict {
         let judged = self.engine.failure.catch(|| {
             let locked = self.claims();
-            let (history, faults) = self.engine.read(|view| (view.history(), view.faults()));
+            let (history, archive, faults) =
+                self.engine.read(|view| (view.history(), view.archive(), view.faults()));
             let claims = locked.clone();
             drop(locked);
-            Verdict::of(&history, &claims, &faults, application)
+            Verdict::of(
+                &history,
+                archive.as_ref().map_err(|gap| *gap),
+                &claims,
+                &faults,
+                application,
+            )
         });
         // This comes last, so that it covers all that the verdict was drawn from.
         let trusted = self.engine.failure.check().and(judged);

@@ -61,7 +61,7 @@ impl Dispatcher {
         self.requests.clear();
         self.purgatory = Purgatory::default();
         self.rules.clear();
-        self.recorder = Recorder::new(&core.env);
+        self.recorder.restart(&core.env);
         self.core = core;
         if let Some(journal) = &mut self.journal {
             journal.start_over();

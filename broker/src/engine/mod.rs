@@ -45,7 +45,7 @@ use crate::core::settings::Release;
 use crate::core::types::{BrokerId, ConnectionId, ListenerId, Millis};
 use crate::error::Result;
 use crate::fault::{Operation, Rule};
-use crate::history::EventKind;
+use crate::history::{EventKind, Needs};
 
 /// Looks at the cluster after every step, until it returns true.
 type Watcher = Box<dyn FnMut(View<'_>) -> bool + Send>;
@@ -142,6 +142,15 @@ impl Engine {
             }
             state.dispatcher.perform(operation)
         })
+    }
+
+    /// Has the archive keep what a promise needs, until the next reset.
+    pub(crate) fn archive(&self, needs: &Needs) {
+        self.lock().dispatcher.recorder.archive.keep(needs);
+    }
+
+    pub(crate) fn archive_across_resets(&self, needs: &Needs) {
+        self.lock().dispatcher.recorder.archive.keep_across_resets(needs);
     }
 
     pub(crate) fn note_restart(&self, text: String) {
@@ -339,6 +348,7 @@ impl Engine {
         );
         state.watchers.retain_mut(|watcher| !watcher(View(&state.dispatcher)));
         state.dispatcher.changed_partitions.clear();
+        state.dispatcher.recorder.trim();
         if let Some(deadline) = state.dispatcher.next_deadline()
             && state.timers_wake_at.is_none_or(|planned| deadline < planned)
         {

@@ -12,7 +12,7 @@ use crate::core::txn::Txn;
 use crate::core::types::TopicPartition;
 use crate::error::{Error, Result};
 use crate::fault::FaultStatus;
-use crate::history::History;
+use crate::history::{Archived, Gap, History};
 
 /// The cluster between two steps.
 #[derive(Clone, Copy)]
@@ -56,6 +56,10 @@ impl<'a> View<'a> {
 
     pub(crate) fn history(self) -> History {
         self.0.recorder.snapshot(&self.0.core.env)
+    }
+
+    pub(crate) fn archive(self) -> Result<Archived, Gap> {
+        self.0.recorder.archive.snapshot()
     }
 
     pub(crate) fn connection_count(self) -> usize {

@@ -1,15 +1,18 @@
 //! What has happened on the wire and in the logs. The verdict is drawn from this alone.
 
+mod archive;
 mod event;
 mod narrate;
 mod recorder;
 mod summarise;
+mod weight;
 
 use std::fmt;
 use std::sync::Arc;
 
 use serde::Serialize;
 
+pub(crate) use archive::{Archived, ArchivedBatch, Digest, Digests, Gap, Needs};
 pub(crate) use event::{
     Commit, Event, EventKind, Exchange, GroupOffset, Read, Removal, RequestSummary, Write,
     WriteOutcome, offsets_log,
@@ -67,6 +70,16 @@ impl History {
     /// How many older steps have made room for these. See `ktrial.max.history.bytes`.
     pub fn dropped(&self) -> u64 {
         self.dropped
+    }
+
+    /// This history, with what the archive has of the steps that it has dropped.
+    pub(crate) fn preceded_by(&self, archived: &Archived) -> Self {
+        let batches = archived.batches.iter().map(|batch| &batch.stored);
+        let mut events: Vec<_> = batches.chain(&archived.events).cloned().collect();
+        events.sort_by_key(|event| event.number);
+        events.dedup_by_key(|event| event.number);
+        events.extend_from_slice(&self.events);
+        Self { events, unreplicated: self.unreplicated.clone(), ..*self }
     }
 
     pub(crate) fn step(&self, event: &Event) -> Step {

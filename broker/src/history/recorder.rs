@@ -6,17 +6,20 @@ use std::sync::Arc;
 use ktrial_wire::{Attributes, ErrorCode};
 
 use super::History;
-use super::event::{Answer, Event, EventKind, Exchange, ReplicaWait, RequestSummary, WriteOutcome};
+use super::archive::Archive;
+use super::event::{Answer, Event, EventKind, Exchange, ReplicaWait};
 use super::summarise::{self, Handling, JustStored};
+use super::weight::weight;
 use crate::core::api::{Api, Awaiting, Call, Request, Response};
 use crate::core::env::Env;
 use crate::core::log::{InternalTopic, LogEvent};
 use crate::core::types::{ConnectionId, Millis, TopicPartition};
-use crate::fault::{Action, Operation, Rule};
+use crate::fault::{Action, Rule};
 
 #[derive(Debug)]
 pub(crate) struct Recorder {
     events: VecDeque<Arc<Event>>,
+    pub(crate) archive: Archive,
     recorded: u64,
     bytes: usize,
     max_bytes: usize,
@@ -40,6 +43,7 @@ impl Recorder {
     pub(crate) fn new(env: &Env) -> Self {
         Self {
             events: VecDeque::new(),
+            archive: Archive::new(env.settings.max_archive_bytes),
             recorded: 0,
             bytes: 0,
             max_bytes: env.settings.max_history_bytes,
@@ -47,6 +51,12 @@ impl Recorder {
             resumed: env.logs.partitions().any(|log| log.end_offset() > 0),
             has_several_instances: false,
         }
+    }
+
+    /// Starts over after a reset.
+    pub(crate) fn restart(&mut self, env: &Env) {
+        self.archive = std::mem::replace(self, Self::new(env)).archive;
+        self.archive.clear();
     }
 
     /// A copy that shares the events, to be read outside the cluster's lock.
@@ -65,10 +75,16 @@ impl Recorder {
         self.recorded += 1;
         self.bytes += weight(&kind);
         self.events.push_back(Arc::new(Event { number: self.recorded, at, kind }));
+    }
+
+    /// Drops the oldest events until the rest are within the limit. This waits until a request has
+    /// been dealt with, because its event refers to those of its batches.
+    pub(crate) fn trim(&mut self) {
         while self.bytes > self.max_bytes
             && let Some(oldest) = self.events.pop_front()
         {
             self.bytes -= weight(&oldest.kind);
+            self.archive.take(oldest);
         }
     }
 
@@ -93,7 +109,10 @@ impl Recorder {
                     self.record(at, EventKind::RecordsRemoved(summarise::removal(log)));
                 }
             }
-            LogEvent::Truncated(truncation) => self.record(at, EventKind::Truncated(truncation)),
+            LogEvent::Truncated(truncation) => {
+                self.archive.foresee(&truncation);
+                self.record(at, EventKind::Truncated(truncation));
+            }
             LogEvent::TopicDeleted { name, .. } => self.record(at, EventKind::TopicDeleted(name)),
             _ => {}
         }
@@ -150,8 +169,11 @@ impl Recorder {
 
     /// Snapshots keep the event as it was.
     fn exchange_mut(&mut self, number: u64) -> Option<&mut Exchange> {
-        let index = self.events.binary_search_by_key(&number, |event| event.number).ok()?;
-        match &mut Arc::make_mut(&mut self.events[index]).kind {
+        let event = match self.events.binary_search_by_key(&number, |event| event.number) {
+            Ok(index) => &mut self.events[index],
+            Err(_) => self.archive.event_mut(number)?,
+        };
+        match &mut Arc::make_mut(event).kind {
             EventKind::Exchange(exchange) => Some(exchange),
             _ => None,
         }
@@ -208,54 +230,4 @@ fn is_routine(request: &Request, response: &Response, answer: Answer) -> bool {
         }
         _ => matches!(request.api(), Api::ApiVersions | Api::Metadata),
     }
-}
-
-/// About how much memory an event keeps alive.
-fn weight(kind: &EventKind) -> usize {
-    const NAMED_PART: usize = 192;
-
-    let parts = |count: usize| count * NAMED_PART;
-    let owned = match kind {
-        EventKind::Stored(_, batch) => batch.size(),
-        EventKind::Operation(Operation::Note { text }) | EventKind::Restart(text) => text.len(),
-        EventKind::RecordsRemoved(removal) => parts(1) + size_of_val(&*removal.compacted),
-        EventKind::SecurityMismatch(..) => 0,
-        EventKind::Truncated(_) | EventKind::TopicDeleted(_) | EventKind::Operation(_) => parts(1),
-        EventKind::Exchange(Exchange { request, client, .. }) => {
-            let asked = match request {
-                RequestSummary::Produce { writes, .. } => {
-                    let sizes = writes.iter().map(|write| {
-                        write.partition.topic.len()
-                            + match &write.outcome {
-                                WriteOutcome::NotStored { sent: Some(sent), .. }
-                                | WriteOutcome::Repeat { sent, .. } => sent.size(),
-                                WriteOutcome::NotStored { .. } | WriteOutcome::Stored { .. } => 0,
-                            }
-                    });
-                    parts(writes.len()) + sizes.sum::<usize>()
-                }
-                RequestSummary::AddToTransaction { partitions, .. } => {
-                    partitions.iter().map(|partition| parts(1) + partition.topic.len()).sum()
-                }
-                RequestSummary::CommitOffsets(commit) => {
-                    commit.group.len() + parts(commit.offsets.len())
-                }
-                RequestSummary::OffsetFetch(found) => {
-                    let groups = found.chunk_by(|one, next| Arc::ptr_eq(&one.group, &next.group));
-                    groups.map(|same| same[0].group.len() + parts(same.len())).sum()
-                }
-                RequestSummary::DeleteOffsets { groups } => {
-                    groups.iter().map(|group| parts(1) + group.len()).sum()
-                }
-                RequestSummary::ListEndOffsets(ends) => parts(ends.len()),
-                RequestSummary::Fetch { reads, .. } => parts(reads.len()),
-                RequestSummary::InitProducerId { id: Some(name), .. }
-                | RequestSummary::EndTxn { id: name, .. }
-                | RequestSummary::Join { group: name, .. } => name.len(),
-                RequestSummary::InitProducerId { .. } | RequestSummary::Other => 0,
-            };
-            client.len() + asked
-        }
-    };
-    size_of::<Event>() + owned
 }

@@ -9,6 +9,9 @@ pub(super) const NONE: &str = "";
 pub(super) const BROKER: &str =
     "This is a bug in ktrial. Please report it, with the printed history of the cluster.";
 
+pub(super) const STEPS_DROPPED: &str = "The history has dropped the steps that would show the \
+    cause, and so who is to blame. Raise ktrial.max.history.bytes to see them.";
+
 // Transactions.
 
 pub(super) const LATE_REQUEST: &str = "Transaction version 1 cannot tell a late request from a \

@@ -19,6 +19,10 @@ impl fmt::Display for Verdict {
             write!(f, "\n  {}: {inputs}, {outputs}", tally.promise)?;
         }
         self.checks.iter().try_for_each(|check| write!(f, "\n  check: {check}"))?;
+        if self.dropped_steps > 0 {
+            let steps = counted(self.dropped_steps as usize, "step");
+            write!(f, "\n  the history has dropped {steps}, on which only promises were checked")?;
+        }
         self.doubts.iter().try_for_each(|doubt| write!(f, "\n  {}", printable(doubt)))
     }
 }

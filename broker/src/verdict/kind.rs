@@ -111,6 +111,13 @@ kinds! {
     LostWrite("lost_write", Violation),
 }
 
+impl Kind {
+    /// Whether it is found only among the steps that the history still has.
+    pub(super) fn needs_steps(self) -> bool {
+        self.usual_severity() == Severity::Warning && self != Self::AmbiguousIdentity
+    }
+}
+
 impl fmt::Display for Kind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(self.name())

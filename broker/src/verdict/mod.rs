@@ -20,6 +20,7 @@
 mod advice;
 mod broker_fault;
 mod check;
+mod claims;
 mod consumers;
 mod delivery;
 mod display;
@@ -45,6 +46,7 @@ mod writes;
 use ktrial_wire::sorted::SortedMap;
 use serde::Serialize;
 
+pub(crate) use claims::Claims;
 pub(crate) use delivery::Application;
 pub use delivery::Tally;
 pub use finding::{Blame, Finding, RecordRef};
@@ -53,13 +55,14 @@ pub use kind::{Kind, Severity};
 pub use page::{OutputLine, WorkerRun};
 
 use crate::fault::FaultStatus;
+use crate::history::{Archived, Gap};
 pub use crate::history::{History, Step};
-use delivery::Delivery;
-use promise::Promise;
+use delivery::{AllOffsets, Delivery};
+use ledger::Ledger;
 use report::Report;
-use row::Sinks;
 
 const NO_PROMISE: &str = "no promise was made, so losses and duplicates were not sought";
+const RESUMED: &str = "the cluster started from stored data, so no promise can be checked";
 
 /// What the history shows, as of the moment it was asked for. Print it for a report.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -76,16 +79,13 @@ pub struct Verdict {
     pub checks: Vec<String>,
     /// What could not be concluded, and why. A verdict with a doubt is never "held".
     pub doubts: Vec<String>,
+    /// How many steps the history had dropped, if promises were judged all the same. Most warnings
+    /// were not sought among those.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub dropped_steps: u64,
     /// The kinds that have been allowed or denied.
     #[serde(skip)]
     severities: SortedMap<Kind, Severity>,
-}
-
-/// What a test has told the verdict, beside what the history shows.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Claims {
-    pub(crate) promises: Vec<Promise>,
-    pub(crate) sinks: Sinks,
 }
 
 /// The conclusion of a verdict.
@@ -120,7 +120,13 @@ impl Verdict {
     /// Makes violations of the findings of one kind.
     #[must_use]
     pub fn deny(mut self, kind: Kind) -> Self {
-        self.severities.insert(kind, Severity::Violation);
+        let earlier = self.severities.insert(kind, Severity::Violation);
+        if self.dropped_steps > 0 && kind.needs_steps() && earlier != Some(Severity::Violation) {
+            self.doubts.push(format!(
+                "{kind} is denied, and was not sought in the steps that the history has dropped; \
+                 raise ktrial.max.history.bytes"
+            ));
+        }
         self.conclude();
         self
     }
@@ -139,6 +145,7 @@ impl Verdict {
             promises: Vec::new(),
             checks: Vec::new(),
             doubts: Vec::new(),
+            dropped_steps: 0,
             severities: SortedMap::new(),
         }
     }
@@ -159,45 +166,85 @@ impl Verdict {
 
     pub(crate) fn of(
         history: &History,
+        archive: Result<&Archived, Gap>,
         claims: &Claims,
         faults: &[FaultStatus],
         application: Application,
     ) -> Self {
-        let ledger = ledger::build(history);
+        let dropped = history.dropped();
+        let archived = match archive {
+            _ if claims.promises.is_empty() => Err(NO_PROMISE.to_owned()),
+            _ if history.resumed => Err(RESUMED.to_owned()),
+            Err(gap) if dropped > 0 => Err(gap_in_words(gap, dropped)),
+            archive => Ok(archive.ok().filter(|_| dropped > 0)),
+        };
+        let whole = archived.clone().ok().flatten().map(|it| (history.preceded_by(it), it));
+
+        let mut ledger = ledger::build(history);
         let mut report = Report::new(history);
         transactions::check(history, &ledger, &mut report);
         writes::check(&ledger, &mut report);
-        lost_writes::check(&ledger, ledger.complete && !claims.promises.is_empty(), &mut report);
         consumers::check(&ledger, &mut report);
         stalls::check(&ledger, &mut report);
         security::check(history, &mut report);
 
-        let (mut tallies, mut doubts) = (Vec::new(), Vec::new());
-        if claims.promises.is_empty() {
-            doubts.push(NO_PROMISE.to_owned());
-        } else if ledger.complete {
-            for promise in &claims.promises {
-                let delivery = Delivery::of(history, &ledger, claims, promise, application);
-                doubts.extend(delivery.check(&mut report));
-                tallies.push(delivery.tally());
-            }
-        } else if history.resumed {
-            doubts
-                .push("the cluster started from stored data, so no promise can be checked".into());
-        } else {
-            doubts.push(format!(
-                "the history has dropped its first {} steps, so no promise can be checked; raise \
-                 ktrial.max.history.bytes",
-                history.dropped(),
-            ));
+        let mut verdict = Self::empty();
+        if let Some((whole, archived)) = &whole {
+            drop(ledger);
+            ledger = ledger::build_with(whole, archived);
+            verdict.doubts.extend(writes::check_archived(&ledger, dropped, &mut report));
+            verdict.dropped_steps = dropped;
         }
-        doubts.extend(lost_writes::output_at_risk(history, &claims.promises));
+        lost_writes::check(&ledger, archived.is_ok(), &mut report);
+        match archived {
+            Ok(_) => verdict.judge(history, &ledger, claims, application, &mut report),
+            Err(doubt) => verdict.doubts.push(doubt),
+        }
+        verdict.doubts.extend(lost_writes::output_at_risk(history, &claims.promises));
         let idle = faults.iter().filter(|fault| fault.hits == 0);
-        doubts.extend(idle.map(|fault| format!("rule {} never fired: {}", fault.id, fault.rule)));
-
-        let mut verdict =
-            Self { findings: report.into_findings(), promises: tallies, doubts, ..Self::empty() };
+        let idle = idle.map(|fault| format!("rule {} never fired: {}", fault.id, fault.rule));
+        verdict.doubts.extend(idle);
+        verdict.findings = report.into_findings();
         verdict.conclude();
         verdict
     }
+
+    fn judge<'a>(
+        &mut self,
+        history: &'a History,
+        ledger: &Ledger<'a>,
+        claims: &Claims,
+        application: Application,
+        report: &mut Report<'a>,
+    ) {
+        let offsets = AllOffsets::of(ledger);
+        for promise in &claims.promises {
+            match Delivery::of(history, ledger, &offsets, claims, promise, application) {
+                Ok(delivery) => {
+                    self.doubts.extend(delivery.check(report));
+                    self.promises.push(delivery.tally());
+                }
+                Err(doubt) => self.doubts.push(doubt),
+            }
+        }
+    }
+}
+
+fn gap_in_words(gap: Gap, dropped: u64) -> String {
+    let (cause, remedy) = match gap {
+        Gap::NoPromise => (
+            "it began to before any promise was made",
+            "make a promise sooner, or raise ktrial.max.history.bytes",
+        ),
+        Gap::Full => ("their archive is full", "raise ktrial.max.archive.bytes"),
+        Gap::Truncated => ("an election then undid some of them", "raise ktrial.max.history.bytes"),
+    };
+    format!(
+        "the history has dropped its first {dropped} steps, and {cause}, so no promise can be \
+         checked; {remedy}"
+    )
+}
+
+fn is_zero(count: &u64) -> bool {
+    *count == 0
 }

@@ -136,6 +136,11 @@ impl Promise {
         self.inputs.is_empty()
     }
 
+    /// Whether it looks at its outputs' values themselves, and not only at which are equal.
+    pub(super) fn reads_values(&self) -> bool {
+        self.values != Values::Nothing || self.is_learned
+    }
+
     pub(super) fn has_output(&self, name: &str) -> bool {
         self.outputs.iter().any(|output| output == name)
     }

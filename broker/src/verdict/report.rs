@@ -2,6 +2,7 @@
 
 use ktrial_wire::sorted::SortedMap;
 
+use super::advice;
 use super::finding::{Blame, Finding, RecordRef};
 use super::kind::{Kind, Severity};
 use super::ledger::StoredBatch;
@@ -42,6 +43,15 @@ impl<'a> Report<'a> {
             return;
         }
         let Draft { blame, summary, mut records, events, advice } = draft();
+        // Advice also rests on what did not happen, which the archive cannot tell.
+        let dropped = self.history.dropped();
+        let is_unexplained = events.iter().any(|event| event.number <= dropped)
+            || (dropped > 0 && events.is_empty() && advice == advice::NONE);
+        let advice = if is_unexplained && blame == Blame::Application {
+            advice::STEPS_DROPPED
+        } else {
+            advice
+        };
         records.truncate(MAX_RECORDS);
         let steps = with_faults(self.history, events).map(|event| self.history.step(event));
         let finding = Finding {

@@ -28,6 +28,7 @@ impl Verdict {
                 true => "after the last reset, ".to_owned(),
                 false => format!("before reset {}, ", index + 1),
             };
+            joined.dropped_steps += verdict.dropped_steps;
             for finding in verdict.findings {
                 let Finding { kind, severity, blame, .. } = finding;
                 let key = (kind, severity as u8, blame as u8, finding.summary.clone());

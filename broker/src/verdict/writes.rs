@@ -28,6 +28,34 @@ pub(super) fn check<'a>(ledger: &Ledger<'a>, report: &mut Report<'a>) {
     retries::check(ledger, &confirmed, report);
 }
 
+/// Checks the retries of batches among the first `dropped` events, and says if some could not be.
+pub(super) fn check_archived<'a>(
+    ledger: &Ledger<'a>,
+    dropped: u64,
+    report: &mut Report<'a>,
+) -> Option<String> {
+    let mut unchecked = None;
+    for &AppliedRequest { event, exchange, .. } in &ledger.requests {
+        let RequestSummary::Produce { writes, .. } = &exchange.request else { continue };
+        for write @ Write { partition, outcome, .. } in writes {
+            let WriteOutcome::Repeat { offset, .. } = *outcome else { continue };
+            match ledger.batches_at(partition, offset..=offset, event).next() {
+                Some(first) if first.digests.is_some() => unchecked = Some((partition, offset)),
+                Some(first) if first.stored.number <= dropped => {
+                    repeat(ledger, event, write, report);
+                }
+                _ => {}
+            }
+        }
+    }
+    unchecked.map(|(partition, offset)| {
+        format!(
+            "a write was taken for a retry of {partition}@{offset}, whose records are no longer \
+             there to compare it with; raise ktrial.max.history.bytes"
+        )
+    })
+}
+
 fn misplaced<'a>(ledger: &Ledger<'a>, batch: &StoredBatch<'a>, report: &mut Report<'a>) {
     if !batch.stray && ledger.end_that_overtook(batch).is_none() {
         return;

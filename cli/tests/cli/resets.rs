@@ -60,17 +60,29 @@ fn assert_ends((status, printed): (i32, String), expected: i32, message: &str) {
 }
 
 #[test]
-fn a_promise_made_over_http_is_not_passed_by_an_overflowed_history() {
+fn a_promise_made_over_http_after_the_history_overflowed_is_not_passed() {
     let small = ["--set=ktrial.max.history.bytes=1"];
 
     let promised = run(&small, |run| {
-        promise(run);
         bill(run, &["a"], &["a", "a"]);
+        promise(run);
     });
     let unpromised = run(&small, |run| bill(run, &["a"], &["a", "a"]));
 
     assert_ends(promised, 3, "raise ktrial.max.history.bytes");
     assert_ends(unpromised, 0, "no promise was made");
+}
+
+#[test]
+fn a_promise_on_the_command_line_outlasts_a_reset_and_an_overflow() {
+    let flags = ["--set=ktrial.max.history.bytes=1", "--exactly-once=orders:invoices"];
+
+    let ending = run(&flags, |run| {
+        reset(run);
+        bill(run, &["a"], &["a", "a"]);
+    });
+
+    assert_ends(ending, 1, "invoices has 1 record too many");
 }
 
 #[test]

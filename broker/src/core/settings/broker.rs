@@ -97,6 +97,7 @@ settings! {
         max_decompressed_bytes: usize = "ktrial.max.decompressed.bytes", "67108864", at_least(1);
         max_fetch_batches: usize = "ktrial.max.fetch.batches", "2147483647", at_least(1);
         max_history_bytes: usize = "ktrial.max.history.bytes", "268435456", Kind::Long(0);
+        max_archive_bytes: usize = "ktrial.max.archive.bytes", "4294967296", Kind::Long(0);
         max_stored_bytes: usize = "ktrial.max.stored.bytes", "4294967296", Kind::Long(0);
         max_partitions: usize = "ktrial.max.partitions", "100000", at_least(1);
     }

@@ -1,15 +1,13 @@
 //! Sorting a promise's inputs and outputs by their identities.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
-
 use bytes::Bytes;
-use ktrial_wire::Record;
 use ktrial_wire::sorted::SortedMap;
 
 use super::offsets::GroupOffsets;
 use super::reader::{Located, Reader};
+use super::summary::{Content, Summary};
+use crate::verdict::Claims;
 use crate::verdict::ledger::{FailedWrite, Ledger, StoredBatch, Visibility};
-use crate::verdict::promise::Promise;
 
 #[derive(Default)]
 pub(super) struct Matching<'l, 'a> {
@@ -79,39 +77,34 @@ pub(super) enum InputState {
     CompactedUnread,
 }
 
-/// Hashes that stand for what a record holds, so that no decompressed batch has to be kept.
-#[derive(Clone, Copy)]
-pub(super) struct Content {
-    pub(super) value: u64,
-    /// The key, the value and the headers.
-    pub(super) whole: u64,
-}
-
 impl<'l, 'a> Matching<'l, 'a> {
     pub(super) fn of(
         reader: Reader<'l, 'a>,
         offsets: &GroupOffsets<'l, 'a>,
-        all_promises: &[Promise],
+        claims: &Claims,
     ) -> Self {
         let mut matching = Self::default();
         for topic in &reader.promise.inputs {
             matching.add_inputs(reader, topic, offsets);
         }
         for listed @ Located { topic, partition, .. } in reader.listed() {
-            matching.slot(reader.identity(&listed)).inputs.push(Input {
-                batch: None,
-                topic,
-                partition,
-                offset: listed.record.offset,
-                content: Content::of(&listed.record),
-                state: InputState::Passed,
-            });
+            push(
+                &mut matching.slot(reader.identity(&listed)).inputs,
+                Input {
+                    batch: None,
+                    topic,
+                    partition,
+                    offset: listed.record.offset,
+                    content: Content::of(&listed.record),
+                    state: InputState::Passed,
+                },
+            );
         }
         if reader.promise.is_learned {
             matching.unlist_aborted(reader);
         }
         matching.add_outputs(reader);
-        matching.add_claims(reader, all_promises);
+        matching.add_claims(reader, claims);
         matching
     }
 
@@ -132,13 +125,13 @@ impl<'l, 'a> Matching<'l, 'a> {
         topic: &'l str,
         offsets: &GroupOffsets<'l, 'a>,
     ) {
-        let Reader { ledger, promise, .. } = reader;
+        let ledger = reader.ledger;
         for log in ledger.logs_of(topic) {
             let mut is_blocked = false;
             for batch in ledger.batches_in(log) {
                 is_blocked |= batch.visibility() == Visibility::Open;
-                for record in reader.records(batch.batch) {
-                    let same = self.slot(promise.identity.of(&record));
+                for mut record in reader.summaries(batch) {
+                    let same = self.slot(record.identity.take());
                     if batch.visibility() != Visibility::Committed {
                         same.uncommitted_inputs.push(LogRecord::new(batch, &record));
                         continue;
@@ -147,14 +140,17 @@ impl<'l, 'a> Matching<'l, 'a> {
                         InputState::Waiting if is_blocked => InputState::Blocked,
                         state => state,
                     };
-                    same.inputs.push(Input {
-                        batch: Some(batch),
-                        topic,
-                        partition: batch.partition.index,
-                        offset: record.offset,
-                        content: Content::of(&record),
-                        state,
-                    });
+                    push(
+                        &mut same.inputs,
+                        Input {
+                            batch: Some(batch),
+                            topic,
+                            partition: batch.partition.index,
+                            offset: record.offset,
+                            content: record.content,
+                            state,
+                        },
+                    );
                 }
             }
         }
@@ -172,9 +168,9 @@ impl<'l, 'a> Matching<'l, 'a> {
                 && batch.visibility() == Visibility::Aborted
         };
         for batch in inputs().filter(is_dirty) {
-            for record in reader.records(batch.batch) {
+            for mut record in reader.summaries(batch) {
                 aborted
-                    .entry(promise.identity.of(&record))
+                    .entry(record.identity.take())
                     .or_default()
                     .push(LogRecord::new(batch, &record));
             }
@@ -184,8 +180,8 @@ impl<'l, 'a> Matching<'l, 'a> {
         }
         let fixtures =
             inputs().filter(|it| it.sent.is_none() && it.visibility() == Visibility::Committed);
-        for record in fixtures.flat_map(|batch| reader.records(batch.batch)) {
-            aborted.remove(&promise.identity.of(&record));
+        for record in fixtures.flat_map(|batch| reader.summaries(batch)) {
+            aborted.remove(&record.identity);
         }
         while let Some((identity, records)) = aborted.pop_first() {
             if let Some(same) = identity.and_then(|it| self.by_identity.get_mut(&it)) {
@@ -195,13 +191,15 @@ impl<'l, 'a> Matching<'l, 'a> {
     }
 
     fn add_outputs(&mut self, reader: Reader<'l, 'a>) {
-        let Reader { ledger, promise, .. } = reader;
-        for batch in ledger.batches.iter().filter(|it| reader.is_output_topic(&it.partition.topic))
-        {
-            for record in reader.records(batch.batch) {
-                let same = self.slot(promise.identity.of(&record));
+        let mut batches: Vec<_> = reader.output_batches().collect();
+        batches.sort_by_key(|batch| batch.stored.number);
+        for batch in batches {
+            for mut record in reader.summaries(batch) {
+                let same = self.slot(record.identity.take());
                 match batch.visibility() {
-                    Visibility::Committed => same.outputs.push(LogRecord::new(batch, &record)),
+                    Visibility::Committed => {
+                        push(&mut same.outputs, LogRecord::new(batch, &record))
+                    }
                     Visibility::Aborted => {
                         same.aborted_outputs.push(LogRecord::new(batch, &record))
                     }
@@ -209,43 +207,38 @@ impl<'l, 'a> Matching<'l, 'a> {
                 }
             }
         }
-        for failed in
-            ledger.failed_writes.iter().filter(|it| reader.is_output_topic(&it.partition.topic))
-        {
-            for record in reader.records(failed.batch) {
-                self.slot(promise.identity.of(&record))
-                    .failed_outputs
-                    .push((failed, Content::of(&record)));
+        let failed_writes = reader.ledger.failed_writes.iter();
+        for failed in failed_writes.filter(|it| reader.is_output_topic(&it.partition.topic)) {
+            for record in reader.summaries_of_failed(failed) {
+                self.slot(record.identity).failed_outputs.push((failed, record.content));
             }
         }
         for row in reader.sink_rows() {
             let (number, content) = (row.record.offset, Content::of(&row.record));
-            self.slot(reader.identity(&row)).rows.push(SinkRow {
-                sink: row.topic,
-                number,
-                content,
-            });
+            push(
+                &mut self.slot(reader.identity(&row)).rows,
+                SinkRow { sink: row.topic, number, content },
+            );
         }
     }
 
-    /// Several promises may share an output, as when two topics are merged into one.
-    fn add_claims(&mut self, reader: Reader<'l, 'a>, all_promises: &[Promise]) {
-        let Reader { ledger, promise, .. } = reader;
-        let sharers = all_promises.iter().filter(|other| {
-            !promise.is_listed() && other.outputs.iter().any(|name| promise.has_output(name))
-        });
-        let topics =
-            sharers.flat_map(|other| &other.inputs).filter(|it| !promise.inputs.contains(it));
+    fn add_claims(&mut self, reader: Reader<'l, 'a>, claims: &Claims) {
         let batches =
-            topics.flat_map(|it| ledger.logs_of(it)).flat_map(|log| ledger.batches_in(log));
-        for record in batches.flat_map(|batch| reader.records(batch.batch)) {
-            if let Some(same) =
-                promise.identity.of(&record).and_then(|it| self.by_identity.get_mut(&it))
-            {
+            claims.other_inputs(reader.promise).flat_map(|it| reader.ledger.batches_of(it));
+        for record in batches.flat_map(|batch| reader.summaries(batch)) {
+            if let Some(same) = record.identity.and_then(|it| self.by_identity.get_mut(&it)) {
                 same.is_claimed = true;
             }
         }
     }
+}
+
+/// Most identities have one record on each side, and a first `Vec::push` makes room for four.
+fn push<T>(records: &mut Vec<T>, record: T) {
+    if records.is_empty() {
+        records.reserve_exact(1);
+    }
+    records.push(record);
 }
 
 fn state_of(
@@ -298,25 +291,7 @@ impl<'l, 'a> SameIdentity<'l, 'a> {
 }
 
 impl<'l, 'a> LogRecord<'l, 'a> {
-    fn new(batch: &'l StoredBatch<'a>, record: &Record) -> Self {
-        Self {
-            batch,
-            offset: record.offset,
-            timestamp: record.timestamp,
-            content: Content::of(record),
-        }
-    }
-}
-
-impl Content {
-    fn of(record: &Record) -> Self {
-        let mut hasher = DefaultHasher::new();
-        record.value.hash(&mut hasher);
-        let value = hasher.finish();
-        record.key.hash(&mut hasher);
-        for header in &record.headers {
-            (&header.key, &header.value).hash(&mut hasher);
-        }
-        Self { value, whole: hasher.finish() }
+    fn new(batch: &'l StoredBatch<'a>, record: &Summary) -> Self {
+        Self { batch, offset: record.offset, timestamp: record.timestamp, content: record.content }
     }
 }

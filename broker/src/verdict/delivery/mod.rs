@@ -14,6 +14,7 @@ mod offsets;
 mod order;
 mod reader;
 mod sink;
+mod summary;
 mod surplus;
 mod values;
 
@@ -31,6 +32,7 @@ use cause::Evidence;
 pub(super) use doubts::no_input;
 use finals::FinalValues;
 use matching::{Matching, SameIdentity};
+pub(super) use offsets::AllOffsets;
 use offsets::GroupOffsets;
 use reader::Reader;
 
@@ -69,19 +71,28 @@ pub(super) struct Delivery<'l, 'a> {
 }
 
 impl<'l, 'a> Delivery<'l, 'a> {
+    /// Fails with a doubt if the archive has kept too little for the promise.
     pub(super) fn of(
         history: &'a History,
         ledger: &'l Ledger<'a>,
+        offsets: &'l AllOffsets<'l, 'a>,
         claims: &'l Claims,
         promise: &'l Promise,
         application: Application,
-    ) -> Self {
+    ) -> Result<Self, String> {
         let reader = Reader::new(ledger, promise, &claims.sinks);
-        let offsets = GroupOffsets::of(ledger, promise);
+        if let Some(topic) = reader.unreadable_topic(claims) {
+            return Err(format!(
+                "Kafka has removed records of {topic} that the history has dropped too, and too \
+                 little was kept of them to check {promise}; make the promise sooner, or raise \
+                 ktrial.max.history.bytes"
+            ));
+        }
+        let offsets = GroupOffsets::of(offsets, promise);
         let is_final = promise.values == Values::Final;
         let matching = match is_final {
             true => Matching::default(),
-            false => Matching::of(reader, &offsets, &claims.promises),
+            false => Matching::of(reader, &offsets, claims),
         };
         let pending = pending_topic(ledger, promise, &offsets);
         let due = match (application, pending) {
@@ -102,7 +113,7 @@ impl<'l, 'a> Delivery<'l, 'a> {
             promise.is_learned && [Identity::key(), Identity::value()].contains(&promise.identity);
         let finals = (is_final || may_be_aggregate).then(|| FinalValues::of(reader));
         let evidence = Evidence { history, ledger, offsets, matching, reader };
-        Self { promise, evidence, balances, pending, due, finals }
+        Ok(Self { promise, evidence, balances, pending, due, finals })
     }
 
     pub(super) fn tally(&self) -> Tally {
@@ -174,15 +185,14 @@ impl<'l, 'a> Delivery<'l, 'a> {
         report: &mut Report<'a>,
     ) -> Option<String> {
         let (output, (listed, found)) = (self.promise.output_names(), finals.keys());
-        let Evidence { ledger, reader, .. } = &self.evidence;
-        let mut open = ledger.batches.iter().filter(|it| it.visibility() == Visibility::Open);
+        let mut batches = self.evidence.reader.output_batches();
         if finals.keyless > 0 {
             Some(format!("{} of {output} had no key", counted(finals.keyless, "record")))
         } else if listed == 0 {
             Some(no_input(self.promise))
         } else if found > 0 && !finals.share_a_key() && !self.promise.is_learned {
             Some(format!("no record of {output} has a key that is expected"))
-        } else if open.any(|batch| reader.is_output_topic(&batch.partition.topic)) {
+        } else if batches.any(|batch| batch.visibility() == Visibility::Open) {
             Some(format!("an open transaction holds records of {output}"))
         } else if let (Due::None, Some(topic), 1..) = (self.due, self.pending, finals.wrong_keys())
         {
@@ -221,13 +231,10 @@ fn pending_topic<'a>(
     offsets: &GroupOffsets<'_, 'a>,
 ) -> Option<&'a str> {
     match promise.is_listed() {
-        false => offsets
-            .topics()
-            .filter(|&topic| promise.inputs.iter().all(|input| input != topic))
-            .find(|topic| offsets.unread_in(topic).any(|batch| batch.sent.is_some())),
-        true if offsets.topics().next().is_some() => {
-            offsets.topics().find(|topic| offsets.unread_in(topic).next().is_some())
-        }
+        false => offsets.unread_topic(|unread| {
+            unread.is_from_client && promise.inputs.iter().all(|input| input != unread.topic)
+        }),
+        true if offsets.read_any_topic() => offsets.unread_topic(|_| true),
         // A consumer without a group never says how far it has come.
         true => {
             let fetched = ledger.logs.iter().filter(|log| !log.fetches.is_empty());

@@ -76,7 +76,7 @@ pub(super) fn check<'a>(evidence: &Evidence<'_, 'a>, report: &mut Report<'a>) ->
 fn appearances<'e, 'l, 'a>(evidence: &'e Evidence<'l, 'a>) -> (Vec<Appearance<'e, 'l, 'a>>, usize) {
     // An open transaction may yet put an earlier copy ahead of whatever follows it.
     let mut first_open = SortedMap::new();
-    for batch in evidence.ledger.batches.iter().filter(|it| it.visibility() == Visibility::Open) {
+    for batch in evidence.reader.output_batches().filter(|it| it.visibility() == Visibility::Open) {
         first_open.entry(batch.log).or_insert(batch.batch.header().base_offset);
     }
     let is_stable = |output: &Output<'_, '_>| {

@@ -11,18 +11,33 @@ use super::undone::{LostTail, lost_tails, undone};
 use crate::core::log::InternalTopic;
 use crate::core::types::{ConnectionId, Producer, TopicPartition};
 use crate::history::{
-    Commit, Event, EventKind, Exchange, GroupOffset, History, Read, RequestSummary, Write,
-    WriteOutcome, offsets_log,
+    Archived, ArchivedBatch, Commit, Event, EventKind, Exchange, GroupOffset, History, Read,
+    RequestSummary, Write, WriteOutcome, offsets_log,
 };
 
 pub(crate) fn build(history: &History) -> Ledger<'_> {
+    build_from(history, &[])
+}
+
+/// For a history that is [preceded](History::preceded_by) by `archived`.
+pub(crate) fn build_with<'a>(history: &'a History, archived: &'a Archived) -> Ledger<'a> {
+    let mut ledger = build_from(history, &archived.batches);
+    for (topic, group) in &archived.groups_in_transactions {
+        ledger.archived_groups.entry(topic).or_default().insert(group);
+    }
+    ledger
+}
+
+fn build_from<'a>(history: &'a History, archived: &'a [ArchivedBatch]) -> Ledger<'a> {
     let mut builder = Builder::default();
+    let mut archived = archived.iter().peekable();
     builder.ledger.complete = history.dropped() == 0 && !history.resumed;
     let senders = senders(history);
     builder.ledger.lost_tails = lost_tails(history);
     let undone =
         if builder.ledger.lost_tails.is_empty() { SortedMap::new() } else { undone(history) };
     for event in &history.events {
+        let archived = archived.next_if(|batch| batch.stored.number == event.number);
         if let Some(&tail) = undone.get(&event.number) {
             builder.cut_off(event, tail, senders.get(&event.number));
             continue;
@@ -31,7 +46,9 @@ pub(crate) fn build(history: &History) -> Ledger<'_> {
             EventKind::Exchange(exchange) => builder.exchange(event, exchange),
             EventKind::Stored(partition, batch) => match Marker::from_batch(batch) {
                 Some(marker) => builder.marker(event, partition, &marker),
-                None => builder.batch(event, partition, batch, senders.get(&event.number)),
+                None => {
+                    builder.batch(event, partition, batch, senders.get(&event.number), archived)
+                }
             },
             EventKind::RecordsRemoved(removal) => {
                 builder.log_mut(&removal.partition).removals.push((event, removal));
@@ -299,12 +316,14 @@ impl<'a> Builder<'a> {
         partition: &'a TopicPartition,
         batch: &'a Batch,
         sender: Option<&Sender<'a>>,
+        archived: Option<&'a ArchivedBatch>,
     ) {
         let index = self.ledger.batches.len();
         let mut new = StoredBatch {
             partition,
             log: self.log(partition),
             batch,
+            digests: None,
             stored,
             sent: sender.map(|sender| sender.event),
             transaction: None,
@@ -314,8 +333,16 @@ impl<'a> Builder<'a> {
             read_committed: None,
             read_uncommitted: None,
         };
+        if let Some(archived) = archived {
+            new.digests = archived.digests.as_deref();
+            new.sent = new.sent.or(archived.is_from_client.then_some(stored));
+            new.marker = archived.outcome.map(|outcome| (outcome, stored));
+            new.read_committed = archived.was_read_committed.then_some(stored);
+            new.read_uncommitted = archived.was_read_uncommitted.then_some(stored);
+        }
         self.follow_sequence(&new);
-        if let Some(producer) = Producer::of(batch.header()).filter(|_| new.is_transactional()) {
+        let awaits_marker = new.is_transactional() && new.marker.is_none();
+        if let Some(producer) = Producer::of(batch.header()).filter(|_| awaits_marker) {
             let state = self.producers.entry(producer.id).or_default();
             self.unmarked_batches.entry((new.log, producer.id)).or_default().push(index);
             // An overflow may have taken the request that added the partition.

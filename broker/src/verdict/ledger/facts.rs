@@ -2,13 +2,15 @@
 
 use std::ops::RangeInclusive;
 
-use ktrial_wire::sorted::SortedMap;
+use ktrial_wire::sorted::{SortedMap, SortedSet};
 use ktrial_wire::{Batch, ErrorCode, Outcome, Record};
 
 use super::undone::LostTail;
 use crate::core::log::stored_records;
 use crate::core::types::{Producer, TopicPartition};
-use crate::history::{Commit, Event, Exchange, GroupOffset, Read, Removal, RequestSummary};
+use crate::history::{
+    Commit, Digests, Event, Exchange, GroupOffset, Read, Removal, RequestSummary,
+};
 
 /// An index into [`Ledger::transactions`].
 pub(crate) type TxnIndex = usize;
@@ -36,6 +38,8 @@ pub(crate) struct Ledger<'a> {
     /// The signs that the work began again from an earlier place: those notes and members, and
     /// each OffsetFetch.
     pub(super) resumptions: Vec<&'a Event>,
+    /// For each topic, the groups whose offsets were in an archived transaction that wrote to it.
+    pub(crate) archived_groups: SortedMap<&'a str, SortedSet<&'a str>>,
     /// Whether the history starts where the cluster did.
     pub(crate) complete: bool,
 }
@@ -55,10 +59,13 @@ pub(crate) struct Log<'a> {
     pub(crate) deleted: Option<&'a Event>,
 }
 
+/// In a batch from the archive, `stored` stands in for each event that is known only to have happened.
 pub(crate) struct StoredBatch<'a> {
     pub(crate) partition: &'a TopicPartition,
     pub(crate) log: LogIndex,
     pub(crate) batch: &'a Batch,
+    /// Set if the archive has these in the place of its records.
+    pub(crate) digests: Option<&'a Digests>,
     pub(crate) stored: &'a Event,
     /// The Produce request. A fixture has none.
     pub(crate) sent: Option<&'a Event>,
@@ -165,6 +172,11 @@ impl<'a> Ledger<'a> {
         log: LogIndex,
     ) -> impl DoubleEndedIterator<Item = &StoredBatch<'a>> {
         self.logs[log].batches.iter().map(|&index| &self.batches[index])
+    }
+
+    /// A topic's batches, log by log.
+    pub(crate) fn batches_of(&self, topic: &str) -> impl Iterator<Item = &StoredBatch<'a>> {
+        self.logs_of(topic).flat_map(|log| self.batches_in(log))
     }
 
     /// The batches that hold any of `offsets`, of those that a partition had at the time of `event`.

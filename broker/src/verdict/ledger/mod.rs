@@ -7,7 +7,7 @@ mod build;
 mod facts;
 mod undone;
 
-pub(super) use build::build;
+pub(super) use build::{build, build_with};
 pub(super) use facts::{
     AppliedRequest, FailedWrite, ForgottenOffset, Ledger, Log, LogIndex, OffsetCommit, StoredBatch,
     Transaction, Visibility, is_final,

@@ -7,6 +7,7 @@ mod duplicates;
 mod identities;
 mod losses;
 mod order;
+mod overflow;
 mod promises;
 mod removal;
 mod routing;

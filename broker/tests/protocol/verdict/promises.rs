@@ -140,11 +140,10 @@ fn a_rule_that_never_fired_is_a_doubt() {
 }
 
 #[test]
-fn an_overflowed_history_never_holds_and_accuses_nobody() {
+fn a_history_that_overflowed_before_the_promise_never_holds_and_accuses_nobody() {
     // Each limit cuts the history at another point of a transaction.
     for limit in (0..6000).step_by(150) {
         let cluster = shop().set("ktrial.max.history.bytes", limit).start().unwrap();
-        cluster.promise(Promise::exactly_once("orders", "invoices")).unwrap();
         let (member, mut writer) =
             (Member::join(&cluster), Writer::start(&cluster, "t", Protocol::V1));
         for next in 1..=10 {
@@ -157,6 +156,7 @@ fn an_overflowed_history_never_holds_and_accuses_nobody() {
         }
 
         assert!(cluster.history().dropped() > 0);
+        cluster.promise(Promise::exactly_once("orders", "invoices")).unwrap();
         assert_doubts(&cluster, "raise ktrial.max.history.bytes");
         findings(&cluster, []);
     }
