@@ -11,7 +11,7 @@ from harness import builds
 from harness.brokers import KAFKA_SH
 from harness.process import output_of
 
-KAFKA_VERSION = re.search(r"VERSION=(\S+)", KAFKA_SH.read_text())[1]
+KAFKA_VERSION = re.search(r"KAFKA_VERSION:-([\d.]+)", KAFKA_SH.read_text())[1]
 NEWEST_JAVA_VERSION = "4.4.0"
 FLUME_VERSION = "1.11.0"
 FLINK_VERSION = "2.2.1"
