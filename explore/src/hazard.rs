@@ -37,6 +37,7 @@ named! {
         KillBefore = "kill_before",
         KillAtSink = "kill_at_sink",
         StallThenKill = "stall_then_kill",
+        PartitionDown = "partition_down",
         FinalError = "final_error",
         Timeout = "timeout",
         Evict = "evict",
@@ -70,6 +71,8 @@ named! {
         /// The input comes in transactions, among aborted and empty ones, and in whole fetches.
         TransactionalInput = "transactional_input",
         ThreePartitions = "three_partitions",
+        /// One fetch brings all the input, and its output goes to three partitions.
+        SpreadOutput = "spread_output",
         ThreeBrokers = "three_brokers",
     }
 }
@@ -97,7 +100,7 @@ impl Hazard {
         match self {
             KillAfter | KillBefore | KillAtSink => Family::Crashes,
             DropResponse | ErrorAfterApply | DropRequest | RetriableError => Family::Network,
-            StallThenKill | LateResponse | Stall => Family::Stalls,
+            StallThenKill | PartitionDown | LateResponse | Stall => Family::Stalls,
             AbortableError | FinalError | LastingError | Timeout | Evict => Family::Errors,
             Terminate | Zombie | SecondInstance | LoseState => Family::Processes,
             LateMarkers | MissingTopic | StopBroker | MoveLeader | MoveCoordinator | LoseTail => {
@@ -107,7 +110,8 @@ impl Hazard {
     }
 
     pub(crate) fn starts_a_process(self) -> bool {
-        matches!(self.family(), Family::Crashes | Family::Processes) || self == Self::StallThenKill
+        matches!(self.family(), Family::Crashes | Family::Processes)
+            || matches!(self, Self::StallThenKill | Self::PartitionDown)
     }
 
     /// Whether it lasts past every timeout of a client that does not give up.
@@ -122,7 +126,7 @@ impl Hazard {
         match (self, api) {
             (Self::AbortableError, Produce | TxnOffsetCommit)
             | (Self::FinalError, Produce | OffsetCommit | EndTxn) => Some("UNKNOWN_SERVER_ERROR"),
-            (Self::LastingError, Produce) => Some("NOT_ENOUGH_REPLICAS"),
+            (Self::LastingError | Self::PartitionDown, Produce) => Some("NOT_ENOUGH_REPLICAS"),
             (Self::ErrorAfterApply, Produce) => Some("REQUEST_TIMED_OUT"),
             (Self::ErrorAfterApply, EndTxn) => Some("NOT_COORDINATOR"),
             (Self::ErrorAfterApply, OffsetCommit | TxnOffsetCommit)
@@ -153,7 +157,7 @@ impl Hazard {
             Timeout => matches!(api, Produce | TxnOffsetCommit | EndTxn),
             Evict | Terminate | Zombie | StopBroker => is_write(api) || api == Fetch,
             Stall | LateResponse | LoseState => is_write(api),
-            StallThenKill | LoseTail => api == Produce,
+            StallThenKill | PartitionDown | LoseTail => api == Produce,
             SecondInstance | KillAtSink => api == Fetch,
             LateMarkers => api == EndTxn,
             MissingTopic | MoveLeader => matches!(api, Produce | Fetch),
@@ -180,6 +184,7 @@ impl Hazard {
             Self::Timeout => format!("the transaction timed out before {step}"),
             Self::Evict => format!("evicted from its group before {step}"),
             Self::StallThenKill => format!("killed after {step} had been kept waiting"),
+            Self::PartitionDown => format!("killed while a partition of {step} took no writes"),
             Self::Stall => format!("{step} and its retries were kept waiting, and applied late"),
             Self::LateResponse => format!("{step} and its retries were applied, and answered late"),
             Self::Terminate => format!("sent SIGTERM at {step}"),
@@ -197,12 +202,17 @@ impl Hazard {
 }
 
 impl Variant {
+    pub(crate) fn has_whole_fetches(self) -> bool {
+        matches!(self, Self::WholeFetches | Self::TransactionalInput | Self::SpreadOutput)
+    }
+
     pub(crate) fn describe(self) -> Option<&'static str> {
         match self {
             Self::Plain => None,
             Self::WholeFetches => Some("with all the input in one fetch"),
             Self::TransactionalInput => Some("with aborted transactions in the input"),
             Self::ThreePartitions => Some("on three partitions"),
+            Self::SpreadOutput => Some("with the output on three partitions"),
             Self::ThreeBrokers => Some("on three brokers"),
         }
     }

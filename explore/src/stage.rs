@@ -107,9 +107,14 @@ impl Staging {
         let variant = schedule.variant;
         // Whether a client meets a loading coordinator must depend on the schedule, not on timing.
         let mut defaults = self.addresses.clone().set("ktrial.coordinator.load.ms", 0);
-        if !matches!(variant, Variant::WholeFetches | Variant::TransactionalInput) {
+        if !variant.has_whole_fetches() {
             let records = self.most_records().min(schedule.records.unwrap_or(u32::MAX));
-            defaults = defaults.set("ktrial.max.fetch.batches", (records / FETCHES).max(1));
+            let batches = match variant {
+                // A third would be just one partition's share, and no fetch would span two.
+                Variant::ThreePartitions => records.div_ceil(2),
+                _ => records / FETCHES,
+            };
+            defaults = defaults.set("ktrial.max.fetch.batches", batches.max(1));
         }
         if variant == Variant::ThreeBrokers {
             defaults = defaults.brokers(3);
@@ -219,7 +224,7 @@ impl Stage {
         self.ensure_partitions(name, self.partitions)
     }
 
-    fn ensure_partitions(&self, name: &str, partitions: i32) -> Result<i32> {
+    pub(crate) fn ensure_partitions(&self, name: &str, partitions: i32) -> Result<i32> {
         let state = self.cluster.state();
         match state.topics.iter().find(|topic| topic.name == name) {
             Some(topic) => Ok(topic.partitions.len() as i32),

@@ -44,6 +44,7 @@ def test_a_worker_that_hangs_is_stuck(explored):
 @explores(worker("stale-pid-file"), EXACTLY_ONCE, "--only=kill_after:EndTxn:1")
 def test_a_worker_that_only_crashes_is_stuck(explored):
     assert "restarts" in explored.violations["stuck"]["summary"]
+    assert "timed out" not in explored.text
 
 
 @explores(
@@ -137,6 +138,31 @@ def test_a_retriable_error_is_one_that_the_client_retries(explored):
 @explores(worker("inbox-outbox"), AT_LEAST_ONCE, "--only=drop_response:OffsetCommit")
 def test_work_is_waited_for_while_a_client_blocks_in_a_commit(explored):
     explored.assert_held()
+
+
+@explores(worker("commits-on-delivery"), AT_LEAST_ONCE, "--only=partition_down")
+def test_a_partition_that_is_down_catches_a_commit_that_overtakes_a_record(explored):
+    assert "lost" in explored.violations
+
+
+@explores(worker("commits-on-delivery-fixed"), AT_LEAST_ONCE, "--only=partition_down")
+def test_it_costs_nothing_if_commits_wait_for_the_earliest_record(explored):
+    explored.assert_held()
+
+
+@explores(worker("first-partition"), AT_LEAST_ONCE, "--only=three_partitions:kill_after")
+def test_a_fetch_spans_partitions(explored):
+    assert "lost" in explored.violations
+
+
+def test_a_fault_is_not_blamed_for_state_that_an_earlier_run_left(tmp_path):
+    remembers = f'KTRIAL_RUN_DIR={tmp_path} exec "$@"'
+    command = ["sh", "-c", remembers, "sh", *worker("inbox-outbox")()]
+
+    explored = explore(command, AT_LEAST_ONCE, "--only=kill_after:OffsetCommit:1")
+
+    assert (explored.status, explored.report["failures"]) == (3, []), explored.text
+    assert "KTRIAL_RUN_DIR" in explored.report["obstacle"]
 
 
 @explores(worker("leader-ack"), AT_LEAST_ONCE, "--only=lose_tail")

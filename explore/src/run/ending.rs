@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use ktrial::Api;
 use ktrial::verdict::{Kind, Severity, Verdict};
 
 use super::Halt;
@@ -9,7 +10,7 @@ use super::attempt::{Attempt, Baseline, may_yet_be_mended};
 use super::rest::Output;
 use super::supervisor::{LastRestart, Supervisor};
 use crate::guarantee::Guarantee;
-use crate::hazard::Variant;
+use crate::hazard::{Hazard, Variant, is_write};
 use crate::outside::Contents;
 use crate::process::describe_exit;
 use crate::schedule::FIRST_INSTANCE;
@@ -160,7 +161,7 @@ impl Supervisor<'_> {
         let is_paired = options.guarantees.iter().any(Guarantee::is_paired);
         let violations = verdict.findings.iter().filter(|it| it.severity == Severity::Violation);
         let mut kinds = violations.map(|finding| finding.kind).peekable();
-        self.schedule.variant == Variant::ThreePartitions
+        matches!(self.schedule.variant, Variant::ThreePartitions | Variant::SpreadOutput)
             && self.purpose.baseline().is_none()
             && kinds.peek().is_some()
             && kinds.all(|kind| !is_paired || matches!(kind, Kind::WrongValue | Kind::CheckFailed))
@@ -170,10 +171,23 @@ impl Supervisor<'_> {
         self.progress.achieved > restart.achieved_before
     }
 
+    /// Whether it has gone on committing a transaction that timed out, with no write in between.
+    fn commits_in_vain(&self) -> bool {
+        let mut faults = self.armed.iter().filter(|it| it.has_happened());
+        let writes = self.wire.steps.iter().rev().filter(|step| is_write(step.trigger.api));
+        let refused = writes.take_while(|step| {
+            step.trigger.api == Api::EndTxn && !step.is_abort && step.error.is_some()
+        });
+        faults.any(|it| it.fault.hazard == Hazard::Timeout) && refused.count() > 1
+    }
+
     /// The summary and the advice of the finding `stuck`, if the run has earned one.
     fn hang(&self, ending: &Ending, crash: Option<&str>) -> Option<(String, &'static str)> {
         const STOOD_STILL: &str = "A process that is alive is not restarted. If it cannot recover \
             from an error, let it exit. If it waits this long on purpose, give --patience.";
+        const COMMITS_IN_VAIN: &str = "Its transaction timed out, so Kafka aborted it, and the worker \
+            goes on trying to commit it. Its records are lost unless they are written again. A \
+            two-phase commit cannot do that, so its transaction.timeout.ms must outlast any outage.";
 
         let cured = self.restarts.last.filter(|_| self.progress.output == Output::Complete);
         match (ending, crash, cured.and_then(|restart| restart.stood_still)) {
@@ -182,7 +196,7 @@ impl Supervisor<'_> {
                 let summary = format!(
                     "the worker made no progress in {restarts} restarts over {seconds} s, and last {crash}"
                 );
-                Some((summary, ""))
+                Some((summary, if self.commits_in_vain() { COMMITS_IN_VAIN } else { "" }))
             }
             (Ending::Stuck(stalled), None, _) => {
                 let summary = format!(

@@ -8,6 +8,7 @@ use ktrial::harness::Traffic;
 
 use super::{Context, Halt};
 use crate::error::Error;
+use crate::hazard::Variant;
 use crate::process::{Process, Tail, describe_exit, excerpt};
 use crate::schedule::Schedule;
 use crate::stage::Stage;
@@ -36,7 +37,11 @@ pub(super) fn prepare(
             context.host.sidecar(&stage.cluster).map_err(Error::io("start the control API"))?;
         let is_ours = |topic: &&str| !created_by_setup.iter().any(|it| it == topic);
         for topic in topics().filter(is_ours) {
-            stage.ensure_topic(topic)?;
+            let is_output = options.guarantees.iter().any(|it| it.writes(topic));
+            match schedule.variant {
+                Variant::SpreadOutput if is_output => stage.ensure_partitions(topic, 3),
+                _ => stage.ensure_topic(topic),
+            }?;
         }
         if let Some(script) = &options.setup {
             let traffic = stage.cluster.tap();

@@ -8,6 +8,7 @@ use ktrial::verdict::Kind;
 use super::Search;
 use super::queue::Finished;
 use crate::error::Result;
+use crate::hazard::Variant;
 use crate::report::Showings;
 use crate::run::{Attempt, Purpose, Ruling};
 use crate::schedule::Schedule;
@@ -29,6 +30,9 @@ impl Search<'_> {
             (suspect.job.schedule.variant, self.has_untested_values(&suspect.attempt));
         if must_run_again || self.needs_control_run(variant) {
             self.control_run(variant)?;
+        }
+        if self.report.obstacle.is_none() && !self.controlled.contains(&Variant::Plain) {
+            self.control_run(Variant::Plain)?;
         }
         if self.report.obstacle.is_some() {
             return Ok(());

@@ -1,4 +1,4 @@
-//! A second run without faults. It is unfair to hold the worker to its first if any two differ.
+//! A second run without faults. It is unfair to blame a fault for what happens without one.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -10,8 +10,11 @@ use super::Search;
 use crate::error::Result;
 use crate::hazard::Variant;
 use crate::outside::Contents;
-use crate::run::{Attempt, Purpose};
+use crate::run::{Attempt, Purpose, Ruling};
 use crate::schedule::Schedule;
+
+const STATE_OUTSIDE: &str = "If the worker keeps files or rows from one run to the next, put them in \
+    KTRIAL_RUN_DIR, name them with KTRIAL_RUN_ID, or clear them in --setup and give --jobs 1";
 
 impl Search<'_> {
     pub(super) fn needs_control_run(&self, variant: Variant) -> bool {
@@ -32,7 +35,13 @@ impl Search<'_> {
             return Ok(());
         };
         baseline.usual.clear();
-        let control = self.run_alone(&Schedule::new(variant, []), Purpose::Repeat(&baseline))?;
+        let run = || self.run_alone(&Schedule::new(variant, []), Purpose::Repeat(&baseline));
+        let is_broken = |control: &Attempt| control.ruling(self.options) == Ruling::Broken;
+        let mut control = run()?;
+        // Once may be a race of the worker's own, or what a cancelled run left behind.
+        if !self.options.has_learned_output() && control.as_ref().is_some_and(is_broken) {
+            control = run()?;
+        }
         match control.filter(|it| it.unfinished.is_none() && it.obstacle.is_none()) {
             Some(control) if control.verdict.held() => {
                 baseline.usual = agreed(&baseline.written, &control.observed.written);
@@ -40,7 +49,15 @@ impl Search<'_> {
             Some(control) if self.options.has_learned_output() => {
                 self.report.obstacle = Some(format!(
                     "two runs without faults wrote different output ({}); give --final for an \
-                     aggregate, or --by a part of the records that is the same in every run",
+                     aggregate, or --by a part of the records that is the same in every run. \
+                     {STATE_OUTSIDE}",
+                    control.reason()
+                ));
+            }
+            Some(control) if is_broken(&control) => {
+                self.report.obstacle = Some(format!(
+                    "the first run without faults kept the promise, and two later ones broke it ({}). \
+                     {STATE_OUTSIDE}",
                     control.reason()
                 ));
             }

@@ -49,13 +49,16 @@ impl<'a> Planner<'a> {
         let named = options.guarantees.iter().flat_map(|it| &it.inputs).map(String::as_str);
         let mut inputs = named.chain(staging.input_sizes().map(|(topic, _)| topic));
         // Only an input that is named can say which of its records have an order.
-        let has_fixed_partitions = inputs.any(|topic| staging.fixes_partitions_of(topic))
-            || options.guarantees.iter().any(|it| it.is_ordered && !it.is_paired());
+        let has_one_order = options.guarantees.iter().any(|it| it.is_ordered && !it.is_paired());
+        let has_fixed_partitions =
+            has_one_order || inputs.any(|topic| staging.fixes_partitions_of(topic));
         let suits = |variant: &Variant| match variant {
             Variant::Plain => true,
             Variant::WholeFetches => made(Api::Fetch),
             Variant::TransactionalInput => made(Api::Fetch) && staging.most_records() > 0,
             Variant::ThreePartitions => made(Api::Fetch) && !has_fixed_partitions,
+            // A transaction cannot commit before all its partitions have answered.
+            Variant::SpreadOutput => made(Api::Produce) && !made(Api::EndTxn) && !has_one_order,
             Variant::ThreeBrokers => staging.brokers.is_none() && !staging.has_fixed_ports,
         };
         Self {
@@ -120,6 +123,7 @@ impl<'a> Planner<'a> {
         let best = match hazard {
             // With one partition, a second instance would as likely as not be given nothing.
             Hazard::SecondInstance => Variant::ThreePartitions,
+            Hazard::PartitionDown => Variant::SpreadOutput,
             Hazard::StopBroker
             | Hazard::MoveLeader
             | Hazard::MoveCoordinator
@@ -137,6 +141,9 @@ impl<'a> Planner<'a> {
                 Hazard::FinalError => api != Api::Produce || !step.is_transactional,
                 // Only a write that waits for its replicas can fail because of them.
                 Hazard::ErrorAfterApply | Hazard::LastingError => step.waits_for_replicas,
+                Hazard::PartitionDown => {
+                    step.waits_for_replicas && variant == Variant::SpreadOutput
+                }
                 Hazard::RetriableError => api != Api::InitProducerId || step.is_transactional,
                 Hazard::Evict => self.is_in_group,
                 // A worker that nothing can fence was never meant to run twice at once.
@@ -172,7 +179,11 @@ impl<'a> Planner<'a> {
             MoveCoordinator if api == Api::OffsetFetch => 0,
             // Only a commit that is apart from the output can get ahead of it.
             StallThenKill if !self.commits_outside_transactions => 0,
-            StallThenKill | Terminate | Zombie if matches!(api, Api::Fetch | Api::Produce) => 2,
+            StallThenKill | PartitionDown | Terminate | Zombie
+                if matches!(api, Api::Fetch | Api::Produce) =>
+            {
+                2
+            }
             _ => 1,
         }
     }
@@ -183,7 +194,7 @@ fn samples_away(hazard: Hazard, api: Api, variant: Variant) -> usize {
     use Hazard::*;
 
     match (variant, hazard) {
-        (Variant::ThreeBrokers | Variant::Plain, _) => 0,
+        (Variant::ThreeBrokers | Variant::SpreadOutput | Variant::Plain, _) => 0,
         (_, KillAfter) if is_commit(api) => 2,
         (Variant::WholeFetches | Variant::ThreePartitions, KillAtSink) => 1,
         (Variant::WholeFetches, DropResponse | RetriableError | ErrorAfterApply)

@@ -124,12 +124,14 @@ _SET_1 = (
     Worker("stale-pid-file", _python("stale_pid_file"), EXACTLY_ONCE, "stuck"),
     Worker("outbox-marks-first", _python("outbox_relay", "--mark-first"), OUTBOX_SENT, "lost"),
     Worker("aborts-without-rewind", _java("AbortsWithoutRewind"), EXACTLY_ONCE, "lost"),
+    Worker("first-partition", _go("first-partition"), AT_LEAST_ONCE, "lost"),
     Worker("running-total", _python("running_total"), SAME_TOTALS, "lost", 1, "duplicated"),
 )
 
 _FLAWS_OF_SET_2 = (
     Worker("auto-commit", _python("auto_commit"), AT_LEAST_ONCE, "lost"),
     Worker("ignored-delivery-error", _python("ignored_delivery_error"), AT_LEAST_ONCE, "lost"),
+    Worker("commits-on-delivery", _python("commits_on_delivery"), AT_LEAST_ONCE, "lost"),
     Worker("leader-ack", _python("leader_ack"), AT_LEAST_ONCE, "lost"),
     Worker("unfenced-zombie", _python("unfenced_zombie"), EXACTLY_ONCE, "duplicated"),
     Worker("unknown-commit", _python("unknown_commit"), EXACTLY_ONCE, "duplicated"),

@@ -65,6 +65,7 @@ impl Supervisor<'_> {
             Hazard::KillAtSink => return self.kill_at_sink(strike),
             Hazard::LoseState => self.lose_state(strike)?,
             Hazard::StallThenKill => self.stall_then_kill(strike)?,
+            Hazard::PartitionDown => self.partition_down(strike, error)?,
             Hazard::Stall | Hazard::LateResponse => {
                 self.outlast(strike, self.longest_fault())?;
                 strike.release()?;

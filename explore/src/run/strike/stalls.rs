@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use ktrial::Api;
+use ktrial::{Api, Rule};
 
 use crate::hazard::is_commit;
 use crate::run::Halt;
@@ -11,16 +11,31 @@ use crate::run::clock::Span;
 use crate::run::supervisor::Supervisor;
 
 impl Supervisor<'_> {
-    /// Gives the worker's own timers their turn, since one of them may commit what is not written.
     pub(super) fn stall_then_kill(&mut self, strike: Strike<'_>) -> Result<(), Halt> {
-        let (since, rhythm) = (self.wire.steps.len(), self.pace().rhythm);
-        let offsets = self.progress.offsets.clone();
-        self.wait_until(rhythm, |run| {
-            let has_committed =
-                run.wire.steps[since..].iter().any(|it| is_commit(it.trigger.api) && it.succeeded);
-            has_committed && run.progress.offsets != offsets || run.has_exited(strike.instance)
-        })?;
+        self.let_commit(strike.instance)?;
         self.crash(strike, Strike::discard)
+    }
+
+    /// The other partitions go on taking writes, so later records are acknowledged before earlier ones.
+    pub(super) fn partition_down(&mut self, strike: Strike<'_>, error: &str) -> Result<(), Halt> {
+        let down = strike.request.partitions.first().map(|(topic, partition)| {
+            let rule = Rule::error(error).api(Api::Produce).topic(topic).partition(*partition);
+            self.cluster().add_fault(rule.until_removed())
+        });
+        let down = down.transpose()?;
+        strike.rule.release_with_error(error)?;
+        self.let_commit(strike.instance)?;
+        self.crash(strike, Strike::discard)?;
+        Ok(down.map_or(Ok(()), ktrial::Fault::remove)?)
+    }
+
+    /// Gives the worker's own timers their turn, since one of them may commit what is not written.
+    /// Its first commit may be a rightful one, so the wait ends early only with nothing left to commit.
+    fn let_commit(&mut self, instance: usize) -> Result<(), Halt> {
+        self.wait_until(self.pace().rhythm, |run| {
+            run.progress.is_all_drained() || run.has_exited(instance)
+        })?;
+        Ok(())
     }
 
     /// Waits until the worker gives the request up: it exits, aborts, starts afresh or writes on.

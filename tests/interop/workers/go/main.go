@@ -27,6 +27,8 @@ func main() {
 		twoPhase()
 	case "uncommitted-input":
 		uncommittedInput(fixed)
+	case "first-partition":
+		firstPartition()
 	case "postgres-insert":
 		postgresInsert()
 	case "postgres-upsert":
