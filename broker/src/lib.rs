@@ -34,7 +34,7 @@ pub use crate::cluster::{
 };
 pub use crate::core::api::Api;
 #[doc(hidden)]
-pub use crate::engine::journal::MemoryDisk;
+pub use crate::engine::journal::{DiskOperation, MemoryDisk};
 pub use crate::error::{Error, Result};
 pub use crate::fault::{FaultStatus, Operation, Rule};
 pub use crate::net::Network;

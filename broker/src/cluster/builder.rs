@@ -135,7 +135,8 @@ impl Builder {
     }
 
     /// Keeps the cluster's data in this folder, and resumes from what is there. Without one, the
-    /// data is in memory alone. A topic of this builder that the folder has is left as it is.
+    /// data is in memory alone. A topic of this builder that the folder has is left as it is, with
+    /// a warning in the log if the two differ.
     pub fn data_dir(self, folder: impl Into<PathBuf>) -> Self {
         Self { storage: Some(Storage::Folder(folder.into())), ..self }
     }
@@ -153,6 +154,7 @@ impl Builder {
     }
 
     /// Starts the cluster's clock here, in place of now or, in a simulation, the start of 2025.
+    /// A cluster that resumes from stored data starts no earlier than it stopped.
     pub fn start_time(self, time: SystemTime) -> Self {
         Self { start_time: Some(time), ..self }
     }
@@ -211,7 +213,7 @@ impl Builder {
         unbracketed(&self.host)
     }
 
-    fn engine(&self, brokers: Brokers, seed: u64, clock: Clock) -> Result<Arc<Engine>> {
+    fn engine(&self, brokers: Brokers, seed: u64, mut clock: Clock) -> Result<Arc<Engine>> {
         let recover = || {
             let mut env = self.env(brokers, Ids::new(seed), clock.now())?;
             let idle = env.settings.without_effect();
@@ -222,7 +224,7 @@ impl Builder {
                 });
             }
             let journal = match &self.storage {
-                Some(storage) => Some(Journal::open(storage.open()?, &mut env)?),
+                Some(storage) => Some(self.resume(storage, &mut env, &mut clock)?),
                 None => None,
             };
             Engine::new(self.core(env)?, journal, clock)
@@ -230,12 +232,22 @@ impl Builder {
         catch_panic(recover)?
     }
 
+    /// Fills `env` with what is stored, and moves the clock as far as it had been moved.
+    fn resume(&self, storage: &Storage, env: &mut Env, clock: &mut Clock) -> Result<Journal> {
+        let journal = Journal::open(storage.open()?, env)?;
+        // The clock never goes back, even if the system's has, or a simulation starts over.
+        let behind = env.now.saturating_sub(clock.now()).max(0);
+        env.logs.clock_moved_by = env.logs.clock_moved_by.max(behind);
+        clock.advance(if self.start_time.is_some() { behind } else { env.logs.clock_moved_by });
+        env.now = clock.now();
+        env.replace_missing_brokers();
+        Ok(journal)
+    }
+
     /// What a reset puts in the place of `old`. It keeps the addresses, and the ids given out.
     pub(super) fn fresh_core(&self, old: &Core, now: Millis) -> Result<Core> {
         let mut brokers = old.env.brokers.clone();
-        for broker in old.env.brokers.all() {
-            brokers.set_running(broker.id, true);
-        }
+        brokers.start_all();
         self.core(self.env(brokers, old.env.ids.clone(), now)?)
     }
 
@@ -265,9 +277,15 @@ impl Builder {
 
     fn core(&self, mut env: Env) -> Result<Core> {
         self.configure_users(&mut env)?;
-        let missing = self.topics.iter().filter(|topic| env.logs.topic(&topic.name).is_err());
+        let mut missing = Vec::new();
+        for topic in &self.topics {
+            match env.logs.topic(&topic.name) {
+                Ok(stored) => topic.warn_if_unlike(stored),
+                Err(_) => missing.push(topic),
+            }
+        }
         // The user's topics come first, so that the first partition is on broker 1.
-        for topic in missing.collect::<Vec<_>>() {
+        for topic in missing {
             topic.create(&mut env)?;
         }
         env.create_internal_topics()?;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use ktrial_wire::sorted::SortedMap;
 use ktrial_wire::{Attributes, BatchBuilder, Header, Outcome, partition_for_key};
 
-use super::{Cluster, NewRecord};
+use super::{Cluster, NewRecord, room};
 use crate::core::Core;
 use crate::core::env::Env;
 use crate::core::log::{DecompressionBudget, Inspected, InternalTopic, Topic};
@@ -23,6 +23,8 @@ pub struct OpenTransaction {
     engine: Arc<Engine>,
     id: String,
     producer: Producer,
+    /// The most that ending it can add to the journal.
+    room_to_end: usize,
 }
 
 impl Cluster {
@@ -34,11 +36,15 @@ impl Cluster {
         topic: &str,
         records: impl IntoIterator<Item: Into<NewRecord>>,
     ) -> Result<()> {
-        let records = records.into_iter().map(Into::into).collect();
-        self.engine.change(|core| {
-            let placed = place(&core.env, topic, records)?;
-            append(&mut core.env, placed, None)
-        })
+        let records: Vec<_> = records.into_iter().map(Into::into).collect();
+        let room = room::for_records(topic, &records);
+        self.engine.change(
+            |_| room,
+            |core| {
+                let placed = place(&core.env, topic, records)?;
+                append(&mut core.env, placed, None)
+            },
+        )
     }
 
     /// Writes records in a transaction, and commits it.
@@ -65,15 +71,7 @@ impl Cluster {
         topic: &str,
         records: impl IntoIterator<Item: Into<NewRecord>>,
     ) -> Result<OpenTransaction> {
-        let records = records.into_iter().map(Into::into).collect();
-        let (id, producer) = self.engine.change(|core| {
-            let placed = place(&core.env, topic, records)?;
-            let partitions: Vec<_> =
-                placed.iter().map(|(partition, _)| partition.clone()).collect();
-            let id = new_transactional_id(&mut core.env);
-            open(core, &id, &partitions, placed).map(|producer| (id, producer))
-        })?;
-        Ok(OpenTransaction { engine: self.engine.clone(), id, producer })
+        self.begin(topic, records.into_iter().map(Into::into).collect(), None)
     }
 
     /// Writes transactions from one producer id, and commits those that come with `true`. Each leaves
@@ -84,18 +82,41 @@ impl Cluster {
         topic: &str,
         transactions: Vec<(Vec<NewRecord>, bool)>,
     ) -> Result<()> {
-        let id = self.engine.change(|core| Ok(new_transactional_id(&mut core.env)))?;
+        let id = self.engine.change(|_| 0, |core| Ok(new_transactional_id(&mut core.env)))?;
         for (records, commits) in transactions {
-            let producer = self.engine.change(|core| {
-                let logs = &writable(&core.env, topic)?.partitions;
-                let partitions: Vec<_> = logs.iter().map(|log| log.id.clone()).collect();
-                let placed = place(&core.env, topic, records)?;
-                open(core, &id, &partitions, placed)
-            })?;
-            let open = OpenTransaction { engine: self.engine.clone(), id: id.clone(), producer };
-            open.end(Outcome::from_committed(commits))?;
+            self.begin(topic, records, Some(&id))?.end(Outcome::from_committed(commits))?;
         }
         Ok(())
+    }
+
+    /// A transaction of a `series` has that transactional id, and takes in every partition.
+    fn begin(
+        &self,
+        topic: &str,
+        records: Vec<NewRecord>,
+        series: Option<&str>,
+    ) -> Result<OpenTransaction> {
+        let most_partitions = if series.is_some() { usize::MAX } else { records.len() };
+        let room_to_write = room::for_records(topic, &records);
+        let room_to_end = |env: &Env| room::for_transaction(env, topic, most_partitions);
+        self.engine.change(
+            |env| room_to_write + 2 * room_to_end(env),
+            |core| {
+                let placed = place(&core.env, topic, records)?;
+                let partitions: Vec<_> = match series {
+                    Some(_) => writable(&core.env, topic)?
+                        .partitions
+                        .iter()
+                        .map(|log| log.id.clone())
+                        .collect(),
+                    None => placed.iter().map(|(partition, _)| partition.clone()).collect(),
+                };
+                let id = series.map_or_else(|| new_transactional_id(&mut core.env), str::to_owned);
+                let producer = open(core, &id, &partitions, placed)?;
+                let (engine, room_to_end) = (self.engine.clone(), room_to_end(&core.env));
+                Ok(OpenTransaction { engine, id, producer, room_to_end })
+            },
+        )
     }
 
     /// What a read-committed consumer would get from the topic now, by partition and then offset.
@@ -126,11 +147,14 @@ impl OpenTransaction {
     }
 
     fn end(self, outcome: Outcome) -> Result<()> {
-        self.engine.change(|Core { env, txns, .. }| {
-            txns.end(env, &self.id, self.producer, outcome, TxnVersion::V1)
-                .map_err(Refusal::from)?;
-            Ok(())
-        })
+        self.engine.change(
+            |_| self.room_to_end,
+            |Core { env, txns, .. }| {
+                txns.end(env, &self.id, self.producer, outcome, TxnVersion::V1)
+                    .map_err(Refusal::from)?;
+                Ok(())
+            },
+        )
     }
 }
 

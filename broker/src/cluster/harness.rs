@@ -1,4 +1,4 @@
-//! The methods that ktrial's own search needs. They are not a stable API.
+//! The methods that ktrial's own search and tests need. They are not a stable API.
 
 use std::sync::mpsc::Receiver;
 
@@ -12,6 +12,18 @@ impl Cluster {
     /// Reports traffic from now on, until the receiver is dropped or another tap replaces it.
     pub fn tap(&self) -> Receiver<Traffic> {
         self.engine.tap()
+    }
+
+    /// Loses what a restart is meant to lose, and nothing else. A cluster that resumes from its
+    /// journal must answer as this one then does.
+    pub fn restart_in_place(&self) -> Result<()> {
+        self.engine.restart_in_place()
+    }
+
+    /// The leader of a partition, which may be one of an internal topic.
+    pub fn leader_of(&self, topic: &str, partition: i32) -> Option<i32> {
+        self.engine
+            .read(|view| view.topic(topic).ok()?.partition(partition).ok()?.leadership.leader())
     }
 
     /// Opens one more free port for each broker, and gives that listener's number and bootstrap

@@ -8,6 +8,7 @@ mod groups;
 mod harness;
 mod operations;
 mod record;
+mod room;
 mod security;
 pub mod state;
 mod topic;
@@ -81,7 +82,7 @@ impl Cluster {
     /// Creates a topic with settings of its own.
     pub fn create_topic_with(&self, topic: Topic) -> Result<()> {
         self.engine.report(|| Traffic::TopicRequested(topic.name.clone()));
-        self.engine.change(|core| topic.create(&mut core.env))
+        self.engine.change(|env| topic.room(env), |core| topic.create(&mut core.env))
     }
 
     /// Returns the cluster to how it started, on the same ports, and closes every connection.
@@ -89,8 +90,9 @@ impl Cluster {
     /// No producer id is given out again, so a client from before cannot pass for a new one.
     pub fn reset(&self) -> Result<()> {
         let mut claims = self.claims();
+        self.engine.reset(|old, now| self.builder.fresh_core(old, now))?;
         *claims = Claims::default();
-        self.engine.reset(|old, now| self.builder.fresh_core(old, now))
+        Ok(())
     }
 }
 

@@ -46,6 +46,10 @@ impl Brokers {
         self.get(id).is_some_and(|broker| broker.running)
     }
 
+    pub(crate) fn start_all(&mut self) {
+        self.0.iter_mut().for_each(|broker| broker.running = true);
+    }
+
     pub(crate) fn set_running(&mut self, id: BrokerId, running: bool) {
         for broker in self.0.iter_mut().filter(|broker| broker.id == id) {
             broker.running = running;

@@ -168,9 +168,32 @@ impl Env {
         placement: Placement,
         overrides: Overrides,
     ) -> Uuid {
-        let (id, settings) = (self.ids.uuid(), self.settings.for_topic(&overrides));
+        let (mut id, settings) = (self.ids.uuid(), self.settings.for_topic(&overrides));
+        // A journal of an old format does not say which ids its seed has given.
+        while self.logs.topic_by_id(id).is_ok() {
+            id = self.ids.uuid();
+        }
         self.logs.insert_topic(name, id, overrides, settings, placement, &self.brokers);
         id
+    }
+
+    /// Gives new replicas to the stored partitions that were on brokers which this cluster lacks.
+    pub(crate) fn replace_missing_brokers(&mut self) {
+        let is_missing = |id: &BrokerId| self.brokers.get(*id).is_none();
+        let displaced = self.logs.partitions().map(|log| (&log.id, log.leadership.replicas()));
+        let displaced = displaced.filter(|(_, replicas)| replicas.iter().any(is_missing));
+        let displaced: Vec<_> = displaced.map(|(id, old)| (id.clone(), old.len())).collect();
+        if !displaced.is_empty() {
+            let count = displaced.len();
+            tracing::warn!(
+                "moving {count} stored partitions off brokers that the cluster now lacks"
+            );
+        }
+        let placement = self.spread(displaced.len(), self.brokers.all().len());
+        for ((id, count), mut replicas) in displaced.into_iter().zip(placement) {
+            replicas.truncate(count);
+            self.logs.move_to(&id, replicas, &self.brokers, self.now);
+        }
     }
 
     /// Stops or starts a broker, and elects a leader for each partition that needs one.

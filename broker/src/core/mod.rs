@@ -61,10 +61,7 @@ pub(crate) enum Output {
 
 impl Core {
     /// The coordinators replay whatever their logs already hold.
-    pub(crate) fn new(mut env: Env) -> Self {
-        env.propagation.start(&env.logs);
-        let used = env.logs.partitions().filter(|log| log.end_offset() > 0);
-        let used: Vec<_> = used.map(|log| log.id.clone()).collect();
+    pub(crate) fn new(env: Env) -> Self {
         let mut core = Self {
             env,
             txns: TxnCoordinator::default(),
@@ -72,10 +69,26 @@ impl Core {
             fetches: WaitingFetches::default(),
             outputs: VecDeque::new(),
         };
-        for partition in &used {
-            core.reload(partition);
-        }
+        core.start();
         core
+    }
+
+    /// Forgets what a restart is meant to lose, and keeps the rest without the journal's help.
+    pub(crate) fn restart_in_place(&mut self) {
+        (self.txns, self.groups) = Default::default();
+        self.env.ids.skip_to_producer_id(self.env.ids.end_of_producer_id_block());
+        self.env.brokers.start_all();
+        self.start();
+    }
+
+    fn start(&mut self) {
+        let env = &mut self.env;
+        env.logs.resume(&env.settings, &env.brokers, env.now);
+        env.propagation.start(&env.logs);
+        let used = env.logs.partitions().filter(|log| log.end_offset() > 0);
+        for partition in Vec::from_iter(used.map(|log| log.id.clone())) {
+            self.reload(&partition);
+        }
     }
 
     /// Applies a request. Its consequences, such as markers, wait for [`settle`](Self::settle).
@@ -140,7 +153,6 @@ impl Core {
         while let Some(event) = self.env.logs.next_event() {
             self.env.propagation.follow(&event, &self.env.logs, self.env.now);
             match &event {
-                LogEvent::Metadata(_) => {}
                 LogEvent::TopicChanged(name) => {
                     self.groups.topic_created_or_changed();
                     self.env.logs.follow_settings(name, &self.env.brokers, self.env.now);

@@ -50,7 +50,7 @@ impl Clock {
         SystemTime::UNIX_EPOCH + Duration::from_millis(self.now().clamp(0, 1 << 48) as u64)
     }
 
-    pub(super) fn advance(&mut self, ms: Millis) {
+    pub(crate) fn advance(&mut self, ms: Millis) {
         self.moved_by = self.moved_by.saturating_add(ms);
     }
 

@@ -11,6 +11,7 @@ use super::replicating::Purgatory;
 use super::requests::{InFlight, Requests, ResponseHandling, Withheld};
 use super::tap::{Tap, Traffic};
 use crate::core::api::{Produce, Request, Response};
+use crate::core::env::Env;
 use crate::core::log::LogEvent;
 use crate::core::sasl::{Admission, Session};
 use crate::core::timers::earliest;
@@ -54,8 +55,11 @@ impl Dispatcher {
         Ok(dispatcher)
     }
 
-    /// Starts over with `core`, closing every connection.
-    pub(super) fn reset(&mut self, core: Core) -> Result<()> {
+    /// Starts over with `core`, closing every connection. Nothing changes unless it can be stored.
+    pub(super) fn reset(&mut self, mut core: Core) -> Result<()> {
+        if let Some(journal) = &mut self.journal {
+            journal.start_over(&mut core.env)?;
+        }
         self.close_where(&|_| true);
         self.connections.heal_all();
         self.requests.clear();
@@ -63,16 +67,25 @@ impl Dispatcher {
         self.rules.clear();
         self.recorder.restart(&core.env);
         self.core = core;
-        if let Some(journal) = &mut self.journal {
-            journal.start_over();
-        }
-        self.settle_durably()
+        self.settle();
+        Ok(())
+    }
+
+    /// Loses what a restart would: connections, their requests, and what coordinators do not log.
+    pub(super) fn restart_in_place(&mut self) {
+        self.close_where(&|_| true);
+        self.requests.clear();
+        self.purgatory = Purgatory::default();
+        self.core.restart_in_place();
+        self.settle();
     }
 
     /// Closes every connection, and lets the next cluster have the data folder.
-    pub(super) fn shut_down(&mut self) {
+    pub(super) fn shut_down(&mut self, now: Millis) {
         self.close_where(&|_| true);
-        self.journal = None;
+        if let Some(journal) = self.journal.take() {
+            journal.close(now);
+        }
     }
 
     /// Accepts a connection, unless the broker is stopped or has too many.
@@ -169,7 +182,7 @@ impl Dispatcher {
     pub(super) fn settle(&mut self) {
         self.core.settle();
         if let Some(journal) = &mut self.journal {
-            journal.save(self.core.log_events(), &self.core.env);
+            journal.save(&mut self.core.env);
         }
         let have_replicas_changed = self.core.log_events().any(|event| {
             matches!(event, LogEvent::ReplicasChanged(_) | LogEvent::TopicDeleted { .. })
@@ -190,7 +203,25 @@ impl Dispatcher {
     /// Like [`settle`](Self::settle), for a caller that must know that its change is stored.
     pub(super) fn settle_durably(&mut self) -> Result<()> {
         self.settle();
+        if self.is_journal_behind() { self.check_journal() } else { Ok(()) }
+    }
+
+    /// Fails unless the disk has room for a change of at most this many bytes.
+    pub(super) fn check_room(&mut self, bytes: impl FnOnce(&Env) -> usize) -> Result<()> {
+        if self.is_journal_behind() {
+            // There may be room on the disk by now.
+            self.settle();
+        }
+        self.journal.as_mut().map_or(Ok(()), |journal| journal.check_room(bytes(&self.core.env)))
+    }
+
+    /// Fails if the last attempt to write to the data folder did.
+    pub(super) fn check_journal(&self) -> Result<()> {
         self.journal.as_ref().map_or(Ok(()), Journal::check)
+    }
+
+    fn is_journal_behind(&self) -> bool {
+        self.journal.as_ref().is_some_and(Journal::is_behind)
     }
 
     pub(super) fn apply(&mut self, arrival: Arrival, handling: ResponseHandling) {
@@ -227,7 +258,7 @@ impl Dispatcher {
 
     /// The error for a request whose answer would tell of something that a restart could undo.
     fn storage_error(&self, request: &Request) -> Option<ErrorCode> {
-        self.journal.as_ref()?.check().err().and(request.api().error_without_storage())
+        self.is_journal_behind().then(|| request.api().error_without_storage())?
     }
 
     fn answer(&mut self, ticket: Ticket, response: Response) {

@@ -39,6 +39,7 @@ pub(crate) use self::view::View;
 use crate::core::Core;
 use crate::core::api::{DecodeLimits, Request};
 use crate::core::brokers::Broker;
+use crate::core::env::Env;
 use crate::core::sasl::Expected;
 use crate::core::security::{Mismatch, SecurityProtocol};
 use crate::core::settings::Release;
@@ -125,9 +126,15 @@ impl Engine {
         self.step(|_| Ok(()))
     }
 
-    /// Changes the core without a request, and returns once the change is stored.
-    pub(crate) fn change<T>(&self, work: impl FnOnce(&mut Core) -> Result<T>) -> Result<T> {
+    /// Changes the core without a request, and returns once the change is stored. The work is
+    /// not begun unless the disk has the `room` in bytes that it may need.
+    pub(crate) fn change<T>(
+        &self,
+        room: impl FnOnce(&Env) -> usize,
+        work: impl FnOnce(&mut Core) -> Result<T>,
+    ) -> Result<T> {
         self.step(|state| {
+            state.dispatcher.check_room(room)?;
             // Work that fails halfway has changed something too.
             let result = work(&mut state.dispatcher.core);
             state.dispatcher.settle_durably().and(result)
@@ -190,11 +197,18 @@ impl Engine {
     /// Starts over with the core that `fresh` makes from the old one and the unmoved time.
     pub(crate) fn reset(&self, fresh: impl FnOnce(&Core, Millis) -> Result<Core>) -> Result<()> {
         self.run(&mut self.lock_at_present(), |state| {
-            state.clock.undo_moves();
-            state.timers_wake_at = None;
-            let core = fresh(&state.dispatcher.core, state.clock.now())?;
-            state.halted = false;
-            state.dispatcher.reset(core)
+            let mut clock = state.clock;
+            clock.undo_moves();
+            state.dispatcher.reset(fresh(&state.dispatcher.core, clock.now())?)?;
+            (state.clock, state.timers_wake_at, state.halted) = (clock, None, false);
+            Ok(())
+        })
+    }
+
+    pub(crate) fn restart_in_place(&self) -> Result<()> {
+        self.step(|state| {
+            state.dispatcher.restart_in_place();
+            Ok(())
         })
     }
 
@@ -236,7 +250,8 @@ impl Engine {
     pub(crate) fn stop(&self) {
         let mut state = self.lock();
         state.stopped = true;
-        _ = self.failure.catch(|| state.dispatcher.shut_down());
+        let now = state.clock.now();
+        _ = self.failure.catch(|| state.dispatcher.shut_down(now));
         state.watchers.clear();
         self.wake_timers.notify_one();
     }

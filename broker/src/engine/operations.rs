@@ -31,9 +31,11 @@ impl Dispatcher {
         match operation {
             Operation::AdvanceClock { ms } => {
                 let ms = Clock::millis(Duration::from_millis(*ms));
-                env.logs.clock_moved_by = env.logs.clock_moved_by.saturating_add(ms);
                 let later = env.now.saturating_add(ms);
                 self.advance_to(later);
+                // This comes last, so that a crash among the timers leaves a shorter move.
+                let logs = &mut self.core.env.logs;
+                logs.clock_moved_by = logs.clock_moved_by.saturating_add(ms);
             }
             Operation::ExpireTransaction { transactional_id: id } => {
                 expired(txns.abort_open(env, id), id, "has no open transaction")?;

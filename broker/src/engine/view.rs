@@ -62,6 +62,11 @@ impl<'a> View<'a> {
         self.0.recorder.archive.snapshot()
     }
 
+    /// Fails if the last attempt to write to the data folder did.
+    pub(crate) fn check_journal(self) -> Result<()> {
+        self.0.check_journal()
+    }
+
     pub(crate) fn connection_count(self) -> usize {
         self.0.connections.count()
     }

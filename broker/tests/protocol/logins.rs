@@ -462,20 +462,6 @@ fn users_outlast_a_restart_and_their_passwords_are_not_stored() {
 }
 
 #[test]
-fn a_journal_leaves_format_1_only_once_it_has_a_user() {
-    let folder = tempfile::tempdir().unwrap();
-    let format_after = |builder: Builder| {
-        drop(builder.data_dir(folder.path()).start().unwrap());
-        std::fs::read(folder.path().join("journal")).unwrap()[11]
-    };
-
-    assert_eq!(format_after(Cluster::builder().topic("invoices", 1)), 1);
-    assert_eq!(format_after(guarded()), 2);
-    let resumed = Cluster::builder().data_dir(folder.path()).start().unwrap();
-    assert_eq!(resumed.state().topics.len(), 2);
-}
-
-#[test]
 fn a_user_without_a_password_is_refused_and_not_quoted() {
     let error = Cluster::builder().user("hunter2", "").start().unwrap_err().to_string();
     assert!(error.contains("a name and a password") && !error.contains("hunter2"), "{error}");

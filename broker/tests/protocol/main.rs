@@ -18,6 +18,7 @@ mod pacing;
 mod partial_errors;
 mod quirks;
 mod replication;
+mod restarts;
 mod settings;
 mod slowness;
 mod storage;

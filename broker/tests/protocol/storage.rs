@@ -2,8 +2,9 @@
 
 use std::fs;
 use std::path::Path;
+use std::time::{Duration, UNIX_EPOCH};
 
-use ktrial::{Cluster, Error, NewRecord, Rule, Topic};
+use ktrial::{Cluster, Error, MemoryDisk, NewRecord, Rule, Topic};
 use ktrial_wire::ErrorCode;
 use ktrial_wire::Outcome::{Abort, Commit};
 use tempfile::TempDir;
@@ -13,17 +14,24 @@ use crate::support::*;
 
 fn start(folder: impl AsRef<Path>) -> ktrial::Result<Cluster> {
     // The sample's transaction is still within its timeout at this time.
-    let time = std::time::UNIX_EPOCH + std::time::Duration::from_millis(TIMESTAMP as u64);
+    let time = UNIX_EPOCH + Duration::from_millis(TIMESTAMP as u64);
     Cluster::builder().topic("orders", 2).start_time(time).data_dir(folder.as_ref()).start()
+}
+
+fn sample(name: &str) -> Vec<u8> {
+    fs::read(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/protocol/samples").join(name))
+        .unwrap()
 }
 
 fn journal_len(folder: &TempDir) -> u64 {
     folder.path().join("journal").metadata().unwrap().len()
 }
 
-/// Gives a frame that has been changed the checksums to match.
-fn reseal(frame: &mut [u8]) {
-    let (prefix, payload) = frame.split_at_mut(12);
+/// Changes the payload of the frame at `start`, and gives it the checksums to match.
+fn forge(journal: &mut [u8], start: usize, change: impl FnOnce(&mut [u8])) {
+    let (prefix, rest) = journal[start..].split_at_mut(12);
+    let payload = &mut rest[..u32::from_be_bytes(*prefix.first_chunk().unwrap()) as usize];
+    change(payload);
     prefix[4..8].copy_from_slice(&crc32c::crc32c(payload).to_be_bytes());
     let seal = crc32c::crc32c(&prefix[..8]);
     prefix[8..].copy_from_slice(&seal.to_be_bytes());
@@ -79,16 +87,80 @@ fn everything_comes_back_and_retention_frees_the_disk() {
     let folder = TempDir::new().unwrap();
     fill(&start(&folder).unwrap());
 
-    assert!(journal_len(&folder) < 5000);
+    assert!(journal_len(&folder) < 10_000);
     assert_filled(&start(&folder).unwrap());
 }
 
 #[test]
-fn a_journal_of_format_1_opens() {
-    let folder = TempDir::new().unwrap();
-    fs::write(folder.path().join("journal"), include_bytes!("samples/journal-format-1")).unwrap();
+fn a_journal_of_each_format_opens_and_is_whole_after_its_migration() {
+    for (format, acls) in [(1, 0), (2, 1), (3, 0)] {
+        let sample = sample(&format!("journal-format-{format}"));
+        assert_eq!(sample[11], format);
+        for starts_before in [0, 1] {
+            let folder = TempDir::new().unwrap();
+            fs::write(folder.path().join("journal"), &sample).unwrap();
+            (0..starts_before).for_each(|_| drop(start(&folder).unwrap()));
 
-    assert_filled(&start(&folder).unwrap());
+            let cluster = start(&folder).unwrap();
+
+            assert_eq!(cluster.state().acls.len(), acls);
+            assert_filled(&cluster);
+        }
+    }
+}
+
+/// Leaves the kinds of entry that need several brokers or a moved clock.
+fn fill_replicated(cluster: &Cluster) {
+    let compacted = |name| Topic::new(name, 1).set("cleanup.policy", "compact");
+    cluster.create_topic_with(compacted("table")).unwrap();
+    cluster.create_topic_with(compacted("bulky")).unwrap();
+    cluster.move_leader("table", 0, 1).unwrap();
+    cluster.write_aborted("table", [("key", "aborted")]).unwrap();
+    cluster.write_committed("table", [("key", "old")]).unwrap();
+    cluster.hold_follower(2, "table").unwrap();
+    // This has the journal rewritten, with a follower that lags.
+    cluster.write("bulky", [("key", "x".repeat(100_000)), ("key", String::new())]).unwrap();
+    cluster.clean_topic("bulky").unwrap();
+    cluster.write("table", [("key", "truncated")]).unwrap();
+    cluster.lose_tail("table", 0).unwrap();
+    cluster.write("table", [("key", "new")]).unwrap();
+    cluster.expire_producer(0).unwrap();
+    cluster.clean_topic("table").unwrap();
+    cluster.advance_clock(Duration::from_secs(3600));
+    cluster.hold_follower(3, "table").unwrap();
+    cluster.write("table", [("key", "unreplicated")]).unwrap();
+}
+
+#[test]
+fn a_journal_of_format_3_with_lagging_replicas_opens() {
+    let builder =
+        Cluster::builder().brokers(3).start_time(UNIX_EPOCH + Duration::from_secs(1 << 30));
+    let disk = MemoryDisk::default();
+    let old = builder.clone().memory_disk(disk.clone()).start().unwrap();
+    fill_replicated(&old);
+
+    for journal in [disk.journal(), sample("journal-format-3-replicated")] {
+        let cluster = builder.clone().memory_disk(MemoryDisk::holding(journal)).start().unwrap();
+
+        assert_eq!(cluster.state().topics, old.state().topics);
+        assert_eq!(committed(&cluster, "table"), ["new"]);
+    }
+}
+
+#[test]
+fn damage_to_an_old_format_is_refused_unless_it_is_in_the_last_frame() {
+    let folder = TempDir::new().unwrap();
+    let (path, sample) = (folder.path().join("journal"), sample("journal-format-1"));
+    let mut damaged = sample.clone();
+    damaged[sample.len() / 2] ^= 1;
+    fs::write(&path, &damaged).unwrap();
+    assert!(start(&folder).unwrap_err().to_string().contains("is damaged at byte"));
+    assert_eq!(fs::read(&path).unwrap(), damaged);
+
+    let torn = &sample[..sample.len() - 1];
+    fs::write(&path, torn).unwrap();
+    assert_eq!(committed(&start(&folder).unwrap(), "orders"), ["committed"]);
+    assert!(torn.ends_with(&fs::read(folder.path().join("journal.cut-1")).unwrap()));
 }
 
 #[test]
@@ -129,16 +201,17 @@ fn a_torn_tail_is_cut_and_any_other_damage_is_refused_untouched() {
     cluster.write("orders", order("first")).unwrap();
     let before_last = journal_len(&folder) as usize;
     cluster.write("orders", order("last")).unwrap();
+    let after_last = journal_len(&folder) as usize;
     drop(cluster);
     let whole = fs::read(&path).unwrap();
 
-    let torn = (before_last..whole.len()).step_by(7).map(|cut| whole[..cut].to_vec());
+    let torn = (before_last..after_last).step_by(7).map(|cut| whole[..cut].to_vec());
     for bytes in torn.chain([[&whole[..before_last], &[0; 4096]].concat()]) {
         fs::write(&path, bytes).unwrap();
         start(&folder).unwrap().write("orders", order("next")).unwrap();
         assert_eq!(committed(&start(&folder).unwrap(), "orders"), ["first", "next"]);
     }
-    for at in 0..before_last {
+    for at in 0..after_last {
         let mut damaged = whole.clone();
         damaged[at] ^= 0x40;
         fs::write(&path, &damaged).unwrap();
@@ -161,10 +234,9 @@ fn a_batch_that_cannot_be_decoded_is_refused_even_with_a_good_checksum() {
     cluster.write("orders", [NewRecord::new().value("only").partition(0)]).unwrap();
     drop(cluster);
 
-    // The journal's last byte is the record's count of headers. Now it claims one that is not there.
+    // The frame's last byte is the record's count of headers. Now it claims one that is not there.
     let mut journal = fs::read(&path).unwrap();
-    *journal.last_mut().unwrap() = 2;
-    reseal(&mut journal[frame_start..]);
+    forge(&mut journal, frame_start, |payload| *payload.last_mut().unwrap() = 2);
     fs::write(&path, &journal).unwrap();
 
     let refusal = start(&folder).unwrap_err().to_string();
@@ -179,11 +251,11 @@ fn a_topic_with_no_replicas_is_refused_even_with_a_good_checksum() {
     cluster.create_topic("last", 1).unwrap();
     drop(cluster);
 
-    // The journal ends with the topic's number of replicas, and an empty list of settings.
+    // The frame ends with the topic's number of replicas, and an empty list of settings.
     let mut journal = fs::read(&path).unwrap();
-    let replicas = journal.len() - 2;
-    assert_eq!(std::mem::replace(&mut journal[replicas], 0), 1);
-    reseal(&mut journal[frame_start..]);
+    forge(&mut journal, frame_start, |payload| {
+        assert_eq!(std::mem::replace(&mut payload[payload.len() - 2], 0), 1);
+    });
     fs::write(&path, &journal).unwrap();
 
     let refusal = start(&folder).unwrap_err().to_string();

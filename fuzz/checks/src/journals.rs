@@ -138,8 +138,7 @@ impl Run {
             let possible: &[usize] = match write {
                 Write::Aborted | Write::Open => &[0],
                 Write::Plain | Write::Committed if acknowledged => &[2],
-                Write::Committed => &[0, 2],
-                Write::Plain => &[0, 1, 2],
+                Write::Plain | Write::Committed => &[0, 2],
             };
             assert!(possible.contains(&copies), "write {number}, {write:?}, has {copies} records");
         }

@@ -37,6 +37,7 @@ impl State {
             cut_off: view.cut_off_clients(),
             connections: view.connection_count(),
             requests: view.request_counts(),
+            storage_error: view.check_journal().err().map(|error| error.to_string()),
         }
     }
 }

@@ -55,6 +55,9 @@ pub struct State {
     pub connections: usize,
     /// How many requests of each kind have arrived.
     pub requests: BTreeMap<Api, u64>,
+    /// Why the last write to the data folder failed, if it did.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub storage_error: Option<String>,
 }
 
 /// A broker.

@@ -12,7 +12,7 @@ impl State {
     }
 
     pub(super) fn obstacles(&self) -> Vec<String> {
-        let mut found = Vec::new();
+        let mut found = Vec::from_iter(self.storage_error.clone());
         for (name, log) in self.partitions() {
             if log.leader.is_none() {
                 found.push(format!("{name} has no leader; start the broker that led it last"));

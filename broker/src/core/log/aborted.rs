@@ -5,6 +5,8 @@ use std::ops::Range;
 
 use ktrial_wire::sorted::SortedSet;
 
+use super::stored_as_fields;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct AbortedTxn {
     pub(crate) producer_id: i64,
@@ -16,10 +18,19 @@ pub(crate) struct AbortedTxn {
 }
 
 /// Aborted transactions in the order of their markers.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct AbortedIndex(VecDeque<AbortedTxn>);
 
+stored_as_fields!(AbortedTxn { producer_id, first_offset, last_offset, stable_offset });
+stored_as_fields!(AbortedIndex { 0 });
+
 impl AbortedIndex {
+    /// Whether this index, which has been read back, can be that of a log that ends at `end_offset`.
+    pub(super) fn could_precede(&self, end_offset: i64) -> bool {
+        let markers = self.0.iter().map(|txn| txn.last_offset);
+        markers.chain([end_offset]).is_sorted_by(|earlier, later| earlier < later)
+    }
+
     pub(super) fn push(&mut self, txn: AbortedTxn) {
         debug_assert!(txn.first_offset < txn.last_offset, "a marker follows its transaction");
         // The searches below depend on this order.

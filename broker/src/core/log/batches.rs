@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use ktrial_wire::Batch;
 
+use super::stored_as_fields;
 use crate::core::types::Millis;
 
 #[derive(Debug, Default)]
@@ -26,6 +27,18 @@ struct Stored {
     indexed: bool,
     batch: Batch,
 }
+
+/// The index that Kafka would keep, as the journal stores it.
+#[derive(Debug)]
+pub(super) struct SparseIndex {
+    start_position: u64,
+    first_indexed: Option<u64>,
+    last_indexed: u64,
+    /// The base offsets of the batches in it.
+    offsets: Vec<i64>,
+}
+
+stored_as_fields!(SparseIndex { start_position, first_indexed, last_indexed, offsets });
 
 impl Batches {
     pub(super) fn push(&mut self, batch: Batch, index_interval: usize) {
@@ -113,6 +126,29 @@ impl Batches {
         let position = position.saturating_add((self.first_indexed == Some(position)).into());
         let index = self.stored.partition_point(|stored| stored.position < position);
         self.stored.range(index..).find(|stored| stored.indexed).map(|stored| &stored.batch)
+    }
+
+    pub(super) fn sparse_index(&self) -> SparseIndex {
+        let indexed = self.stored.iter().filter(|stored| stored.indexed);
+        SparseIndex {
+            start_position: self.position_of(0),
+            first_indexed: self.first_indexed,
+            last_indexed: self.last_indexed,
+            offsets: indexed.map(|stored| stored.batch.header().base_offset).collect(),
+        }
+    }
+
+    /// `None` if the index does not fit the batches.
+    pub(super) fn restore_sparse_index(&mut self, index: SparseIndex) -> Option<()> {
+        self.end_position = index.start_position;
+        for stored in &mut self.stored {
+            stored.position = self.end_position;
+            stored.indexed =
+                index.offsets.binary_search(&stored.batch.header().base_offset).is_ok();
+            self.end_position += stored.batch.size() as u64;
+        }
+        (self.first_indexed, self.last_indexed) = (index.first_indexed, index.last_indexed);
+        (self.last_indexed <= self.end_position).then_some(())
     }
 
     fn index_of(&self, offset: i64) -> usize {

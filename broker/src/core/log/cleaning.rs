@@ -2,9 +2,10 @@
 
 use ktrial_wire::ErrorCode;
 
+use super::change::{Change, Changes, PartitionChange};
 use super::compaction::compact;
 use super::segments::Segment;
-use super::{InternalTopic, LogEvent, Logs, Partition};
+use super::{InternalTopic, LogEvent, Logs, Partition, find_mut};
 use crate::core::settings::{Settings, TopicSettings};
 use crate::core::timers::{Scan, earliest};
 use crate::core::types::{Millis, TopicPartition};
@@ -20,7 +21,7 @@ pub(super) struct Scans {
 }
 
 /// Does one kind of cleaning to a partition, and says when there will next be any to do.
-type Cleanup = fn(&mut Partition, &TopicSettings, Millis) -> Option<Millis>;
+type Cleanup = fn(&mut Partition, &TopicSettings, Millis, &mut Changes) -> Option<Millis>;
 
 impl Scans {
     pub(super) fn new(settings: &Settings) -> Self {
@@ -52,8 +53,7 @@ impl Logs {
         self.shrink_in_sync_sets(now);
         if self.scans.producers.is_due(now) {
             let lifetime = settings.producer_expiration_ms;
-            let cutoff = now.saturating_sub(lifetime);
-            let oldest = earliest(self.partitions_mut().map(|log| log.producers.expire(cutoff)));
+            let oldest = self.expire_producers(now.saturating_sub(lifetime));
             self.scans.producers.finish(now, oldest.map(|seen| seen.saturating_add(lifetime)));
         }
         if self.scans.retention.is_due(now) {
@@ -64,6 +64,12 @@ impl Logs {
             let next = self.clean_where(|_| settings.has_cleaner, compact_if_dirty, now);
             self.scans.compaction.finish(now, next);
         }
+    }
+
+    /// Forgets producers last seen at or before `cutoff`, and gives the oldest such time left.
+    pub(crate) fn expire_producers(&mut self, cutoff: Millis) -> Option<Millis> {
+        self.changes.push(|| Change::ProducersExpired { cutoff });
+        earliest(self.partitions_mut().map(|log| log.producers.expire(cutoff)))
     }
 
     /// Applies a topic's policy as if each batch were a closed segment.
@@ -80,9 +86,9 @@ impl Logs {
         id: &TopicPartition,
         offset: i64,
     ) -> Result<i64, ErrorCode> {
-        let (log, _) = self.partition_mut(id)?;
+        let (log, _) = find_mut(&mut self.topics, id)?;
         let before = log.footprint();
-        log.start_at(offset);
+        start_at(log, offset, &mut self.changes);
         let after = log.footprint();
         self.stored_bytes -= before.bytes - after.bytes;
         if before != after {
@@ -101,7 +107,7 @@ impl Logs {
         for topic in self.topics.values_mut().filter(|topic| select(&topic.name)) {
             for log in &mut topic.partitions {
                 let before = log.footprint();
-                next = earliest([next, cleanup(log, &topic.settings, now)]);
+                next = earliest([next, cleanup(log, &topic.settings, now, &mut self.changes)]);
                 let after = log.footprint();
                 self.stored_bytes = self.stored_bytes + after.bytes - before.bytes;
                 if before != after {
@@ -117,8 +123,14 @@ impl Logs {
     }
 }
 
-fn apply_retention(log: &mut Partition, settings: &TopicSettings, now: Millis) -> Option<Millis> {
-    log.start_at(retained_from(log.segments.iter(), settings, now).min(log.high_watermark()));
+fn apply_retention(
+    log: &mut Partition,
+    settings: &TopicSettings,
+    now: Millis,
+    changes: &mut Changes,
+) -> Option<Millis> {
+    let retained = retained_from(log.segments.iter(), settings, now);
+    start_at(log, retained.min(log.high_watermark()), changes);
     let oldest = log
         .segments
         .iter()
@@ -128,7 +140,12 @@ fn apply_retention(log: &mut Partition, settings: &TopicSettings, now: Millis) -
     Some(oldest.newest_timestamp.saturating_add(settings.retention_ms).saturating_add(1))
 }
 
-fn compact_if_dirty(log: &mut Partition, settings: &TopicSettings, now: Millis) -> Option<Millis> {
+fn compact_if_dirty(
+    log: &mut Partition,
+    settings: &TopicSettings,
+    now: Millis,
+    changes: &mut Changes,
+) -> Option<Millis> {
     if !settings.cleanup.compact {
         return None;
     }
@@ -145,7 +162,7 @@ fn compact_if_dirty(log: &mut Partition, settings: &TopicSettings, now: Millis) 
         || earliest([overdue.filter(|_| dirty > 0), due_when_idle(log)])
             .is_some_and(|due| due <= now)
     {
-        compact_to(log, end.max(log.compacted_to), settings, now);
+        compact_to(log, end.max(log.compacted_to), settings, now, changes);
     }
     earliest([overdue, comes_of_age, due_when_idle(log)].map(|due| due.filter(|&due| due > now)))
 }
@@ -156,11 +173,18 @@ fn due_when_idle(log: &Partition) -> Option<Millis> {
     log.next_horizon.filter(|_| InternalTopic::named(&log.id.topic).is_some())
 }
 
-fn clean_by_batch(log: &mut Partition, settings: &TopicSettings, now: Millis) -> Option<Millis> {
+fn clean_by_batch(
+    log: &mut Partition,
+    settings: &TopicSettings,
+    now: Millis,
+    changes: &mut Changes,
+) -> Option<Millis> {
     let segments: Vec<_> = log.batches().map(|batch| Segment::of(batch, &log.skews, now)).collect();
-    log.start_at(retained_from(segments.iter().copied(), settings, now).min(log.high_watermark()));
+    let retained = retained_from(segments.iter().copied(), settings, now);
+    start_at(log, retained.min(log.high_watermark()), changes);
     if settings.cleanup.compact {
-        compact_to(log, cleanable_end(segments.into_iter(), log, settings, now), settings, now);
+        let end = cleanable_end(segments.into_iter(), log, settings, now);
+        compact_to(log, end, settings, now, changes);
     }
     None
 }
@@ -197,7 +221,22 @@ fn cleanable_end(
     ends.take_while(|&end| end <= stable_offset).last().unwrap_or(0)
 }
 
-fn compact_to(log: &mut Partition, end: i64, settings: &TopicSettings, now: Millis) {
-    let compacted = compact(log, end, now, now.saturating_add(settings.delete_retention_ms));
-    log.replace_below(end, compacted, settings);
+fn start_at(log: &mut Partition, offset: i64, changes: &mut Changes) {
+    if offset > log.start_offset() {
+        log.start_at(offset);
+        changes.push_for(log, PartitionChange::position);
+    }
+}
+
+fn compact_to(
+    log: &mut Partition,
+    end_offset: i64,
+    settings: &TopicSettings,
+    now: Millis,
+    changes: &mut Changes,
+) {
+    let delete_horizon = now.saturating_add(settings.delete_retention_ms);
+    let compacted = compact(log, end_offset, now, delete_horizon);
+    log.replace_below(end_offset, compacted, settings);
+    changes.push_for(log, |_| PartitionChange::Compacted { end_offset, delete_horizon });
 }

@@ -5,13 +5,14 @@ use std::cmp::Ordering;
 use ktrial_wire::ErrorCode;
 
 use super::replicas::Replicas;
+use super::stored_as_fields;
 use crate::core::brokers::Brokers;
 use crate::core::types::{BrokerId, Millis};
 
 /// What a client sends when it does not know the leader's epoch.
 pub(crate) const NO_EPOCH: i32 = -1;
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Leadership {
     replicas: Replicas,
     leader: Option<BrokerId>,
@@ -23,6 +24,8 @@ pub(crate) struct Leadership {
     /// Each epoch that has records, and the current one, with the offset at which it began.
     epoch_starts: Vec<(i32, i64)>,
 }
+
+stored_as_fields!(Leadership { replicas, leader, last_leader, moved_at, epoch, epoch_starts });
 
 impl Leadership {
     pub(super) fn new(replicas: Vec<BrokerId>, brokers: &Brokers) -> Self {
@@ -100,6 +103,25 @@ impl Leadership {
             self.epoch_starts.pop_if(|(_, start)| *start == start_offset);
             self.epoch_starts.push((epoch, start_offset));
         }
+    }
+
+    /// What the journal stores of a change. The list of epochs is left out, since it only grows.
+    pub(super) fn without_epoch_starts(&self) -> Self {
+        Self { replicas: self.replicas.clone(), epoch_starts: Vec::new(), ..*self }
+    }
+
+    /// Takes on what [`without_epoch_starts`](Self::without_epoch_starts) gave at `end_offset`.
+    pub(super) fn continue_as(&mut self, next: Self, end_offset: i64) {
+        self.enter_epoch(next.epoch, end_offset);
+        *self = Self { epoch_starts: std::mem::take(&mut self.epoch_starts), ..next };
+    }
+
+    /// Whether this, which has been read back, can be true of a log that ends at `end_offset`.
+    pub(super) fn could_lead_to(&self, end_offset: i64) -> bool {
+        let starts = self.epoch_starts.iter().map(|(_, start)| *start);
+        starts.chain([end_offset]).is_sorted()
+            && !self.replicas.is_empty()
+            && self.leader.is_none_or(|leader| self.replicas.contains(&leader))
     }
 
     /// Forgets the epochs that began beyond `offset`.

@@ -2,9 +2,11 @@
 
 mod aborted;
 mod batches;
+mod change;
 mod cleaning;
 mod compaction;
 mod counts;
+mod field;
 mod intake;
 mod leadership;
 mod partition;
@@ -24,11 +26,14 @@ use ktrial_wire::sorted::{SortedMap, SortedSet};
 use ktrial_wire::{Batch, ErrorCode, Marker};
 use uuid::Uuid;
 
+use change::Changes;
+pub(crate) use change::{Change, PartitionChange, TopicRecord};
 use cleaning::Scans;
+pub(crate) use field::{Field, stored_as_fields};
 pub(crate) use intake::{DecompressionBudget, Inspected, Rejection};
 use leadership::Leadership;
 pub(crate) use leadership::NO_EPOCH;
-pub(crate) use partition::{Allowance, Excerpt, Located, Partition};
+pub(crate) use partition::{Allowance, Excerpt, Located, Partition, PartitionSnapshot};
 pub(crate) use producers::Producers;
 pub(crate) use replicas::Standing;
 pub(crate) use replication::Truncation;
@@ -45,7 +50,6 @@ use crate::core::types::{BrokerId, Millis, Producer, TopicPartition};
 /// A change to the logs, for those who follow them.
 #[derive(Clone, Debug)]
 pub(crate) enum LogEvent {
-    Metadata(MetadataRecord),
     /// It is new, or has new partitions or settings.
     TopicChanged(Arc<str>),
     TopicDeleted {
@@ -91,6 +95,7 @@ pub(crate) struct Logs {
     names_by_collision_key: SortedMap<String, Arc<str>>,
     partition_count: usize,
     events: VecDeque<LogEvent>,
+    changes: Changes,
     scans: Scans,
     /// The partitions that have records above their high watermarks.
     unreplicated: SortedSet<TopicPartition>,
@@ -111,6 +116,7 @@ impl Logs {
             names_by_collision_key: SortedMap::new(),
             partition_count: 0,
             events: VecDeque::new(),
+            changes: Changes::default(),
             scans: Scans::new(settings),
             unreplicated: SortedSet::new(),
             lag_deadlines: Timers::default(),
@@ -190,10 +196,17 @@ impl Logs {
     ) {
         let Some(topic) = self.topics.get_mut(name) else { return };
         self.partition_count += replicas.len();
+        let first_new = topic.partitions.len();
         for replicas in replicas {
             let index = topic.partitions.len() as i32;
             let id = TopicPartition { topic: topic.name.clone(), index };
             topic.partitions.push(Partition::new(id, Leadership::new(replicas, brokers)));
+        }
+        self.changes.push(|| Change::topic(topic));
+        if brokers.all().len() > 1 {
+            for log in &topic.partitions[first_new..] {
+                self.changes.push_for(log, PartitionChange::replication);
+            }
         }
         self.events.push_back(LogEvent::TopicChanged(topic.name.clone()));
     }
@@ -209,12 +222,13 @@ impl Logs {
         topic.overrides = overrides;
         topic.settings = settings;
         self.scans.topic_changed(&topic.settings, now);
+        self.changes.push(|| Change::topic(topic));
         self.events.push_back(LogEvent::TopicChanged(topic.name.clone()));
     }
 
     /// The metadata log is not kept, so this only passes the record on to the journal.
     pub(crate) fn append_metadata(&mut self, record: MetadataRecord) {
-        self.events.push_back(LogEvent::Metadata(record));
+        self.changes.push(|| Change::Metadata(record));
     }
 
     pub(crate) fn delete_topic(&mut self, name: &str) {
@@ -229,6 +243,7 @@ impl Logs {
         self.names_by_id.remove(&topic.id);
         self.names_by_collision_key.remove(&topic::collision_key(name));
         let partitions = topic.partitions.len() as i32;
+        self.changes.push(|| Change::TopicDeleted(topic.name.clone()));
         self.events.push_back(LogEvent::TopicDeleted { name: topic.name, partitions });
     }
 
@@ -309,10 +324,18 @@ impl Logs {
         mut batch: Batch,
         now: Millis,
     ) -> Result<i64, ErrorCode> {
-        let (partition, settings) = find_mut(&mut self.topics, id)?;
+        let partition = self.partition(id)?;
         partition.leadership.leader().ok_or(ErrorCode::NotLeaderOrFollower)?;
-        let (id, offset) = (partition.id.clone(), partition.end_offset());
+        let offset = partition.end_offset();
         batch.place(offset, partition.leadership.epoch());
+        self.store(id, batch, now).map(|()| offset)
+    }
+
+    /// Adds a batch that has its offsets, for a request and for recovery alike.
+    fn store(&mut self, id: &TopicPartition, batch: Batch, now: Millis) -> Result<(), ErrorCode> {
+        let (partition, settings) = find_mut(&mut self.topics, id)?;
+        let id = partition.id.clone();
+        self.changes.push_for(partition, |_| PartitionChange::Appended(batch.clone()));
         partition.skews.note(batch.header(), now, self.clock_moved_by);
         partition.apply(batch.clone(), settings, now);
         let is_replicated = partition.high_watermark() == partition.end_offset();
@@ -325,7 +348,7 @@ impl Logs {
             self.track_lag(&id, now);
         }
         self.events.push_back(LogEvent::Appended(id, batch));
-        Ok(offset)
+        Ok(())
     }
 
     /// Makes every partition forget a producer, and says whether any did.
@@ -333,6 +356,9 @@ impl Logs {
         let mut forgotten = false;
         for partition in self.partitions_mut() {
             forgotten |= partition.producers.forget(producer_id);
+        }
+        if forgotten {
+            self.changes.push(|| Change::ProducerForgotten(producer_id));
         }
         forgotten
     }

@@ -1,11 +1,14 @@
 //! One partition: its batches, and what is derived from them.
 
+mod snapshot;
+
 use std::cell::RefCell;
 use std::ops::Range;
 
 use ktrial_wire::sorted::SortedSet;
 use ktrial_wire::{Attributes, Batch, ErrorCode, Marker, Outcome, Record};
 
+pub(crate) use self::snapshot::PartitionSnapshot;
 use super::aborted::{AbortedIndex, AbortedTxn};
 use super::batches::Batches;
 use super::counts::RecordCounts;

@@ -13,7 +13,7 @@ use crate::core::types::{Millis, Producer};
 /// Clients keep at most this many requests in flight, so no older batch can be retried.
 const REMEMBERED_BATCHES: usize = 5;
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Producers {
     states: SortedMap<i64, ProducerState>,
     /// The producer id of each open transaction, by its first offset.

@@ -5,12 +5,15 @@
 
 use std::ops::Deref;
 
+use ktrial_wire::{FieldReader, FieldWriter};
+
+use super::{Field, stored_as_fields};
 use crate::core::brokers::Brokers;
 use crate::core::timers::earliest;
 use crate::core::types::{BrokerId, Isolation, Millis};
 
 /// Dereferences to the brokers, of which the first is the preferred leader.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Replicas {
     assigned: Vec<BrokerId>,
     lagging: Vec<Lagging>,
@@ -36,7 +39,7 @@ pub(crate) enum Standing {
 }
 
 /// A replica that does not copy the log: it is stopped, is held back, or has no leader to follow.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct Lagging {
     broker: BrokerId,
     standing: Standing,
@@ -47,10 +50,26 @@ struct Lagging {
 }
 
 /// A change of replicas that waits for the new ones to be in sync.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Reassignment {
     pub(crate) adding: Vec<BrokerId>,
     pub(crate) removing: Vec<BrokerId>,
+}
+
+stored_as_fields!(Replicas { assigned, lagging, reassignment });
+stored_as_fields!(Extent { end_offset, high_watermark, stable_offset });
+stored_as_fields!(Lagging { broker, standing, extent, is_held, behind_since });
+stored_as_fields!(Reassignment { adding, removing });
+
+impl Field for Standing {
+    fn write(&self, out: &mut FieldWriter<'_>) {
+        out.i8(*self as i8);
+    }
+
+    fn read(input: &mut FieldReader) -> Option<Self> {
+        let code = input.i8().ok()?;
+        [Self::InSync, Self::Eligible, Self::OutOfSync].into_iter().find(|it| *it as i8 == code)
+    }
 }
 
 impl Extent {

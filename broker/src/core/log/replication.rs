@@ -3,7 +3,7 @@
 use ktrial_wire::ErrorCode;
 
 use super::replicas::Standing;
-use super::{LogEvent, Logs, find_mut};
+use super::{LogEvent, Logs, PartitionChange, find_mut};
 use crate::core::brokers::Brokers;
 use crate::core::types::{BrokerId, Millis, TopicPartition};
 
@@ -173,7 +173,7 @@ impl Logs {
     }
 
     /// Does what the controller and the followers would do, until they have no more to do.
-    fn reconcile(&mut self, id: &TopicPartition, brokers: &Brokers, now: Millis) {
+    pub(super) fn reconcile(&mut self, id: &TopicPartition, brokers: &Brokers, now: Millis) {
         self.replace_missing_leader(id, brokers, now);
         let Ok((log, _)) = self.partition_mut(id) else { return };
         if log.leadership.leader().is_some() {
@@ -187,7 +187,8 @@ impl Logs {
 
     fn replicate(&mut self, id: &TopicPartition, now: Millis) {
         self.track_lag(id, now);
-        if let Ok((_, settings)) = find_mut(&mut self.topics, id) {
+        if let Ok((log, settings)) = find_mut(&mut self.topics, id) {
+            self.changes.push_for(log, PartitionChange::replication);
             // Cleaning stops at the high watermark, and may now go further.
             self.scans.topic_changed(settings, now);
             self.events.push_back(LogEvent::ReplicasChanged(id.clone()));
@@ -236,9 +237,10 @@ impl Logs {
         if let Some(leader) = leader {
             self.adopt_log_of(id, leader);
         }
-        let Ok((log, _)) = self.partition_mut(id) else { return };
+        let Ok((log, _)) = find_mut(&mut self.topics, id) else { return };
         let end_offset = log.end_offset();
         log.leadership.elect(leader, end_offset, now);
+        self.changes.push_for(log, PartitionChange::replication);
         log.producers.change_leader();
         self.events.push_back(LogEvent::LeaderChanged(id.clone()));
     }
@@ -265,6 +267,7 @@ impl Logs {
         if offset < truncation.old_end_offset {
             let before = log.footprint();
             log.truncate(offset);
+            self.changes.push_for(log, |_| PartitionChange::Truncated { end_offset: offset });
             self.stored_bytes -= before.bytes - log.footprint().bytes;
             self.events.push_back(LogEvent::Truncated(truncation));
         }

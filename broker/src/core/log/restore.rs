@@ -1,22 +1,59 @@
-//! Putting back what the journal holds.
-//!
-//! Each step gives `None` for what ktrial cannot have written, so that a damaged journal is refused
-//! before it breaks an invariant of the log.
+//! Putting back what the journal holds, and going on from there.
 
 use ktrial_wire::Batch;
 
+use super::cleaning::Scans;
+use super::compaction::compact;
+use super::replicas::Replicas;
 use super::stored::is_decodable;
-use super::{Logs, Producers, find_mut};
-use crate::core::types::{Millis, TopicPartition};
+use super::{Logs, PartitionChange, find_mut};
+use crate::core::brokers::Brokers;
+use crate::core::settings::Settings;
+use crate::core::types::{BrokerId, Millis, TopicPartition};
 
 impl Logs {
-    pub(crate) fn restore_batch(
+    /// Makes a change again, at the time `now` when it was first made.
+    ///
+    /// It gives `None` for what ktrial cannot have written, so that a damaged journal is refused
+    /// before it breaks an invariant of the log.
+    pub(crate) fn restore(
         &mut self,
         id: &TopicPartition,
-        batch: Batch,
+        change: PartitionChange,
         now: Millis,
     ) -> Option<()> {
         let (log, settings) = find_mut(&mut self.topics, id).ok()?;
+        let before = log.footprint();
+        match change {
+            PartitionChange::Appended(batch) => return self.restore_batch(id, batch, now),
+            PartitionChange::Position { start_offset, leader_epoch } => {
+                log.start_at(start_offset);
+                log.leadership.enter_epoch(leader_epoch, log.end_offset());
+            }
+            PartitionChange::Truncated { end_offset } => {
+                (log.start_offset()..log.end_offset()).contains(&end_offset).then_some(())?;
+                log.truncate(end_offset);
+            }
+            PartitionChange::Compacted { end_offset, delete_horizon } => {
+                (0..=log.end_offset()).contains(&end_offset).then_some(())?;
+                let compacted = compact(log, end_offset, now, delete_horizon);
+                log.replace_below(end_offset, compacted, settings);
+            }
+            PartitionChange::Replication { leadership, high_watermark } => {
+                log.restore_replication(*leadership, high_watermark)?;
+            }
+            PartitionChange::Producers(producers) => {
+                producers.could_precede(log.end_offset()).then_some(())?;
+                log.producers = producers;
+            }
+            PartitionChange::Snapshot(snapshot) => log.restore(*snapshot)?,
+        }
+        self.stored_bytes = self.stored_bytes + log.footprint().bytes - before.bytes;
+        Some(())
+    }
+
+    fn restore_batch(&mut self, id: &TopicPartition, batch: Batch, now: Millis) -> Option<()> {
+        let (log, _) = self.partition_mut(id).ok()?;
         let header = *batch.header();
         if header.base_offset < log.end_offset()
             || !(header.base_offset..i64::MAX).contains(&header.last_offset())
@@ -25,36 +62,44 @@ impl Logs {
             return None;
         }
         log.leadership.enter_epoch(header.leader_epoch, header.base_offset);
-        self.stored_bytes += batch.size();
-        log.apply(batch, settings, now);
-        self.scans.producers.request(now);
-        self.scans.topic_changed(settings, now);
-        Some(())
+        self.store(id, batch, now).ok()
     }
 
-    pub(crate) fn restore_position(
+    /// Gives a partition's whole log to other brokers, and elects the first.
+    pub(crate) fn move_to(
         &mut self,
         id: &TopicPartition,
-        start: i64,
-        epoch: i32,
-    ) -> Option<()> {
-        self.delete_records(id, start).ok()?;
-        let (log, _) = self.partition_mut(id).ok()?;
-        let end = log.end_offset();
-        log.leadership.enter_epoch(epoch, end);
-        Some(())
+        replicas: Vec<BrokerId>,
+        brokers: &Brokers,
+        now: Millis,
+    ) {
+        let (Ok((log, _)), Some(&leader)) = (self.partition_mut(id), replicas.first()) else {
+            return;
+        };
+        *log.leadership.replicas_mut() = Replicas::new(replicas, brokers);
+        self.elect(id, leader, brokers, now);
     }
 
-    pub(crate) fn restore_producers(
-        &mut self,
-        id: &TopicPartition,
-        producers: Producers,
-    ) -> Option<()> {
-        let (log, _) = self.partition_mut(id).ok()?;
-        if !producers.could_precede(log.end_offset()) {
-            return None;
+    /// Does what brokers do as they start: their scans begin afresh, and their replicas catch up.
+    pub(crate) fn resume(&mut self, settings: &Settings, brokers: &Brokers, now: Millis) {
+        self.scans = Scans::new(settings);
+        self.unreplicated.clear();
+        self.lag_deadlines = Default::default();
+        let mut lagging = Vec::new();
+        for topic in self.topics.values_mut() {
+            for log in &mut topic.partitions {
+                log.producers.change_leader();
+                if log.end_offset() > 0 {
+                    self.scans.producers.request(now);
+                    self.scans.topic_changed(&topic.settings, now);
+                }
+                if !log.leadership.replicas().all_keep_up() {
+                    lagging.push(log.id.clone());
+                }
+            }
         }
-        log.producers = producers;
-        Some(())
+        for id in lagging {
+            self.reconcile(&id, brokers, now);
+        }
     }
 }

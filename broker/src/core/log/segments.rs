@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 use ktrial_wire::Batch;
 
 use super::skew::Skews;
+use super::stored_as_fields;
 use crate::core::settings::TopicSettings;
 use crate::core::types::Millis;
 
@@ -18,8 +19,11 @@ pub(super) struct Segment {
 }
 
 /// A partition's segments, oldest first. The last is the active one, which takes new batches.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Segments(VecDeque<Segment>);
+
+stored_as_fields!(Segment { end_offset, bytes, first_timestamp, newest_timestamp });
+stored_as_fields!(Segments { 0 });
 
 impl Segment {
     /// A segment of one batch. One without a timestamp counts as written `now`.

@@ -5,13 +5,16 @@
 
 use ktrial_wire::BatchHeader;
 
+use super::stored_as_fields;
 use crate::core::types::Millis;
 
 /// How far the writers of a partition's batches were behind the cluster's clock.
 ///
 /// Each entry holds from its offset up to that of the next. It is empty until the clock is moved.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Skews(Vec<(i64, Millis)>);
+
+stored_as_fields!(Skews { 0 });
 
 impl Skews {
     /// Notes a batch that is written `now`. Its writer is taken to follow whichever clock, the moved

@@ -1,27 +1,31 @@
 //! What the journal needs of the place where it is kept.
 
 use std::fmt::Debug;
-use std::io::{self, Read, Write};
+use std::io::{self, Read};
 use std::path::Path;
 
-/// Writes a whole journal.
-pub(crate) type Content<'a> = &'a dyn Fn(&mut dyn Write) -> io::Result<()>;
-
-/// A place for the bytes of one journal.
+/// A folder of files. A power cut may undo any change to it that has not been synced.
 pub(crate) trait Disk: Debug + Send {
     /// What errors call this place.
     fn path(&self) -> &Path;
 
-    /// The journal from its start, or `None` if there is none yet.
-    fn read(&mut self) -> io::Result<Option<Box<dyn Read + '_>>>;
+    /// A file from `position` on, or `None` if there is no such file.
+    fn read(&mut self, file: &str, position: u64) -> io::Result<Option<Box<dyn Read + '_>>>;
 
-    /// Cuts the journal to at most `length` bytes, and says how many bytes went.
-    fn truncate(&mut self, length: u64) -> io::Result<u64>;
+    /// Creates the file if need be. A write that fails may leave any first part of `bytes` behind.
+    fn write_at(&mut self, file: &str, position: u64, bytes: &[u8]) -> io::Result<()>;
 
-    /// A write that fails may leave any first part of `bytes` behind.
-    fn write_at(&mut self, position: u64, bytes: &[u8]) -> io::Result<()>;
+    fn truncate(&mut self, file: &str, length: u64) -> io::Result<()>;
 
-    /// Puts a new journal in the old one's place, and gives its length. If that fails, the old one
-    /// stays as it was.
-    fn replace(&mut self, content: Content<'_>) -> io::Result<u64>;
+    /// Makes a file's bytes safe from a power cut, but not its name.
+    fn sync(&mut self, file: &str) -> io::Result<()>;
+
+    /// Takes the place of any file that is called `to`.
+    fn rename(&mut self, from: &str, to: &str) -> io::Result<()>;
+
+    /// It is no error if there is no such file.
+    fn remove(&mut self, file: &str) -> io::Result<()>;
+
+    /// Makes the names of the files safe from a power cut.
+    fn sync_names(&mut self) -> io::Result<()>;
 }

@@ -1,60 +1,74 @@
 //! A data folder in the file system.
 
+use std::collections::BTreeMap;
 use std::fs::{self, File, TryLockError};
 use std::io::{self, BufReader, ErrorKind, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
-use super::disk::{Content, Disk};
+use super::disk::Disk;
+use super::problem::Problem;
 use crate::error::{Error, Result};
 
 const LOCK: &str = "lock";
-const JOURNAL: &str = "journal";
-const DRAFT: &str = "journal.new";
 
 #[derive(Debug)]
 pub(crate) struct Folder {
     path: PathBuf,
-    /// `None` until the folder has one.
-    journal: Option<File>,
+    files: BTreeMap<String, File>,
+    /// The folder itself is locked, because a file can be deleted while it is open. On Windows a
+    /// folder cannot be opened like this.
+    #[cfg(unix)]
+    folder: File,
+    /// This is the lock that Windows and the first release respect.
     _lock: File,
 }
 
 impl Folder {
     /// Creates the folder if need be, and keeps other clusters out of it until this is dropped.
     pub(crate) fn open(path: &Path) -> Result<Self> {
-        Self::lock(path).map_err(|error| Error::data_dir(path, error))
+        Self::lock(path).map_err(|problem| Error::data_dir(path, problem))
     }
 
-    fn lock(path: &Path) -> io::Result<Self> {
-        fs::create_dir_all(path)?;
-        let lock = File::options().create(true).append(true).open(path.join(LOCK))?;
-        lock.try_lock().map_err(|error| match error {
-            TryLockError::WouldBlock => io::Error::other(
-                "another ktrial is using it; stop that one, or choose another folder",
-            ),
-            TryLockError::Error(error) => error,
-        })?;
-        let journal = match File::options().read(true).write(true).open(path.join(JOURNAL)) {
-            Err(error) if error.kind() == ErrorKind::NotFound => None,
-            opened => Some(opened?),
+    fn lock(path: &Path) -> Result<Self, Problem> {
+        let locked = |file: File| match file.try_lock() {
+            Ok(()) => Ok(file),
+            Err(TryLockError::WouldBlock) => Err(Problem::InUse),
+            Err(TryLockError::Error(error)) => Err(error.into()),
         };
-        Ok(Self { path: path.to_owned(), journal, _lock: lock })
+        fs::create_dir_all(path)?;
+        Ok(Self {
+            // The program may change its directory.
+            path: std::path::absolute(path)?,
+            files: BTreeMap::new(),
+            #[cfg(unix)]
+            folder: locked(File::open(path)?)?,
+            _lock: locked(File::options().create(true).append(true).open(path.join(LOCK))?)?,
+        })
     }
 
-    fn journal(&mut self) -> io::Result<&mut File> {
-        self.journal.as_mut().ok_or_else(|| ErrorKind::NotFound.into())
+    /// Fails if the folder's path now leads to another folder, which may be another cluster's.
+    fn path_of(&self, file: &str) -> io::Result<PathBuf> {
+        #[cfg(unix)]
+        {
+            use std::os::unix::fs::MetadataExt;
+
+            let identity = |folder: fs::Metadata| (folder.dev(), folder.ino());
+            if fs::metadata(&self.path).ok().map(identity)
+                != Some(identity(self.folder.metadata()?))
+            {
+                return Err(io::Error::other("it has been deleted or moved; start ktrial again"));
+            }
+        }
+        Ok(self.path.join(file))
     }
 
-    fn replace_through(&mut self, draft_path: &Path, content: Content<'_>) -> io::Result<u64> {
-        let mut options = File::options();
-        let mut draft =
-            options.read(true).write(true).create(true).truncate(true).open(draft_path)?;
-        content(&mut draft)?;
-        draft.sync_data()?;
-        let length = draft.stream_position()?;
-        fs::rename(draft_path, self.path.join(JOURNAL))?;
-        self.journal = Some(draft);
-        Ok(length)
+    fn file(&mut self, name: &str, create: bool) -> io::Result<&File> {
+        if !self.files.contains_key(name) {
+            let mut options = File::options();
+            options.read(true).write(true).create(create).truncate(false);
+            self.files.insert(name.to_owned(), options.open(self.path_of(name)?)?);
+        }
+        Ok(&self.files[name])
     }
 }
 
@@ -63,37 +77,49 @@ impl Disk for Folder {
         &self.path
     }
 
-    fn read(&mut self) -> io::Result<Option<Box<dyn Read + '_>>> {
-        let Some(journal) = &mut self.journal else { return Ok(None) };
-        journal.rewind()?;
-        Ok(Some(Box::new(BufReader::new(journal))))
+    fn read(&mut self, file: &str, position: u64) -> io::Result<Option<Box<dyn Read + '_>>> {
+        let Some(mut file) = if_found(self.file(file, false))? else { return Ok(None) };
+        file.seek(SeekFrom::Start(position))?;
+        Ok(Some(Box::new(BufReader::new(file))))
     }
 
-    fn truncate(&mut self, length: u64) -> io::Result<u64> {
-        let journal = self.journal()?;
-        let excess = journal.metadata()?.len().saturating_sub(length);
-        if excess > 0 {
-            journal.set_len(length)?;
-        }
-        Ok(excess)
+    fn write_at(&mut self, file: &str, position: u64, bytes: &[u8]) -> io::Result<()> {
+        let mut file = self.file(file, true)?;
+        file.seek(SeekFrom::Start(position))?;
+        file.write_all(bytes)
     }
 
-    fn write_at(&mut self, position: u64, bytes: &[u8]) -> io::Result<()> {
-        let journal = self.journal()?;
-        journal.seek(SeekFrom::Start(position))?;
-        journal.write_all(bytes)
+    fn truncate(&mut self, file: &str, length: u64) -> io::Result<()> {
+        self.file(file, false)?.set_len(length)
     }
 
-    fn replace(&mut self, content: Content<'_>) -> io::Result<u64> {
-        let draft_path = self.path.join(DRAFT);
-        self.replace_through(&draft_path, content).inspect_err(|_| _ = fs::remove_file(&draft_path))
+    fn sync(&mut self, file: &str) -> io::Result<()> {
+        self.file(file, false)?.sync_data()
+    }
+
+    fn rename(&mut self, from: &str, to: &str) -> io::Result<()> {
+        fs::rename(self.path_of(from)?, self.path_of(to)?)?;
+        self.files.remove(to);
+        let renamed = self.files.remove(from);
+        self.files.extend(renamed.map(|file| (to.to_owned(), file)));
+        Ok(())
+    }
+
+    fn remove(&mut self, file: &str) -> io::Result<()> {
+        self.files.remove(file);
+        if_found(fs::remove_file(self.path_of(file)?)).map(drop)
+    }
+
+    fn sync_names(&mut self) -> io::Result<()> {
+        #[cfg(unix)]
+        self.folder.sync_all()?;
+        Ok(())
     }
 }
 
-impl Drop for Folder {
-    fn drop(&mut self) {
-        if let Some(Err(error)) = self.journal.as_ref().map(File::sync_data) {
-            tracing::error!(%error, "the journal may not have reached the disk");
-        }
+fn if_found<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        other => other.map(Some),
     }
 }

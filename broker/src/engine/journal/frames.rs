@@ -1,40 +1,27 @@
-//! The journal file: a heading, and then checksummed frames. docs/storage.md has the format.
+//! The journal's bytes: a heading, and then checksummed frames. docs/storage.md has the format.
 
 use std::io::{self, Read};
 
 use bytes::{BufMut, Bytes, BytesMut};
 use crc32c::crc32c;
 
+use super::problem::Problem;
+
 const MAGIC: &[u8; 8] = b"ktrial\r\n";
-pub(super) const FIRST_FORMAT: u32 = 1;
-/// It has more kinds of frame, which an older release would take for damage.
-pub(super) const FORMAT: u32 = 2;
-pub(super) const HEADING_LEN: usize = 12;
-const PREFIX_LEN: usize = 12;
+pub(super) const FORMAT: u32 = 3;
+/// The first format with commits and sync marks.
+pub(super) const FIRST_WITH_COMMITS: u32 = 3;
+const HEADING_LEN: usize = 12;
+pub(super) const PREFIX_LEN: usize = 12;
+const SYNC_MARK: u8 = 7;
+const SYNC_MARK_LEN: usize = PREFIX_LEN + 9;
 
-/// Why a journal cannot be opened.
-#[derive(Debug, thiserror::Error)]
-pub(super) enum Damage {
-    #[error("its journal is not ktrial's; choose an empty folder")]
-    Foreign,
-    #[error("its journal has format {0}, and this release reads {FORMAT}; upgrade ktrial")]
-    Newer(u32),
-    #[error(
-        "its journal is damaged at byte {0}; restore it, or cut it there to keep what came before"
-    )]
-    At(u64),
-    #[error("its {topic} has {stored} partitions; set that number, not {wanted}")]
-    PartitionCount { topic: &'static str, stored: usize, wanted: usize },
-    #[error("{0}")]
-    Io(#[from] io::Error),
-}
-
-pub(super) fn put_heading(out: &mut BytesMut, format: u32) {
+pub(super) fn put_heading(out: &mut BytesMut) {
     out.put_slice(MAGIC);
-    out.put_u32(format);
+    out.put_u32(FORMAT);
 }
 
-/// The prefix has a checksum of its own, so that a damaged length is not taken for a torn tail.
+/// The prefix has a checksum of its own, so that a damaged length is never followed.
 pub(super) fn put_frame(out: &mut BytesMut, content: impl FnOnce(&mut BytesMut)) {
     let start = out.len();
     out.put_bytes(0, PREFIX_LEN);
@@ -46,36 +33,65 @@ pub(super) fn put_frame(out: &mut BytesMut, content: impl FnOnce(&mut BytesMut))
     seal.put_u32(crc32c(&described));
 }
 
-/// Hands each frame to `take`, which says whether it made sense. Gives the file's format, and the
-/// length of the part of it that is whole.
-pub(super) fn read(
-    mut file: impl Read,
-    mut take: impl FnMut(Bytes) -> bool,
-) -> Result<(u32, u64), Damage> {
-    let heading = up_to(&mut file, HEADING_LEN)?;
-    let format = heading.strip_prefix(MAGIC).and_then(|rest| rest.try_into().ok());
-    let format = match format.map(u32::from_be_bytes) {
-        Some(known @ FIRST_FORMAT..=FORMAT) => known,
-        Some(newer) if newer > FORMAT => return Err(Damage::Newer(newer)),
-        _ => return Err(Damage::Foreign),
-    };
-    let mut position = HEADING_LEN as u64;
-    while let Some((length, checksum)) = described(&up_to(&mut file, PREFIX_LEN)?) {
-        let payload = up_to(&mut file, length)?;
+/// The frame which says that all before it has been synced. It holds its own position, so that a
+/// record whose value is a journal does not pass for one.
+pub(super) fn sync_mark(position: u64) -> BytesMut {
+    let mut mark = BytesMut::new();
+    put_frame(&mut mark, |out| {
+        out.put_u8(SYNC_MARK);
+        out.put_u64(position);
+    });
+    mark
+}
+
+/// Reads a journal's frames, up to the first that is not whole.
+pub(super) struct Frames<R> {
+    file: R,
+    pub(super) format: u32,
+    /// Where the last whole frame ends.
+    pub(super) position: u64,
+}
+
+pub(super) enum Frame {
+    Entry(Bytes),
+    SyncMark,
+}
+
+impl<R: Read> Frames<R> {
+    pub(super) fn open(mut file: R) -> Result<Self, Problem> {
+        let heading = up_to(&mut file, HEADING_LEN)?;
+        let format = heading.strip_prefix(MAGIC).and_then(|rest| rest.try_into().ok());
+        match format.map(u32::from_be_bytes) {
+            Some(format @ 1..=FORMAT) => Ok(Self { file, format, position: HEADING_LEN as u64 }),
+            Some(stored) if stored > FORMAT => Err(Problem::Newer { stored, known: FORMAT }),
+            _ => Err(Problem::Foreign),
+        }
+    }
+
+    pub(super) fn next(&mut self) -> io::Result<Option<Frame>> {
+        let Some((length, checksum)) = described(&up_to(&mut self.file, PREFIX_LEN)?) else {
+            return Ok(None);
+        };
+        let payload = up_to(&mut self.file, length)?;
         if payload.len() < length || crc32c(&payload) != checksum {
-            break;
+            return Ok(None);
         }
-        if !take(payload.into()) {
-            return Err(Damage::At(position));
-        }
-        position += (PREFIX_LEN + length) as u64;
+        self.position += (PREFIX_LEN + length) as u64;
+        let is_mark = payload.first() == Some(&SYNC_MARK);
+        Ok(Some(if is_mark { Frame::SyncMark } else { Frame::Entry(payload.into()) }))
     }
-    // A crash tears only the last write, so nothing whole can follow it.
-    let rest = up_to(&mut file, usize::MAX)?;
-    match rest.windows(PREFIX_LEN).any(|prefix| described(prefix).is_some()) {
-        true => Err(Damage::At(position)),
-        false => Ok((format, position)),
+}
+
+/// Whether a crash can have left `tail`, which is all that follows the last whole commit.
+pub(super) fn could_be_unfinished(format: u32, position: u64, tail: &[u8]) -> bool {
+    if format < FIRST_WITH_COMMITS {
+        // Nothing says what was synced, so only the last frame is given the benefit of the doubt.
+        return !tail.windows(PREFIX_LEN).skip(1).any(|prefix| described(prefix).is_some());
     }
+    // A power cut may lose any writes since the last sync, and keep later ones.
+    let is_mark =
+        |(at, bytes): (u64, &[u8])| bytes.ends_with(&at.to_be_bytes()) && *bytes == sync_mark(at);
+    !(position..).zip(tail.windows(SYNC_MARK_LEN)).any(is_mark)
 }
 
 fn described(prefix: &[u8]) -> Option<(usize, u32)> {

@@ -1,204 +1,209 @@
 //! Keeping the logs on disk. The coordinators need nothing more, since they replay theirs.
 //!
-//! Each change is appended to one journal before any answer tells of it.
+//! The changes of each step are appended to one journal, as one commit, before any answer tells of
+//! them. So whatever a crash leaves of the journal is a state that the cluster has really been in.
 
 mod credentials;
 mod disk;
 mod entry;
+mod file;
 mod folder;
 mod frames;
 mod memory;
 mod metadata;
+mod problem;
+mod replay;
+mod snapshot;
 
-use std::io::{self, Write};
+use std::io;
 
 use bytes::BytesMut;
 
 pub(crate) use self::disk::Disk;
-use self::entry::Entry;
+use self::entry::{Commit, Entry};
+use self::file::JournalFile;
 pub(crate) use self::folder::Folder;
-use self::frames::Damage;
-pub use self::memory::MemoryDisk;
+pub use self::memory::{DiskOperation, MemoryDisk};
+use self::problem::Problem;
+use self::replay::{Replayed, replay};
 use crate::core::env::Env;
-use crate::core::log::{InternalTopic, LogEvent};
+use crate::core::types::Millis;
 use crate::error::{Error, Result};
 
-const PRODUCER_IDS_RESERVED: i64 = 1000;
 /// A smaller journal is not worth rewriting.
 const LEAST_REWRITTEN: u64 = 64 << 10;
-const REWRITE_CHUNK: usize = 1 << 20;
 
 #[derive(Debug)]
 pub(crate) struct Journal {
-    disk: Box<dyn Disk>,
-    /// Whether the disk has nothing to append to: it is new, or holds what a reset or a truncation
-    /// has dropped.
+    file: JournalFile,
+    /// Whether the file cannot be appended to: it is missing, has an old format, or failed to sync.
     must_rewrite: bool,
-    format: u32,
-    /// The length of the journal's whole frames.
-    length: u64,
-    /// What a failed write has left to be written.
+    /// The commits that the disk has not taken yet.
     unwritten: BytesMut,
+    /// Whether `unwritten` holds something that not even a power cut may undo.
+    must_sync: bool,
+    last_commit: Commit,
     reserved_producer_ids: i64,
-    /// Why the disk is behind the memory, if it is.
+    /// The size of the logs at the last commit.
+    stored_bytes: usize,
+    /// How many bytes have been appended, or removed from the logs, since the waste was measured.
+    turnover: u64,
+    /// Why the last write failed, if it did.
     failure: Option<String>,
 }
 
 impl Journal {
-    /// Fills `env` with what the disk holds. A disk that is refused is left as it was.
-    pub(crate) fn open(mut disk: Box<dyn Disk>, env: &mut Env) -> Result<Self> {
-        let stored =
-            recover(&mut *disk, env).map_err(|damage| Error::data_dir(disk.path(), damage))?;
-        let (format, length) = stored.unwrap_or_default();
+    /// Fills `env` with what the disk holds, and puts it at the time of the last change. A disk that
+    /// is refused is left as it was.
+    pub(crate) fn open(disk: Box<dyn Disk>, env: &mut Env) -> Result<Self> {
+        let path = disk.path().to_owned();
+        Self::recover(disk, env).map_err(|problem| Error::data_dir(&path, problem))
+    }
+
+    fn recover(mut disk: Box<dyn Disk>, env: &mut Env) -> Result<Self, Problem> {
+        let (file, must_rewrite) = match replay(&mut *disk, env)? {
+            Some(Replayed { format, length, tail }) => {
+                (JournalFile::resume(disk, length, &tail)?, format < frames::FORMAT)
+            }
+            None => (JournalFile::absent(disk), true),
+        };
+        // The logs keep their changes from here on.
+        env.logs.take_changes();
         Ok(Self {
-            disk,
-            must_rewrite: stored.is_none(),
-            format,
-            length,
+            turnover: file.length(),
+            file,
+            must_rewrite,
             unwritten: BytesMut::new(),
-            reserved_producer_ids: 0,
+            must_sync: false,
+            last_commit: Commit::of(env),
+            reserved_producer_ids: env.ids.next_producer_id(),
+            stored_bytes: env.logs.stored_bytes(),
             failure: None,
         })
     }
 
-    /// Fails while the disk lacks something that the memory has.
+    /// The most that a batch of a topic takes in the journal.
+    pub(crate) fn room_for_batch(topic: &str, size: usize) -> usize {
+        entry::batch_frame_size(topic, size)
+    }
+
+    /// Whether the disk lacks something that the memory has.
+    pub(crate) fn is_behind(&self) -> bool {
+        self.must_rewrite || !self.unwritten.is_empty()
+    }
+
+    /// Fails if the last attempt to write did.
     pub(crate) fn check(&self) -> Result<()> {
-        let Some(failure) = &self.failure else { return Ok(()) };
-        Err(Error::data_dir(self.disk.path(), format!("{failure}; make room on its disk")))
+        self.failure.as_ref().map_or(Ok(()), |why| Err(Error::data_dir(self.file.path(), why)))
     }
 
-    /// Has the next save replace all that is stored.
-    pub(crate) fn start_over(&mut self) {
-        self.must_rewrite = true;
+    /// Fails unless the disk has all that the memory has, and room for this many more bytes.
+    pub(crate) fn check_room(&mut self, bytes: usize) -> Result<()> {
+        if !self.is_behind() {
+            let room = self.file.check_room(bytes);
+            self.note(room);
+        }
+        self.check()
     }
 
-    /// Writes `events`, which have made `env` what it is, after whatever an earlier call could not.
-    pub(crate) fn save<'a>(&mut self, events: impl Iterator<Item = &'a LogEvent>, env: &Env) {
-        // This goes first, so that a torn write cannot keep a producer's batches and free its id.
-        if env.ids.next_producer_id() > self.reserved_producer_ids {
-            self.reserved_producer_ids = env.ids.next_producer_id() + PRODUCER_IDS_RESERVED;
-            Entry::ProducerIds(self.reserved_producer_ids).put(&mut self.unwritten);
+    /// Stores `env` in the place of all that is stored. If that fails, the old state is kept.
+    pub(crate) fn start_over(&mut self, env: &mut Env) -> Result<()> {
+        env.logs.take_changes();
+        let rewritten = self.rewrite(env);
+        self.note(rewritten);
+        self.check()
+    }
+
+    /// Writes what has changed in `env`, after whatever an earlier call could not.
+    pub(crate) fn save(&mut self, env: &mut Env) {
+        self.commit(env);
+        if !self.is_behind() {
+            return;
         }
-        let mut has_shrunk = false;
-        for event in events {
-            has_shrunk |= matches!(event, LogEvent::Cleaned(_) | LogEvent::TopicDeleted { .. });
-            let entry = match event {
-                LogEvent::Metadata(record) => {
-                    self.must_rewrite |= self.format < frames::FORMAT;
-                    Some(Entry::Metadata(record))
-                }
-                LogEvent::TopicChanged(name) => env.logs.topic(name).ok().map(Entry::Topic),
-                LogEvent::TopicDeleted { name, .. } => Some(Entry::TopicDeleted(name)),
-                LogEvent::Appended(partition, batch) => Some(Entry::Batch(partition, batch)),
-                LogEvent::Cleaned(id) | LogEvent::LeaderChanged(id) => {
-                    env.logs.partition(id).ok().map(Entry::Position)
-                }
-                // No frame takes back a batch, so the journal is written again without the tail.
-                LogEvent::Truncated(_) => {
-                    self.must_rewrite = true;
-                    None
-                }
-                LogEvent::ReplicasChanged(_) => None,
-            };
-            if let Some(entry) = entry {
-                entry.put(&mut self.unwritten);
-            }
-        }
-        let is_mostly_waste =
-            || self.length > LEAST_REWRITTEN.max(2 * env.logs.stored_bytes() as u64);
         let saved = if self.must_rewrite {
             self.rewrite(env)
-        } else if has_shrunk && is_mostly_waste() {
+        } else if self.is_mostly_waste(env) {
             // A rewrite that finds no room may still leave room to append.
-            self.rewrite(env).or_else(|_| self.append())
+            self.rewrite(env).or_else(|error| match self.must_rewrite {
+                true => Err(error),
+                false => self.append(),
+            })
         } else {
             self.append()
         };
-        if let (Err(error), None) = (&saved, &self.failure) {
-            tracing::error!(%error, "the data folder cannot be written; refusing requests until it can");
-        }
-        self.failure = saved.err().map(|error| error.to_string());
-        debug_assert!(
-            self.failure.is_some() || self.unwritten.is_empty() && !self.must_rewrite,
-            "a journal that reports no failure has written everything"
-        );
+        self.note(saved);
     }
 
-    /// A retry writes the same bytes to the same place, so a failure leaves only a torn tail.
+    /// Stores the time, and makes all that is stored safe from a power cut.
+    pub(crate) fn close(mut self, now: Millis) {
+        if self.must_rewrite {
+            return;
+        }
+        Entry::Commit(Commit { now, ..self.last_commit }).put(&mut self.unwritten);
+        let appended = self.append();
+        let closed = appended.and(self.file.sync()).and_then(|()| self.file.mark_if_due());
+        self.note(closed);
+    }
+
+    fn commit(&mut self, env: &mut Env) {
+        let start = self.unwritten.len();
+        if env.ids.next_producer_id() > self.reserved_producer_ids {
+            self.reserved_producer_ids = env.ids.end_of_producer_id_block();
+            Entry::ProducerIds(self.reserved_producer_ids).put(&mut self.unwritten);
+            // A producer may outlive a power cut, and another with its id would lose records to it.
+            self.must_sync = true;
+        }
+        for change in env.logs.take_changes() {
+            Entry::Change(change).put(&mut self.unwritten);
+        }
+        let (commit, last) = (Commit::of(env), self.last_commit);
+        if self.unwritten.len() > start
+            || (commit.clock_moved_by, commit.ids_drawn) != (last.clock_moved_by, last.ids_drawn)
+        {
+            Entry::Commit(commit).put(&mut self.unwritten);
+            let removed = self.stored_bytes.saturating_sub(env.logs.stored_bytes());
+            self.turnover += (self.unwritten.len() - start + removed) as u64;
+            (self.last_commit, self.stored_bytes) = (commit, env.logs.stored_bytes());
+        }
+    }
+
+    /// Measuring takes a pass over the logs, so it waits for a turnover that pays for one.
+    fn is_mostly_waste(&mut self, env: &Env) -> bool {
+        let length = self.file.length() + self.unwritten.len() as u64;
+        if length <= LEAST_REWRITTEN || self.turnover < length / 8 {
+            return false;
+        }
+        self.turnover = 0;
+        length > 2 * snapshot::size(env)
+    }
+
     fn append(&mut self) -> io::Result<()> {
-        if !self.unwritten.is_empty() {
-            self.disk.write_at(self.length, &self.unwritten)?;
-            self.length += self.unwritten.len() as u64;
-            self.unwritten.clear();
+        self.file.append(&self.unwritten)?;
+        self.unwritten.clear();
+        if std::mem::take(&mut self.must_sync) {
+            // The system may drop what it has failed to sync, so a second try would prove nothing.
+            self.file.sync().inspect_err(|_| self.must_rewrite = true)?;
         }
         Ok(())
     }
 
     fn rewrite(&mut self, env: &Env) -> io::Result<()> {
-        let reserved_producer_ids = self.reserved_producer_ids;
-        self.length = self.disk.replace(&|out| write_snapshot(env, reserved_producer_ids, out))?;
-        self.format = format_for(env);
-        self.must_rewrite = false;
+        self.file.replace(|sink| snapshot::write(env, sink))?;
         self.unwritten.clear();
-        Ok(())
+        self.must_sync = false;
+        self.last_commit = Commit::of(env);
+        self.reserved_producer_ids = env.ids.end_of_producer_id_block();
+        (self.stored_bytes, self.turnover) = (env.logs.stored_bytes(), 0);
+        let synced = self.file.sync_name();
+        self.must_rewrite = synced.is_err();
+        synced
     }
-}
 
-/// Replays the disk's journal, if it has one, and gives its format and the length of its whole frames.
-fn recover(disk: &mut dyn Disk, env: &mut Env) -> Result<Option<(u32, u64)>, Damage> {
-    let Some(stored) = disk.read()? else { return Ok(None) };
-    let (format, length) = frames::read(stored, |frame| entry::replay(env, frame).is_some())?;
-    check_internal_topics(env)?;
-    let torn = disk.truncate(length)?;
-    if torn > 0 {
-        tracing::warn!(bytes = torn, "cutting a torn write off the end of the journal");
-    }
-    // What was replayed is on the disk already, and is no part of this cluster's history.
-    while env.logs.next_event().is_some() {}
-    Ok(Some((format, length)))
-}
-
-/// The oldest format that can hold `env`, so that older releases go on opening what they can.
-fn format_for(env: &Env) -> u32 {
-    if env.metadata_snapshot().next().is_some() { frames::FORMAT } else { frames::FIRST_FORMAT }
-}
-
-/// Ids are placed by a hash, so with another number of partitions their state would not be found.
-fn check_internal_topics(env: &Env) -> Result<(), Damage> {
-    for internal in InternalTopic::ALL {
-        let (topic, wanted) = (internal.name(), env.state_partition_count(internal) as usize);
-        if let Ok(stored) = env.logs.topic(topic).map(|topic| topic.partitions.len())
-            && stored != wanted
-        {
-            return Err(Damage::PartitionCount { topic, stored, wanted });
+    fn note(&mut self, written: io::Result<()>) {
+        let failure = written.err().map(|error| Problem::from(error).to_string());
+        if let (Some(failure), None) = (&failure, &self.failure) {
+            tracing::error!("cannot write to {}: {failure}", self.file.path().display());
         }
+        self.failure = failure;
     }
-    Ok(())
-}
-
-/// Writes the shortest journal that replays to `env`.
-fn write_snapshot(env: &Env, reserved_producer_ids: i64, out: &mut dyn Write) -> io::Result<()> {
-    let mut buffer = BytesMut::new();
-    frames::put_heading(&mut buffer, format_for(env));
-    let mut put = |entry: Entry<'_>| {
-        entry.put(&mut buffer);
-        if buffer.len() >= REWRITE_CHUNK { out.write_all(&buffer.split()) } else { Ok(()) }
-    };
-    put(Entry::ProducerIds(reserved_producer_ids))?;
-    for record in env.metadata_snapshot() {
-        put(Entry::Metadata(&record))?;
-    }
-    for topic in env.logs.topics() {
-        put(Entry::Topic(topic))?;
-    }
-    for log in env.logs.partitions() {
-        if log.end_offset() > 0 || log.leadership.epoch() > 0 {
-            for batch in log.batches() {
-                put(Entry::Batch(&log.id, batch))?;
-            }
-            put(Entry::Position(log))?;
-            put(Entry::Producers(log))?;
-        }
-    }
-    out.write_all(&buffer)
 }
