@@ -144,7 +144,7 @@ final class KtrialExtension
         return Stream.iterate(context, Objects::nonNull, it -> it.getParent().orElse(null));
     }
 
-    /** It travels with the failure, so every build tool and IDE shows it in the right place. */
+    /** It travels with the failure, so a test report or an IDE shows it in the right place. */
     private static final class ClusterReport extends Exception {
         private static final long serialVersionUID = 1;
 
