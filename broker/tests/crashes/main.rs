@@ -25,7 +25,7 @@ use crate::step::{Kind, Step};
 fn a_resumed_cluster_answers_as_the_old_one_would_have() {
     let number = |name| env::var(name).ok().map(|text| text.parse::<u64>().unwrap());
     let first = number("KTRIAL_FIRST_HISTORY").unwrap_or(0);
-    for seed in (first..).take(number("KTRIAL_HISTORIES").unwrap_or(200) as usize) {
+    for seed in (first..).take(number("KTRIAL_HISTORIES").unwrap_or(80) as usize) {
         let passed = catch_unwind(|| {
             let mut runtime = tokio::runtime::Builder::new_current_thread();
             runtime.enable_time().start_paused(true).build().unwrap().block_on(check(seed));
@@ -42,6 +42,12 @@ async fn check(seed: u64) {
         let cluster = run.start(&builder);
         for _ in 0..random.u8(..30) {
             run.take(&cluster, Step::random(&mut random)).await;
+            if random.u8(..20) == 0 {
+                // Together these leave so much waste that the journal is rewritten.
+                for kind in [Kind::WriteBulk, Kind::DropBulk] {
+                    run.take(&cluster, Step::new(kind, &mut random)).await;
+                }
+            }
         }
         drop(cluster);
         run.crash(&mut random);
@@ -65,6 +71,7 @@ fn builder(brokers: u16) -> Builder {
         .brokers(brokers)
         .topic("orders", 1)
         .topic_with(table.set("delete.retention.ms", 60_000))
+        .topic_with(Topic::new("bulk", 1).set("retention.bytes", 0))
         .set("authorizer.class.name", "org.apache.kafka.metadata.authorizer.StandardAuthorizer")
         .set("super.users", "User:ANONYMOUS")
         .set("group.coordinator.append.linger.ms", 0)

@@ -32,6 +32,8 @@ pub(crate) enum Kind {
     Replicas,
     Administer,
     Look,
+    WriteBulk,
+    DropBulk,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -97,6 +99,8 @@ impl Client {
                 exchange.note((&operation, cluster.perform(operation.clone())));
             }
             Kind::Administer => admin::administer(&mut exchange, random).await,
+            Kind::WriteBulk => exchange.note(cluster.write("bulk", [("key", vec![0; 1 << 16])])),
+            Kind::DropBulk => cluster.clean_topic("bulk").unwrap(),
             Kind::Look => look::look(&mut exchange, random).await,
         }
         exchange.answers
@@ -125,9 +129,7 @@ impl Client {
             let timestamp = random.choice([now, now, UNMOVED_MS, -1]).unwrap();
             let mut records = BatchBuilder::new();
             for _ in 0..2 {
-                // A journal is rewritten only once it is large.
-                let value = vec![b'v'; if random.u8(..100) == 0 { 70_000 } else { 1 }];
-                let value = Some(&*value).filter(|_| random.u8(..4) > 0);
+                let value = (random.u8(..4) > 0).then_some(b"value".as_slice());
                 records.push(timestamp, Some(&[random.u8(..3)]), value, &[]);
             }
             let is_retry = random.u8(..8) == 0;
