@@ -1,16 +1,15 @@
 """Flawed: each acknowledgement stores its order's offset, though an earlier order's invoice may
 still be on its way to another partition.
 
-With --fixed it is correct, at least once: an offset is stored only when all before it are delivered.
+With --fixed it is correct, at least once: it stores an offset once all up to it are delivered.
 """
 
 import sys
 from collections import deque
 from functools import partial
 
-from confluent_kafka import Message
-
 import billing
+from confluent_kafka import Message
 
 FIXED = "--fixed" in sys.argv
 
