@@ -50,7 +50,7 @@ pub(crate) struct ClusterOptions {
 
     /// Demands a SASL login, and lets this user log in by PLAIN or SCRAM; may be repeated
     #[arg(long = "user", value_name = "NAME:PASSWORD")]
-    pub(crate) users: Vec<User>,
+    users: Vec<User>,
 
     /// Serves TLS, and makes an authority (ca.pem) and certificates in this folder if need be. A
     /// program that ktrial runs finds the folder in KTRIAL_TLS_DIR
@@ -82,6 +82,19 @@ impl ClusterOptions {
             settings: self.settings.clone(),
             ..Staging::default()
         }
+    }
+
+    /// Those of the users, and then the values of the settings that Kafka keeps secret.
+    #[cfg(unix)]
+    pub(crate) fn passwords(&self) -> Vec<String> {
+        const SECRET_ENDINGS: [&str; 5] =
+            [".jaas.config", ".key", ".passphrase", ".password", ".secret"];
+
+        let secrets = self.settings.iter().filter(|(name, value)| {
+            !value.is_empty() && SECRET_ENDINGS.iter().any(|ending| name.ends_with(ending))
+        });
+        let of_users = self.users.iter().map(|user| &user.password);
+        of_users.chain(secrets.map(|(_, value)| value)).cloned().collect()
     }
 
     fn addresses(&self) -> Builder {

@@ -9,7 +9,7 @@ use ktrial_explore::Schedule;
 
 use crate::error::{Error, Result};
 use crate::trial::TrialOptions;
-use crate::user::{User, shell_line};
+use crate::user::shell_line;
 
 const MAX_SCHEDULE_BYTES: u64 = 1 << 20;
 /// The flags that choose faults or name output files. Each takes a value.
@@ -30,19 +30,19 @@ pub(crate) struct Saver {
     replayed: Option<PathBuf>,
     /// Where the user wants the first failure.
     wanted: Mutex<Option<PathBuf>>,
-    users: Vec<User>,
+    passwords: Vec<String>,
 }
 
 impl Saver {
     pub(crate) fn new(trial: &TrialOptions, wanted: Option<PathBuf>) -> Self {
-        let (replayed, users) = (trial.replay.clone(), trial.cluster.users.clone());
-        Self { replayed, wanted: Mutex::new(wanted), users }
+        let (replayed, passwords) = (trial.replay.clone(), trial.cluster.passwords());
+        Self { replayed, wanted: Mutex::new(wanted), passwords }
     }
 
     /// Saves the schedule, and gives this command line narrowed to it.
     pub(crate) fn command_for(&self, schedule: &Schedule, is_failure: bool) -> String {
         match self.save(schedule, is_failure) {
-            Ok(path) => shell_line(&command_line(&path), &self.users),
+            Ok(path) => shell_line(&command_line(&path), &self.passwords),
             Err(error) => format!("(cannot save it: {error}) {}", serde_json::json!(schedule)),
         }
     }

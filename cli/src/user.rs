@@ -29,8 +29,8 @@ impl fmt::Debug for User {
 /// Quotes words for a shell, with a variable wherever a password was. The line still runs once
 /// the variables are set, and the shell names one that is not.
 #[cfg(unix)]
-pub(crate) fn shell_line(words: &[String], users: &[User]) -> String {
-    let mut secrets: Vec<_> = users.iter().map(|user| user.password.as_str()).zip(1..).collect();
+pub(crate) fn shell_line(words: &[String], passwords: &[String]) -> String {
+    let mut secrets: Vec<_> = passwords.iter().map(String::as_str).zip(1..).collect();
     // One password may be part of another.
     secrets.sort_by_key(|(password, _)| std::cmp::Reverse(password.len()));
     let quoted = words.iter().map(|word| match word.as_str() {
@@ -74,15 +74,15 @@ fn quote_for_terminal(text: &str) -> String {
 mod tests {
     use std::process::Command;
 
-    use super::{User, shell_line};
+    use super::shell_line;
 
     #[test]
     fn a_line_has_no_password_or_escape_and_still_gives_the_same_words() {
-        let users: [User; 2] = ["alice:it's", "bob:it's $long"].map(|user| user.parse().unwrap());
+        let passwords = ["it's", "it's $long"].map(str::to_owned);
         let words = ["--user=alice:it's", "bob:it's $long", "", "a it's b", "\x1b[2J\u{9b}\r\n"]
             .map(str::to_owned);
 
-        let line = shell_line(&words, &users);
+        let line = shell_line(&words, &passwords);
 
         assert!(!line.contains("it") && !line.contains("long"), "{line}");
         assert!(!line.contains(['\x1b', '\u{9b}', '\r']), "{line:?}");

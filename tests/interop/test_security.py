@@ -259,6 +259,9 @@ def test_java_also_reads_the_authority_as_pem(ktrial, tls_dir, tmp_path):
     assert "orders" in topics.split()
 
 
+KEY_PASSWORD = "ssl.key.password=battery-staple"
+
+
 def secure_worker(password):
     settings = (
         '"security.protocol": "SASL_SSL", "sasl.mechanism": "SCRAM-SHA-256", '
@@ -269,7 +272,7 @@ def secure_worker(password):
 
 
 def explore_securely(worker, tls_dir):
-    security = (f"--tls={tls_dir}", f"--user=alice:{PASSWORD}")
+    security = (f"--tls={tls_dir}", f"--user=alice:{PASSWORD}", f"--set={KEY_PASSWORD}")
     fault = "--only=kill_before:OffsetCommit:1"
     return explore(worker, *security, "--exactly-once=orders:invoices", fault, records=2)
 
@@ -280,7 +283,9 @@ def test_explore_finds_a_secure_workers_bug_and_keeps_its_password(tls_dir):
 
     assert "duplicated" in explored.violations
     assert "${PASSWORD_1:?}" in explored.text
-    assert PASSWORD not in explored.text + json.dumps(explored.report)
+    assert "${PASSWORD_2:?}" in explored.text
+    for secret in (PASSWORD, "battery-staple"):
+        assert secret not in explored.text + json.dumps(explored.report)
 
 
 @pytest.mark.full
