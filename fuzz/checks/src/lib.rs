@@ -8,6 +8,7 @@ pub mod internal_records;
 pub mod journals;
 pub mod logins;
 pub mod old_versions;
+pub mod patterns;
 pub mod requests;
 pub mod responses;
 pub mod rules;
@@ -30,7 +31,7 @@ macro_rules! targets {
     };
 }
 
-pub const TARGETS: [Target; 11] = targets![
+pub const TARGETS: [Target; 12] = targets![
     acls,
     batches,
     certificates,
@@ -39,6 +40,7 @@ pub const TARGETS: [Target; 11] = targets![
     journals,
     logins,
     old_versions,
+    patterns,
     requests,
     responses,
     rules
