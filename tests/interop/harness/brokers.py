@@ -3,12 +3,12 @@
 import json
 import os
 import urllib.request
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
 from harness import REPOSITORY, builds
-from harness.process import Process
+from harness.process import Process, output_of
 
 KAFKA_SH = REPOSITORY / "tests/kafka.sh"
 
@@ -27,6 +27,15 @@ class Ktrial:
         data = None if body is None else json.dumps(body).encode()
         with urllib.request.urlopen(self.control_url + path, data) as answer:
             return json.load(answer)
+
+
+@dataclass(frozen=True)
+class ThreeBrokers:
+    """A cluster of either kind. Broker 1 must keep running, since it is Kafka's controller."""
+
+    bootstrap: str
+    stop: Callable[[int], object]
+    start: Callable[[int], object]
 
 
 def ktrial_binary() -> str:
@@ -55,5 +64,31 @@ def start_kafka(*flags: str) -> Iterator[str]:
     with Process(KAFKA_SH, "serve", *flags) as process:
         try:
             yield process.read_line(_KAFKA_START_S)
+        finally:
+            process.terminate()
+
+
+@contextmanager
+def serve_three_ktrials() -> Iterator[ThreeBrokers]:
+    with serve_ktrial("--brokers=3") as server:
+        yield ThreeBrokers(
+            server.bootstrap,
+            stop=lambda broker: server.control("/operations/stop_broker", {"broker": broker}),
+            start=lambda broker: server.control("/operations/start_broker", {"broker": broker}),
+        )
+
+
+@contextmanager
+def serve_three_kafkas() -> Iterator[ThreeBrokers]:
+    announce = 'echo "$KAFKA_BOOTSTRAP_SERVERS"; echo "$KAFKA_DIRECTORY"; exec cat'
+    with Process(KAFKA_SH, "run", "--brokers", "3", "--", "sh", "-c", announce) as process:
+        try:
+            bootstrap = process.read_line(_KAFKA_START_S)
+            script = ("env", f"KAFKA_DIRECTORY={process.read_line()}", KAFKA_SH)
+            yield ThreeBrokers(
+                bootstrap,
+                stop=lambda broker: output_of(*script, "stop", str(broker)),
+                start=lambda broker: output_of(*script, "start", str(broker)),
+            )
         finally:
             process.terminate()

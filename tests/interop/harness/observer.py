@@ -49,9 +49,10 @@ class Observer:
         self._connection = {"bootstrap.servers": bootstrap} | (security or {})
         self.admin = AdminClient(self._connection)
 
-    def create_topic(self, partitions: int = 1) -> str:
+    def create_topic(self, partitions: int = 1, **options: object) -> str:
+        """The options are those of `NewTopic`."""
         topic = unique("topic")
-        self.admin.create_topics([NewTopic(topic, partitions)])[topic].result(DEADLINE_S)
+        self.admin.create_topics([NewTopic(topic, partitions, **options)])[topic].result(DEADLINE_S)
         # Kafka answers before its partitions have leaders; reaching their ends waits for that.
         self._read_to(topic, UNCOMMITTED, dict.fromkeys(range(partitions), 0))
         return topic
