@@ -65,6 +65,7 @@ fn filter(sent: &DeleteAclsFilter) -> AclFilter<'_> {
 
 fn describe(acl: &Acl) -> DeleteAclsMatchingAcl {
     DeleteAclsMatchingAcl::default()
+        .with_error_message(None)
         .with_resource_type(acl.pattern.resource_type as i8)
         .with_resource_name(text(&acl.pattern.name))
         .with_pattern_type(acl.pattern.pattern_type())
@@ -79,7 +80,9 @@ fn answer(
     mut delete: impl FnMut(AclFilter<'_>) -> Result<Vec<DeleteAclsMatchingAcl>, Refusal>,
 ) -> DeleteAclsResponse {
     let results = request.filters.iter().map(|sent| match delete(filter(sent)) {
-        Ok(matches) => DeleteAclsFilterResult::default().with_matching_acls(matches),
+        Ok(matches) => {
+            DeleteAclsFilterResult::default().with_error_message(None).with_matching_acls(matches)
+        }
         Err(Refusal { error, message }) => DeleteAclsFilterResult::default()
             .with_error_code(error.code())
             .with_error_message(message.map(Into::into)),

@@ -44,7 +44,7 @@ impl Serve for DescribeAclsRequest {
     }
 
     fn refuse(&self, _: i16, error: ErrorCode) -> DescribeAclsResponse {
-        DescribeAclsResponse::default().with_error_code(error.code())
+        DescribeAclsResponse::default().with_error_code(error.code()).with_error_message(None)
     }
 
     fn error_codes(response: &DescribeAclsResponse) -> impl Iterator<Item = i16> {

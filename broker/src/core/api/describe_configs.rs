@@ -74,7 +74,9 @@ fn describe(
     match (resource.resource_type, resource.resource_name.as_str()) {
         (TOPIC, name) => {
             check_topic_name(name)?;
-            Ok(env.settings.describe_topic(&env.logs.topic(name)?.overrides))
+            // Kafka sends this one error with an empty message.
+            let topic = env.logs.topic(name).map_err(|error| Refusal::new(error, ""))?;
+            Ok(env.settings.describe_topic(&topic.overrides))
         }
         (BROKER_LOGGER, id) if id.parse() == Ok(call.broker) => Ok(Vec::new()),
         (resource_type, name) => Ok(match owner(env, call, resource_type, name)? {

@@ -27,8 +27,9 @@ impl Serve for DescribeQuorumRequest {
             topic.partitions.iter().map(|it| (topic.topic_name.as_str(), it.partition_index))
         });
         if !named.eq([(METADATA_LOG, 0)]) {
-            let unknown =
-                PartitionData::default().with_error_code(ErrorCode::UnknownTopicOrPartition.code());
+            let unknown = PartitionData::default()
+                .with_error_code(ErrorCode::UnknownTopicOrPartition.code())
+                .with_error_message(None);
             return Some(answer(self, &unknown));
         }
         let env = &*context.env;
