@@ -7,6 +7,7 @@ use crate::core::fetch::WaitingFetches;
 use crate::core::group::GroupCoordinator;
 use crate::core::log::InternalTopic;
 use crate::core::refusal::Refusal;
+use crate::core::settings::Release;
 use crate::core::txn::{TxnCoordinator, TxnVersion};
 use crate::core::types::{Producer, TopicPartition};
 
@@ -65,6 +66,16 @@ impl Context<'_> {
         let mut needs = Vec::with_capacity(writes.len());
         let mut unverified = Vec::new();
         for TxnWrite { partition, first_sequence } in writes {
+            // Kafka 3.9 lets a write of any epoch join a transaction that is open here.
+            if env.settings.release == Release::V3_9
+                && env
+                    .logs
+                    .partition(partition)
+                    .is_ok_and(|log| log.producers.has_open_transaction(producer.id))
+            {
+                needs.push(Ok(false));
+                continue;
+            }
             let need = env.logs.needs_verification(
                 partition,
                 *first_sequence,

@@ -15,6 +15,7 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use crate::records::EPOCH;
+use crate::variant;
 
 const IGNORED: [&str; 7] = [
     "batch_index_error_message",
@@ -83,6 +84,12 @@ impl Symbols {
                 }
                 fields
                     .retain(|name, _| !IGNORED.iter().chain(&OF_THE_MACHINE).any(|it| it == name));
+                // Kafka 3.9 goes on showing when the last transaction began.
+                if variant::is_3_9()
+                    && fields.get("transaction_state").is_some_and(|it| it == "Empty")
+                {
+                    fields.retain(|name, _| name != "transaction_start_time_ms");
+                }
                 let has_failed = fields.contains_key("error_code");
                 fields.retain(|name, text| {
                     name != "error_message" || text == "" || !(has_failed || text.is_null())
@@ -99,6 +106,10 @@ impl Symbols {
                             || item.get("error_code").is_some()
                     });
                 }
+                // Another sequence may let everyone see its topics.
+                items.retain(|item| {
+                    !item["name"].as_str().is_some_and(|name| self.is_foreign(name))
+                });
                 items.iter_mut().for_each(|item| self.normalise(field, item));
                 if !ORDERED.contains(&field) {
                     items.sort_by_cached_key(Value::to_string);
@@ -124,6 +135,11 @@ impl Symbols {
             }
             _ => {}
         }
+    }
+
+    fn is_foreign(&self, name: &str) -> bool {
+        let seed = name.strip_prefix('s').and_then(|rest| rest.split_once('-'));
+        seed.is_some_and(|(seed, _)| seed.parse::<u64>().is_ok()) && !name.starts_with(&self.prefix)
     }
 
     fn symbol(&mut self, family: &str, value: &Value) -> Value {

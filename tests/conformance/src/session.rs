@@ -116,7 +116,10 @@ impl<'a> Session<'a> {
     pub(crate) async fn close(mut self) -> Result<Transcript> {
         self.waiting.values().for_each(JoinHandle::abort);
         let names = TOPICS.map(|topic| self.symbols.name(topic));
-        self.call("DeleteTopics", 5, json!({"topic_names": names, "timeout_ms": 60_000})).await?;
+        if variant::may_delete_topics() {
+            self.call("DeleteTopics", 5, json!({"topic_names": names, "timeout_ms": 60_000}))
+                .await?;
+        }
         Ok(self.transcript)
     }
 

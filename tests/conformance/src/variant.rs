@@ -32,6 +32,11 @@ pub(crate) fn is_3_9() -> bool {
     env::var("KAFKA_VERSION").is_ok_and(|version| version.starts_with("3.9"))
 }
 
+/// Whenever a topic is deleted, Kafka 3.9 forgets the empty groups of every sequence.
+pub(crate) fn may_delete_topics() -> bool {
+    !is_3_9()
+}
+
 /// What both brokers are given, beside the usual settings.
 pub(crate) fn settings() -> impl Iterator<Item = Setting> {
     ACL_SETTINGS.into_iter().filter(|_| has_acls())

@@ -15,6 +15,7 @@ use crate::core::acl::ResourceType::{self, Cluster, Group, Topic, TransactionalI
 use crate::core::acl::{CLUSTER_NAME, DeniedRequest, Requester, ResourcePattern};
 use crate::core::context::Context;
 use crate::core::env::Env;
+use crate::core::settings::Release;
 
 /// The resources of a request that its principal may not use.
 #[derive(Clone, Debug, Default)]
@@ -51,9 +52,13 @@ impl Call {
         resource_type: ResourceType,
         name: &str,
     ) -> i32 {
+        const ON_SETTINGS: i32 = 1 << DescribeConfigs as i8 | 1 << AlterConfigs as i8;
+
+        let allowed = env.authorizer.authorized_operations(self.requester(), resource_type, name);
         match resource_type {
             Cluster if !self.may_see(env, Cluster, name) => 0,
-            _ => env.authorizer.authorized_operations(self.requester(), resource_type, name),
+            Group if env.settings.release == Release::V3_9 => allowed & !ON_SETTINGS,
+            _ => allowed,
         }
     }
 }

@@ -10,6 +10,7 @@ use crate::core::acl::ResourceType;
 use crate::core::context::Context;
 use crate::core::group::{ClassicGroup, Group, Membership};
 use crate::core::log::Logs;
+use crate::core::settings::Release;
 
 const FIRST_VERSION_WITH_NOT_FOUND: i16 = 6;
 
@@ -22,7 +23,9 @@ impl Serve for DescribeGroupsRequest {
             call.check_access(ResourceType::Group, id)?;
             let mut group =
                 match context.groups.find(context.env, call.broker, id)?.map(Group::membership) {
-                    Some(Membership::Classic(group)) => describe(group),
+                    Some(Membership::Classic(group)) => {
+                        describe(group, context.env.settings.release)
+                    }
                     _ if call.version < FIRST_VERSION_WITH_NOT_FOUND => dead(),
                     _ => dead()
                         .with_error_code(ErrorCode::GroupIdNotFound.code())
@@ -49,19 +52,22 @@ impl Serve for DescribeGroupsRequest {
     }
 }
 
-/// Only a stable group shows its protocol and its members' metadata.
-fn describe(group: &ClassicGroup) -> DescribedGroup {
+/// Only a stable group shows its protocol and its members' metadata, and in Kafka 3.9 their
+/// assignments.
+fn describe(group: &ClassicGroup, release: Release) -> DescribedGroup {
     let protocol = group.protocol().filter(|_| group.is_stable());
     let members = group.members().map(|(id, logged)| {
         let details = &logged.details;
         let metadata = protocol.and_then(|name| details.protocols.metadata(name));
+        let assignment =
+            Some(&logged.assignment).filter(|_| group.is_stable() || release > Release::V3_9);
         DescribedGroupMember::default()
             .with_member_id(text(id))
             .with_group_instance_id(details.instance_id.as_deref().map(text))
             .with_client_id(text(&details.client.id))
             .with_client_host(text(&details.client.host))
             .with_member_metadata(metadata.cloned().unwrap_or_default())
-            .with_member_assignment(logged.assignment.clone())
+            .with_member_assignment(assignment.cloned().unwrap_or_default())
     });
     DescribedGroup::default()
         .with_group_state(group.state().into())

@@ -11,7 +11,6 @@ use ktrial_wire::messages::{
 use ktrial_wire::{DecodeError, EncodeError, FieldReader, FieldWriter, Frame, FrameWriter};
 
 use super::{Api, Response};
-use crate::core::settings::Source;
 
 type Copied = Result<(), DecodeError>;
 
@@ -122,7 +121,8 @@ fn write_settings(response: &DescribeConfigsResponse, out: &mut FieldWriter<'_>)
         out.i16(result.error_code).nullable_string(result.error_message.as_deref());
         out.i8(result.resource_type).string(&result.resource_name);
         out.array(&result.configs, |out, setting| {
-            let is_default = setting.config_source == Source::Default as i8;
+            // Kafka never fills this in.
+            let is_default = false;
             out.string(&setting.name).nullable_string(setting.value.as_deref());
             out.i8(setting.read_only.into()).i8(is_default.into()).i8(setting.is_sensitive.into());
         });

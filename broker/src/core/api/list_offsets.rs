@@ -13,6 +13,7 @@ use super::{Call, Subject};
 use crate::core::acl::ResourceType;
 use crate::core::context::Context;
 use crate::core::log::{Located, Logs, Partition};
+use crate::core::settings::Release;
 use crate::core::types::Isolation;
 
 const LATEST: i64 = -1;
@@ -39,7 +40,8 @@ impl Serve for ListOffsetsRequest {
                 topic.partitions.iter().map(|wanted| (topic.name.as_str(), wanted.partition_index));
             repeated.extend(named.filter(|partition| !seen.insert(*partition)));
         }
-        Some(answer(self, call.version, |topic, wanted| {
+        let merges_repeats = context.env.settings.release > Release::V3_9;
+        Some(answer(self, call.version, merges_repeats, |topic, wanted| {
             call.check_access(ResourceType::Topic, topic)?;
             if repeated.contains(&(topic, wanted.partition_index)) {
                 return Err(ErrorCode::InvalidRequest);
@@ -71,7 +73,7 @@ impl Serve for ListOffsetsRequest {
     }
 
     fn refuse(&self, version: i16, error: ErrorCode) -> ListOffsetsResponse {
-        answer(self, version, |_, _| Err(error))
+        answer(self, version, true, |_, _| Err(error))
     }
 
     fn error_codes(response: &ListOffsetsResponse) -> impl Iterator<Item = i16> {
@@ -105,6 +107,7 @@ fn locate(partition: &Partition, timestamp: i64, isolation: Isolation) -> Option
 fn answer(
     request: &ListOffsetsRequest,
     version: i16,
+    merges_repeats: bool,
     find: impl Fn(&str, &ListOffsetsPartition) -> Result<Option<Located>, ErrorCode>,
 ) -> ListOffsetsResponse {
     let mut answered = SortedSet::new();
@@ -112,9 +115,13 @@ fn answer(
         let partitions = topic
             .partitions
             .iter()
-            .filter(|wanted| answered.insert((&topic.name, wanted.partition_index)))
-            .map(|wanted| {
-                let found = find(&topic.name, wanted);
+            .map(|wanted| (wanted, find(&topic.name, wanted)))
+            .filter(|(wanted, found)| {
+                answered.insert((&topic.name, wanted.partition_index))
+                    || !merges_repeats
+                    || matches!(found, Err(ErrorCode::TopicAuthorizationFailed))
+            })
+            .map(|(wanted, found)| {
                 let result = ListOffsetsPartitionResponse::default()
                     .with_partition_index(wanted.partition_index)
                     .with_error_code(code_of(&found));

@@ -14,6 +14,7 @@ use super::serve::Serve;
 use super::{Call, Subject};
 use crate::core::context::{Context, TxnSupport, TxnWrite};
 use crate::core::log::{InternalTopic, Logs};
+use crate::core::settings::Release;
 use crate::core::types::{Producer, TopicPartition};
 
 const FIRST_VERSION_WITH_TXN_V2: i16 = 5;
@@ -38,6 +39,13 @@ impl Serve for TxnOffsetCommitRequest {
         });
         let offsets = offsets.collect();
         Some(response(commit_offsets(context, call, offsets, |context, offsets| {
+            // Kafka 3.9 makes the group before it looks at anything else.
+            if context.env.settings.release == Release::V3_9 {
+                with_group(context, call, &self.group_id, |group| {
+                    group.create_if_missing();
+                    Ok(())
+                })?;
+            }
             verify_transaction(context, call, &self.group_id, &self.transactional_id, producer)?;
             with_group(context, call, &self.group_id, |group| {
                 group.commit_in(producer, claim, offsets)

@@ -1,4 +1,4 @@
-//! UpdateFeatures. Either every update of a request is made, or none is.
+//! UpdateFeatures. Since Kafka 4.0, either every update of a request is made, or none is.
 
 use std::iter::once;
 
@@ -12,7 +12,7 @@ use super::features::{METADATA_VERSION, features};
 use super::serve::Serve;
 use crate::core::context::Context;
 use crate::core::metadata::MetadataRecord;
-use crate::core::settings::{Level, Overrides, Owner, Settings};
+use crate::core::settings::{Level, Overrides, Owner, Release, Settings};
 
 const UPGRADE: i8 = 1;
 const UNSAFE_DOWNGRADE: i8 = 3;
@@ -23,6 +23,9 @@ impl Serve for UpdateFeaturesRequest {
 
     fn serve(&self, call: &Call, context: &mut Context<'_>) -> Option<UpdateFeaturesResponse> {
         let env = &mut *context.env;
+        if env.settings.release == Release::V3_9 {
+            return Some(judge_each(self, &env.settings));
+        }
         let mut levels = env.settings.overrides_of(&Owner::Features);
         for update in &self.feature_updates {
             if let Err(problem) = set_level(&env.settings, update, &mut levels) {
@@ -38,7 +41,7 @@ impl Serve for UpdateFeaturesRequest {
         let results = updates.map(|update| {
             UpdatableFeatureResult::default()
                 .with_feature(update.feature.clone())
-                .with_error_message(None)
+                .with_error_message(Some("NONE".into()))
         });
         Some(
             UpdateFeaturesResponse::default()
@@ -52,8 +55,20 @@ impl Serve for UpdateFeaturesRequest {
     }
 
     fn error_codes(response: &UpdateFeaturesResponse) -> impl Iterator<Item = i16> {
-        once(response.error_code)
+        once(response.error_code).chain(response.results.iter().map(|result| result.error_code))
     }
+}
+
+/// Kafka 3.9 has only `metadata.version`, which cannot change, so there is nothing to apply.
+fn judge_each(request: &UpdateFeaturesRequest, settings: &Settings) -> UpdateFeaturesResponse {
+    let results = request.feature_updates.iter().map(|update| {
+        let problem = set_level(settings, update, &mut Overrides::default()).err();
+        UpdatableFeatureResult::default()
+            .with_feature(update.feature.clone())
+            .with_error_code(problem.map_or(0, |_| ErrorCode::InvalidUpdateVersion.code()))
+            .with_error_message(problem.map(Into::into))
+    });
+    UpdateFeaturesResponse::default().with_results(results.collect())
 }
 
 fn set_level(

@@ -92,6 +92,10 @@ impl Producers {
         })
     }
 
+    pub(crate) fn has_open_transaction(&self, id: i64) -> bool {
+        self.states.get(&id).is_some_and(|state| state.open_since.is_some())
+    }
+
     /// Whether a transactional write must be verified with the coordinator, because it is the
     /// first of its transaction here.
     pub(crate) fn needs_verification(
@@ -144,8 +148,7 @@ impl Producers {
             let message = format!("producer {id} sent sequence {sent} where {expected} was due");
             return Err(Refusal::new(ErrorCode::OutOfOrderSequenceNumber, message));
         }
-        let in_transaction = self.states.get(&id).is_some_and(|state| state.open_since.is_some());
-        if in_transaction && !batch.attributes.has(Attributes::TRANSACTIONAL) {
+        if self.has_open_transaction(id) && !batch.attributes.has(Attributes::TRANSACTIONAL) {
             let message = format!("producer {id} wrote outside the transaction that it has open");
             return Err(Refusal::new(ErrorCode::InvalidTxnState, message));
         }

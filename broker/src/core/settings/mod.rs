@@ -23,7 +23,7 @@ use ktrial_wire::sorted::{SortedMap, SortedSet};
 pub(crate) use broker::{BrokerSettings, STANDARD_AUTHORIZER};
 pub(crate) use delays::Delays;
 use describe::Catalog;
-pub(crate) use describe::{Described, Source};
+pub(crate) use describe::Described;
 pub(crate) use dynamic::Owner;
 pub(crate) use overrides::{Level, Overrides};
 pub(crate) use racks::ReplicaSelector;

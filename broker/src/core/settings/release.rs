@@ -30,6 +30,7 @@ impl Release {
             (_, "group.coordinator.append.linger.ms") => Some("10"),
             (_, "group.coordinator.rebalance.protocols") => Some("classic"),
             (_, "log.message.timestamp.after.max.ms") => Some("9223372036854775807"),
+            (_, "node.id") => Some("-1"),
             (_, "transaction.version") => Some("0"),
             _ => None,
         }

@@ -37,7 +37,8 @@ const DESCRIBED_FOR_BROKER: [&str; 9] = [
 impl Generator {
     pub(super) fn cluster_step(&mut self) -> Step {
         match self.rng.u32(0..12) {
-            0 => {
+            // Kafka's sizes count deleted records until their segment goes.
+            0 if !self.has_deleted_records => {
                 let topics = json!([{"topic": self.pick(&TOPICS), "partitions": [0, 2]}]);
                 self.step("DescribeLogDirs", json!({"topics": topics}))
             }

@@ -120,10 +120,14 @@ impl Generator {
             [0, 1].map(|index| json!({"partition": index, "partition_max_bytes": 1 << 20}));
         let fetch = |level| json!({"isolation_level": level, "topics": [{"topic": TOPICS[0], "partitions": partitions}]});
         let producers = json!({"topics": [{"name": TOPICS[0], "partition_indexes": [0, 1]}]});
-        vec![
+        let mut steps = vec![
             self.step_in("Fetch", 12..=12, fetch(1)),
             self.step("DescribeProducers", producers),
-            self.step("Logs", json!({})),
-        ]
+        ];
+        // The internal topics always hold the records of the latest release.
+        if !variant::is_3_9() {
+            steps.push(self.step("Logs", json!({})));
+        }
+        steps
     }
 }

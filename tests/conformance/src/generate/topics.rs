@@ -6,6 +6,7 @@ use super::Generator;
 use crate::records::EPOCH;
 use crate::session::{AS_ADMIN, TOPICS};
 use crate::transcript::Step;
+use crate::variant;
 
 const TOPIC: i8 = 2;
 
@@ -48,6 +49,11 @@ impl Generator {
                 let topics = self.once_or_twice(topic);
                 self.step("CreateTopics", json!({"topics": topics, "validate_only": validate_only}))
             }
+            50..54 if !variant::may_delete_topics() => self.step_in(
+                "DeleteTopics",
+                0..=5,
+                json!({"topic_names": ["$unknown"], "timeout_ms": 60_000}),
+            ),
             50..54 => {
                 let target = self.pick(&[
                     json!({"name": name}),
@@ -154,7 +160,9 @@ impl Generator {
                     if timestamp == -3 && self.has_deleted_records { -1 } else { timestamp };
                 let partition = json!({"partition_index": index, "timestamp": timestamp, "current_leader_epoch": epoch});
                 let topics = json!([{"name": name, "partitions": self.once_or_twice(partition)}]);
-                self.step("ListOffsets", json!({"replica_id": -1, "isolation_level": level, "timeout_ms": 30_000, "topics": topics}))
+                // In version 0, Kafka answers a timestamp with the starts of segments.
+                let oldest = if timestamp == -1 || timestamp == -2 { 0 } else { 1 };
+                self.step_in("ListOffsets", oldest..=i16::MAX, json!({"replica_id": -1, "isolation_level": level, "timeout_ms": 30_000, "topics": topics}))
             }
             _ => {
                 let partitions = json!([{"partition": index, "current_leader_epoch": epoch, "leader_epoch": self.rng.i32(-1..2)}]);

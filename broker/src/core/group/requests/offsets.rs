@@ -9,6 +9,7 @@ use crate::core::group::member::Claim;
 use crate::core::group::offsets::{Offset, Offsets};
 use crate::core::group::record::GroupRecord;
 use crate::core::group::turn::{Membership, Turn};
+use crate::core::settings::Release;
 use crate::core::timers::earliest;
 use crate::core::types::{Millis, Producer, TopicPartition};
 
@@ -24,8 +25,9 @@ impl Turn<'_> {
         offsets: Vec<(TopicPartition, Offset)>,
     ) -> Result<(), ErrorCode> {
         let knows_epochs = version >= FIRST_VERSION_WITH_EPOCHS;
+        let names_absence = knows_epochs && self.effects.env.settings.release > Release::V3_9;
         let missing =
-            if knows_epochs { ErrorCode::GroupIdNotFound } else { ErrorCode::IllegalGeneration };
+            if names_absence { ErrorCode::GroupIdNotFound } else { ErrorCode::IllegalGeneration };
         self.create_for_commit(claim, missing)?;
         match self.membership() {
             Membership::Consumer(group) => group.admit_commit(claim, knows_epochs)?,
@@ -54,12 +56,17 @@ impl Turn<'_> {
 
     /// A client that assigns itself partitions commits without a generation, and so makes a group.
     fn create_for_commit(&mut self, claim: Claim<'_>, missing: ErrorCode) -> Result<(), ErrorCode> {
-        match self.unlogged.exists {
-            false if claim.generation >= 0 => return Err(missing),
-            false => self.create(),
-            true => {}
+        if !self.unlogged.exists && claim.generation >= 0 {
+            return Err(missing);
         }
+        self.create_if_missing();
         Ok(())
+    }
+
+    pub(crate) fn create_if_missing(&mut self) {
+        if !self.unlogged.exists {
+            self.create();
+        }
     }
 
     /// Serves OffsetDelete, with an outcome for each partition.
@@ -82,8 +89,13 @@ impl Turn<'_> {
         let stored = |id: &&TopicPartition| offsets.get(id).is_some() || offsets.is_pending(id);
         let deletions =
             tombstones(partitions.iter().filter(|id| !subscribed(&id.topic)).filter(stored));
+        let may_delete = partitions.iter().any(|id| !subscribed(&id.topic));
         drop(subscribed);
-        self.effects.record_all(deletions);
+        match self.effects.env.settings.release {
+            // It also drops a group that is left with nothing.
+            Release::V3_9 if may_delete => self.expire(deletions),
+            _ => self.effects.record_all(deletions),
+        }
         Ok(outcomes)
     }
 
