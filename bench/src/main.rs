@@ -3,6 +3,7 @@
 mod bare;
 mod brokers;
 mod clients;
+mod growth;
 mod peer;
 mod scale;
 mod session;
@@ -44,13 +45,24 @@ enum Command {
     Clients,
     /// Shows what a request costs as the cluster grows
     Scale,
+    /// Shows what every request, wait and report costs at one size, and at ten times that
+    Growth {
+        /// The smaller size
+        #[arg(long, default_value_t = 1000)]
+        size: usize,
+    },
     /// Shows what each kind of promise costs the verdict as the records grow in number
-    Verdict,
+    Verdict {
+        #[arg(long, default_value_t = 1_000_000)]
+        records: usize,
+    },
     /// Runs transactions and rebalances with retention on, and fails unless memory stays flat
     Soak {
         #[arg(long, default_value_t = 10)]
         minutes: u32,
     },
+    #[command(hide = true)]
+    Judge { kind: usize, records: usize },
     #[command(hide = true)]
     HostKtrial,
     #[command(hide = true)]
@@ -71,7 +83,9 @@ fn main() -> Result<()> {
         }
         Some(Command::Clients) => runtime()?.block_on(clients::compare(rounds)),
         Some(Command::Scale) => runtime()?.block_on(scale::measure(rounds)),
-        Some(Command::Verdict) => verdict::measure(rounds),
+        Some(Command::Growth { size }) => runtime()?.block_on(growth::measure(size, rounds)),
+        Some(Command::Verdict { records }) => verdict::measure(records, rounds),
+        Some(Command::Judge { kind, records }) => verdict::judge(kind, records),
         Some(Command::Soak { minutes }) => runtime()?.block_on(soak::run(minutes)),
         Some(Command::HostKtrial) => host_ktrial(),
         Some(Command::HostBare) => runtime()?.block_on(bare::serve()),

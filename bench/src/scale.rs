@@ -29,10 +29,13 @@ const BURDENS: [(Burden, &str, usize); 4] = [
     (Burden::WaitingFetches, "1,000 waiting fetches", 1000),
 ];
 
-pub(crate) async fn measure(rounds: usize) -> Result<()> {
+pub(crate) fn allow_many_files() -> Result<()> {
     let (_, most_files) = getrlimit(Resource::RLIMIT_NOFILE)?;
-    setrlimit(Resource::RLIMIT_NOFILE, most_files, most_files)?;
+    Ok(setrlimit(Resource::RLIMIT_NOFILE, most_files, most_files)?)
+}
 
+pub(crate) async fn measure(rounds: usize) -> Result<()> {
+    allow_many_files()?;
     let mut table = Table::new("Broker CPU, µs", ["none", "a tenth", "all"]);
     for (burden, name, size) in BURDENS {
         let mut stages = Vec::new();

@@ -60,6 +60,11 @@ impl Session {
         Ok(self.writer.write_all_buf(&mut frame).await?)
     }
 
+    pub(crate) async fn receive<R: Request>(&mut self, version: i16) -> Result<R::Response> {
+        let frame = self.reader.next().await?.context("hangs up")?;
+        Ok(decode_response::<R>(frame, version, 1 << 24)?.1)
+    }
+
     /// Asks again at once for as long as the `result` in the response is an error that passes.
     pub(crate) async fn call<R: Request<Response: Default>, T>(
         &mut self,

@@ -1,6 +1,7 @@
 //! What the verdict costs for each kind of promise, as the number of records grows.
 
-use std::fs;
+use std::process::Command;
+use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
 use ktrial::harness::List;
@@ -10,56 +11,70 @@ use nix::sys::time::TimeValLike;
 
 use crate::table::Table;
 
-const SIZES: [usize; 2] = [100_000, 1_000_000];
 /// How many keys an aggregate has, however many records.
 const AGGREGATE_KEYS: usize = 1000;
 
-pub(crate) fn measure(rounds: usize) -> Result<()> {
-    let mut table = Table::new("For each record", ["100,000 records", "1,000,000 records"]);
-    for (column, size) in SIZES.into_iter().enumerate() {
-        for (name, promise) in KINDS {
-            let cluster = Cluster::builder().set("ktrial.max.history.bytes", i64::MAX);
-            let cluster = cluster.topic("in", 3).topic("out", 3).topic("rejects", 3).start()?;
-            cluster.promise(promise(&cluster, size)?)?;
-            for _ in 0..rounds {
-                let rows = ["CPU µs", "bytes"].map(|unit| format!("{name}: {unit}"));
-                table.add(column, rows, cost(&cluster).map(|both| both.map(|it| it / size as f64)));
-            }
+/// Each measurement has a process of its own, so that none can reuse memory that another has freed.
+pub(crate) fn measure(size: usize, rounds: usize) -> Result<()> {
+    let mut table = Table::new("For each record", ["a tenth of the records", "all of them"]);
+    for (kind, (name, _)) in KINDS.iter().enumerate() {
+        for (column, size) in [size / 10, size].into_iter().enumerate().cycle().take(2 * rounds) {
+            let mut process = Command::new(env::current_exe()?);
+            let output = process.args(["judge", &kind.to_string(), &size.to_string()]).output()?;
+            ensure!(output.status.success(), "{name}: {}", String::from_utf8(output.stderr)?);
+            let printed = String::from_utf8(output.stdout)?;
+            let (micros, bytes) = printed.trim().split_once(' ').context("no figures")?;
+            let rows = ["CPU µs", "bytes"].map(|unit| format!("{name}: {unit}"));
+            table.add(column, rows, Ok([micros.parse()?, bytes.parse()?]));
         }
     }
     println!("{table}");
     Ok(())
 }
 
-/// Writes what a correct worker would have written, and gives its promise.
-type Stage = fn(&Cluster, usize) -> ktrial::Result<Promise>;
+/// Prints what one verdict costs for each record. The history has its usual limit.
+pub(crate) fn judge(kind: usize, size: usize) -> Result<()> {
+    let (_, stage) = KINDS.get(kind).context("no such kind")?;
+    let cluster = Cluster::builder().topic("in", 3).topic("out", 3).topic("rejects", 3).start()?;
+    stage(&cluster, size)?;
+    let [micros, bytes] = cost(&cluster)?.map(|cost| cost / size as f64);
+    println!("{micros} {bytes}");
+    Ok(())
+}
+
+/// Makes a promise, and writes what a correct worker would have written.
+type Stage = fn(&Cluster, usize) -> ktrial::Result<()>;
 
 const KINDS: [(&str, Stage); 9] = [
-    ("a copy", |cluster, size| copy(cluster, size, size)),
-    ("by a JSON pointer", |cluster, size| Ok(copy(cluster, size, size)?.by(Identity::json("/id")))),
-    ("in order", |cluster, size| Ok(copy(cluster, size, size)?.ordered())),
+    ("a copy", |cluster, size| copy(cluster, size, size, |it| it)),
+    ("by a JSON pointer", |cluster, size| {
+        copy(cluster, size, size, |it| it.by(Identity::json("/id")))
+    }),
+    ("in order", |cluster, size| copy(cluster, size, size, Promise::ordered)),
     ("in order, with shared keys", |cluster, size| {
-        Ok(copy(cluster, size, AGGREGATE_KEYS)?.ordered())
+        copy(cluster, size, AGGREGATE_KEYS, Promise::ordered)
     }),
     ("dead letters", |cluster, size| {
+        cluster.promise(Promise::exactly_once("in", "out").or_to("rejects"))?;
         cluster.write("in", records(size, size))?;
         cluster.write("out", records(size, size).step_by(2))?;
-        cluster.write("rejects", records(size, size).skip(1).step_by(2))?;
-        Ok(Promise::exactly_once("in", "out").or_to("rejects"))
+        cluster.write("rejects", records(size, size).skip(1).step_by(2))
     }),
     ("a sink", |cluster, size| {
-        cluster.write("in", records(size, size))?;
+        cluster.promise(Promise::exactly_once("in", "db"))?;
         cluster.set_sink("db", records(size, size).map(|(key, _)| key));
-        Ok(Promise::exactly_once("in", "db"))
+        cluster.write("in", records(size, size))
     }),
-    ("usual values", |cluster, size| Ok(copy(cluster, size, size)?.with_usual_values(list(size)))),
+    ("usual values", |cluster, size| {
+        copy(cluster, size, size, |it| it.with_usual_values(list(size)))
+    }),
     ("expected records", |cluster, size| {
-        cluster.write("out", records(size, size))?;
-        Ok(Promise::listing(list(size)).with_listed_values())
+        cluster.promise(Promise::listing(list(size)).with_listed_values())?;
+        cluster.write("out", records(size, size))
     }),
     ("final values", |cluster, size| {
-        cluster.write("out", records(size, size))?;
-        Ok(Promise::final_values(records(size, size), "out"))
+        cluster.promise(Promise::final_values(records(size, size), "out"))?;
+        cluster.write("out", records(size, size))
     }),
 ];
 
@@ -71,13 +86,18 @@ fn list(size: usize) -> Vec<List> {
     vec![List { output: "out".into(), rows: records(size, size).map(Row::from).collect() }]
 }
 
-fn copy(cluster: &Cluster, size: usize, keys: usize) -> ktrial::Result<Promise> {
+fn copy(
+    cluster: &Cluster,
+    size: usize,
+    keys: usize,
+    refine: impl FnOnce(Promise) -> Promise,
+) -> ktrial::Result<()> {
+    cluster.promise(refine(Promise::exactly_once("in", "out")))?;
     cluster.write("in", records(size, keys))?;
-    cluster.write("out", records(size, keys))?;
-    Ok(Promise::exactly_once("in", "out"))
+    cluster.write("out", records(size, keys))
 }
 
-/// The CPU time of one verdict in microseconds, and the process's peak memory during it in bytes.
+/// The CPU time of one verdict in microseconds, and how far it raises the process's memory in bytes.
 fn cost(cluster: &Cluster) -> Result<[f64; 2]> {
     let cpu = || {
         getrusage(UsageWho::RUSAGE_SELF)
@@ -85,11 +105,15 @@ fn cost(cluster: &Cluster) -> Result<[f64; 2]> {
     };
     // Linux then starts its record of the peak afresh.
     fs::write("/proc/self/clear_refs", "5")?;
-    let before = cpu()?;
+    let (before, resident) = (cpu()?, peak_memory()?);
     let verdict = cluster.verdict();
     let micros = cpu()? - before;
     ensure!(verdict.held(), "{verdict}");
+    Ok([micros as f64, peak_memory()? - resident])
+}
+
+fn peak_memory() -> Result<f64> {
     let status = fs::read_to_string("/proc/self/status")?;
     let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"));
-    Ok([micros as f64, peak.context("no VmHWM")?.trim().parse::<f64>()? * 1024.0])
+    Ok(peak.context("no VmHWM")?.trim().parse::<f64>()? * 1024.0)
 }
