@@ -5,6 +5,7 @@ use ktrial_wire::sorted::SortedSet;
 
 use super::binding::{Acl, AclOperation, ResourcePattern, ResourceType, WILDCARD};
 use super::denials::Denials;
+use super::filter::AclFilter;
 use crate::core::refusal::Refusal;
 use crate::core::settings::Settings;
 
@@ -168,18 +169,27 @@ impl Authorizer {
     ) -> impl Iterator<Item = &'a Acl> {
         let lengths = self.prefix_lengths.iter().take_while(|&&length| length <= name.len());
         let prefixes = lengths.filter_map(|&length| Some((true, name.get(..length)?)));
-        [(false, name), (false, WILDCARD)].into_iter().chain(prefixes).flat_map(
-            move |(prefixed, name)| {
-                let lowest = Acl {
-                    pattern: ResourcePattern { resource_type, prefixed, name: name.to_owned() },
-                    principal: String::new(),
-                    host: String::new(),
-                    operation: AclOperation::All,
-                    allows: false,
-                };
-                self.acls.iter_from(&lowest).take_while(move |acl| acl.pattern == lowest.pattern)
-            },
-        )
+        let patterns = [(false, name), (false, WILDCARD)].into_iter().chain(prefixes);
+        patterns.flat_map(move |(prefixed, name)| {
+            self.of_pattern(ResourcePattern { resource_type, prefixed, name: name.to_owned() })
+        })
+    }
+
+    /// The ACLs that a filter picks, in order. One that names a resource looks at no others.
+    pub(crate) fn matching(&self, filter: &AclFilter<'_>) -> Vec<&Acl> {
+        let Some((resource_type, name)) =
+            ResourceType::from_code(filter.resource_type).zip(filter.name)
+        else {
+            return self.acls.iter().filter(|acl| filter.matches(acl)).collect();
+        };
+        let candidates: SortedSet<_> = self.protecting(resource_type, name).collect();
+        candidates.into_iter().filter(|acl| filter.matches(acl)).collect()
+    }
+
+    fn of_pattern(&self, pattern: ResourcePattern) -> impl Iterator<Item = &Acl> {
+        let (principal, host) = Default::default();
+        let lowest = Acl { pattern, principal, host, operation: AclOperation::All, allows: false };
+        self.acls.iter_from(&lowest).take_while(move |acl| acl.pattern == lowest.pattern)
     }
 }
 

@@ -28,8 +28,7 @@ impl Serve for DeleteAclsRequest {
             if !filter.is_known() {
                 return Err(invalid("a part of the filter is unknown"));
             }
-            let matches: Vec<_> =
-                env.authorizer.acls().iter().filter(|acl| filter.matches(acl)).collect();
+            let matches = env.authorizer.matching(&filter);
             room = room
                 .checked_sub(matches.len())
                 .ok_or_else(|| invalid("delete fewer ACLs at once"))?;

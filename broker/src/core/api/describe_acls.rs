@@ -30,8 +30,7 @@ impl Serve for DescribeAclsRequest {
             operation: self.operation,
             permission_type: self.permission_type,
         };
-        let acls: Vec<_> =
-            context.env.authorizer.acls().iter().filter(|acl| filter.matches(acl)).collect();
+        let acls = context.env.authorizer.matching(&filter);
         let resources = acls.chunk_by(|a, b| a.pattern == b.pattern).map(|same| {
             let pattern = &same[0].pattern;
             DescribeAclsResource::default()
