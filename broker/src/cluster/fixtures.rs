@@ -1,8 +1,9 @@
 //! Writing a test's input and reading its output, without a client.
 
 use std::sync::Arc;
+use std::vec;
 
-use ktrial_wire::sorted::SortedMap;
+use ktrial_wire::sorted::{SortedMap, SortedSet};
 use ktrial_wire::{Attributes, BatchBuilder, Header, Outcome, partition_for_key};
 
 use super::{Cluster, NewRecord, room};
@@ -15,6 +16,18 @@ use crate::core::types::{Producer, TopicPartition};
 use crate::engine::Engine;
 use crate::error::{Error, Result};
 use crate::verdict::record::Record;
+
+/// How many records are written under one hold of the lock. The events that they cause wait in
+/// memory until it is let go.
+const RECORDS_AT_ONCE: usize = 4096;
+
+/// Records that are yet to be written, each with its partition.
+struct Placed {
+    partitions: vec::IntoIter<TopicPartition>,
+    records: vec::IntoIter<NewRecord>,
+    /// The next sequence number in each partition, if they are in a transaction.
+    sequences: SortedMap<i32, i32>,
+}
 
 /// A fixture's transaction that has not ended. If dropped, it stays open until it times out, after
 /// `transaction.max.timeout.ms`.
@@ -38,13 +51,28 @@ impl Cluster {
     ) -> Result<()> {
         let records: Vec<_> = records.into_iter().map(Into::into).collect();
         let room = room::for_records(topic, &records);
-        self.engine.change(
+        let rest = self.engine.change(
             |_| room,
             |core| {
-                let placed = place(&core.env, topic, records)?;
-                append(&mut core.env, placed, None)
+                let mut placed = place(&core.env, topic, records)?;
+                placed.append_some(&mut core.env, None).map(|()| placed)
             },
-        )
+        )?;
+        self.append_rest(topic, rest, |placed, core| placed.append_some(&mut core.env, None))
+    }
+
+    fn append_rest(
+        &self,
+        topic: &str,
+        mut placed: Placed,
+        append: impl Fn(&mut Placed, &mut Core) -> Result<()>,
+    ) -> Result<()> {
+        while let left @ 1.. = placed.records.len() {
+            let next = &placed.records.as_slice()[..left.min(RECORDS_AT_ONCE)];
+            let room = room::for_records(topic, next);
+            self.engine.change(|_| room, |core| append(&mut placed, core))?;
+        }
+        Ok(())
     }
 
     /// Writes records in a transaction, and commits it.
@@ -99,24 +127,31 @@ impl Cluster {
         let most_partitions = if series.is_some() { usize::MAX } else { records.len() };
         let room_to_write = room::for_records(topic, &records);
         let room_to_end = |env: &Env| room::for_transaction(env, topic, most_partitions);
-        self.engine.change(
+        let (transaction, rest) = self.engine.change(
             |env| room_to_write + 2 * room_to_end(env),
             |core| {
-                let placed = place(&core.env, topic, records)?;
+                let mut placed = place(&core.env, topic, records)?;
                 let partitions: Vec<_> = match series {
                     Some(_) => writable(&core.env, topic)?
                         .partitions
                         .iter()
                         .map(|log| log.id.clone())
                         .collect(),
-                    None => placed.iter().map(|(partition, _)| partition.clone()).collect(),
+                    None => SortedSet::from_iter(placed.partitions.as_slice())
+                        .into_iter()
+                        .cloned()
+                        .collect(),
                 };
                 let id = series.map_or_else(|| new_transactional_id(&mut core.env), str::to_owned);
-                let producer = open(core, &id, &partitions, placed)?;
+                let producer = open(core, &id, &partitions)?;
+                placed.append_or_abort(core, &id, producer)?;
                 let (engine, room_to_end) = (self.engine.clone(), room_to_end(&core.env));
-                Ok(OpenTransaction { engine, id, producer, room_to_end })
+                Ok((OpenTransaction { engine, id, producer, room_to_end }, placed))
             },
-        )
+        )?;
+        let OpenTransaction { id, producer, .. } = &transaction;
+        self.append_rest(topic, rest, |placed, core| placed.append_or_abort(core, id, *producer))?;
+        Ok(transaction)
     }
 
     /// What a read-committed consumer would get from the topic now, by partition and then offset.
@@ -165,70 +200,68 @@ fn writable<'a>(env: &'a Env, topic: &str) -> Result<&'a Topic> {
     env.logs.topic(topic).map_err(|_| Error::not_found("topic", topic))
 }
 
-fn place(
-    env: &Env,
-    topic: &str,
-    records: Vec<NewRecord>,
-) -> Result<Vec<(TopicPartition, NewRecord)>> {
+fn place(env: &Env, topic: &str, records: Vec<NewRecord>) -> Result<Placed> {
     let topic = writable(env, topic)?;
     let count = topic.partitions.len() as i32;
-    let place = |(turn, record): (i32, NewRecord)| {
+    let place = |(turn, record): (i32, &NewRecord)| {
         let by_key = record.key.as_deref().map(|key| partition_for_key(key, count));
         let index = record.partition.or(by_key).unwrap_or(turn);
         let missing = |_| Error::not_found("partition", format!("{}-{index}", topic.name));
-        Ok((topic.partition(index).map_err(missing)?.id.clone(), record))
+        Ok(topic.partition(index).map_err(missing)?.id.clone())
     };
-    (0..count).cycle().zip(records).map(place).collect()
+    let partitions: Vec<_> = (0..count).cycle().zip(&records).map(place).collect::<Result<_>>()?;
+    Ok(Placed {
+        partitions: partitions.into_iter(),
+        records: records.into_iter(),
+        sequences: SortedMap::new(),
+    })
 }
 
 fn new_transactional_id(env: &mut Env) -> String {
     format!("ktrial-fixture-{}", &env.ids.uuid().simple().to_string()[..8])
 }
 
-fn open(
-    core: &mut Core,
-    id: &str,
-    partitions: &[TopicPartition],
-    placed: Vec<(TopicPartition, NewRecord)>,
-) -> Result<Producer> {
+fn open(core: &mut Core, id: &str, partitions: &[TopicPartition]) -> Result<Producer> {
     let Core { env, txns, .. } = core;
     let timeout_ms = env.settings.transaction_max_timeout_ms;
     let producer = txns.initialise(env, id, timeout_ms, None).map_err(Refusal::from)?;
     txns.add_partitions(env, id, producer, partitions, TxnVersion::V1).map_err(Refusal::from)?;
-    append(env, placed, Some(producer)).inspect_err(|_| _ = txns.abort_open(env, id))?;
     Ok(producer)
 }
 
-fn append(
-    env: &mut Env,
-    placed: Vec<(TopicPartition, NewRecord)>,
-    transaction: Option<Producer>,
-) -> Result<()> {
-    let mut sequences = SortedMap::new();
-    for (partition, record) in placed {
-        let header = |(name, value): (String, Option<Vec<u8>>)| Header {
-            key: name.into(),
-            value: value.map(Into::into),
-        };
-        let headers: Vec<_> = record.headers.into_iter().map(header).collect();
-        let mut builder = BatchBuilder::new();
-        builder.push(
-            record.timestamp.unwrap_or(env.now),
-            record.key.as_deref(),
-            record.value.as_deref(),
-            &headers,
-        );
-        let batch = builder.finish(|header| {
-            if let Some(producer) = transaction {
-                header.attributes.set(Attributes::TRANSACTIONAL, true);
-                (header.producer_id, header.producer_epoch) = (producer.id, producer.epoch);
-                let next_sequence = sequences.entry(partition.index).or_insert(0);
-                header.base_sequence = *next_sequence;
-                *next_sequence += 1;
-            }
-        });
-        let batch = Inspected::of(batch, &mut DecompressionBudget::new(usize::MAX));
-        env.logs.produce(&partition, batch, env.now).map_err(|rejection| rejection.refusal)?;
+impl Placed {
+    fn append_or_abort(&mut self, core: &mut Core, id: &str, producer: Producer) -> Result<()> {
+        let Core { env, txns, .. } = core;
+        self.append_some(env, Some(producer)).inspect_err(|_| _ = txns.abort_open(env, id))
     }
-    Ok(())
+
+    fn append_some(&mut self, env: &mut Env, transaction: Option<Producer>) -> Result<()> {
+        let Self { partitions, records, sequences } = self;
+        for (partition, record) in partitions.zip(records).take(RECORDS_AT_ONCE) {
+            let header = |(name, value): (String, Option<Vec<u8>>)| Header {
+                key: name.into(),
+                value: value.map(Into::into),
+            };
+            let headers: Vec<_> = record.headers.into_iter().map(header).collect();
+            let mut builder = BatchBuilder::new();
+            builder.push(
+                record.timestamp.unwrap_or(env.now),
+                record.key.as_deref(),
+                record.value.as_deref(),
+                &headers,
+            );
+            let batch = builder.finish(|header| {
+                if let Some(producer) = transaction {
+                    header.attributes.set(Attributes::TRANSACTIONAL, true);
+                    (header.producer_id, header.producer_epoch) = (producer.id, producer.epoch);
+                    let next_sequence = sequences.entry(partition.index).or_insert(0);
+                    header.base_sequence = *next_sequence;
+                    *next_sequence += 1;
+                }
+            });
+            let batch = Inspected::of(batch, &mut DecompressionBudget::new(usize::MAX));
+            env.logs.produce(&partition, batch, env.now).map_err(|rejection| rejection.refusal)?;
+        }
+        Ok(())
+    }
 }

@@ -27,7 +27,7 @@ pub use record::NewRecord;
 pub use topic::Topic;
 pub use wait::Until;
 
-use crate::cluster::state::State;
+use crate::cluster::state::{Positions, State};
 use crate::engine::Engine;
 use crate::engine::tap::Traffic;
 use crate::error::Result;
@@ -71,7 +71,13 @@ impl Cluster {
     /// A snapshot of the brokers, topics, groups, transactions and fault rules. Print it to see why
     /// a consumer is stuck.
     pub fn state(&self) -> State {
-        self.engine.read(State::of)
+        self.engine.read(|view| State::of(view, Positions::All))
+    }
+
+    /// Like [`state`](Self::state), but a group lists only the partitions for which it has a
+    /// committed or pending offset. That is far less if many groups share a large topic.
+    pub fn state_with_stored_offsets(&self) -> State {
+        self.engine.read(|view| State::of(view, Positions::Stored))
     }
 
     /// Creates a topic.

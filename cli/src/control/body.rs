@@ -2,12 +2,12 @@
 //!
 //! The Content-Type is ignored, so that `curl -d` works as typed.
 
+use std::collections::BTreeMap;
 use std::str::FromStr;
 
 use axum::extract::{FromRequest, Request};
 use axum::http::StatusCode;
-use serde::de::DeserializeOwned;
-use serde_json::{Map, Value};
+use serde::de::{DeserializeOwned, IgnoredAny};
 
 use super::Problem;
 
@@ -22,9 +22,11 @@ impl<T: DeserializeOwned, S: Send + Sync> FromRequest<S> for Body<T> {
 
     async fn from_request(request: Request, _: &S) -> Result<Self, Problem> {
         let text = text(request).await?;
-        let object: Map<_, _> = serde_json::from_str(if text.is_empty() { "{}" } else { &text })
+        let text = if text.is_empty() { "{}" } else { &text };
+        // A tree of values would take many times the memory of the text, so the text is read twice.
+        serde_json::from_str::<BTreeMap<String, IgnoredAny>>(text)
             .map_err(|error| malformed(format!("not a JSON object: {error}")))?;
-        serde_path_to_error::deserialize(Value::Object(object))
+        serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(text))
             .map(Self)
             .map_err(|error| field_problem(&error.path().to_string(), error.inner()))
     }
@@ -32,7 +34,8 @@ impl<T: DeserializeOwned, S: Send + Sync> FromRequest<S> for Body<T> {
 
 /// What is wrong with the field at `path`, or with one that is missing there.
 pub(super) fn field_problem(path: &str, error: &serde_json::Error) -> Problem {
-    let problem = error.to_string();
+    let place = format!(" at line {} column {}", error.line(), error.column());
+    let problem = error.to_string().replace(&place, "");
     match problem.strip_prefix("missing field ") {
         Some(name) => Problem::in_field(name.trim_matches('`'), "it is missing"),
         None => Problem::in_field(path, problem),

@@ -6,6 +6,7 @@ mod guard;
 mod operations;
 mod problem;
 mod reports;
+mod stream;
 mod topics;
 
 use std::fmt;

@@ -1,19 +1,22 @@
 //! Routes that say how things stand, and whether the promises held.
 
+use std::fmt::Display;
+use std::io::Write;
 use std::sync::Arc;
 
 use axum::extract::{Path, State};
-use axum::response::Html;
+use axum::http::Uri;
+use axum::response::Response;
 use axum::routing::{get, post};
 use axum::{Extension, Json};
-use ktrial::verdict::Verdict;
+use ktrial::verdict::History;
 use ktrial::{Cluster, Promise};
 use ktrial_registry::Registry;
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 use serde_json::json;
 
 use super::body::Parsed;
-use super::{Answer, Routes, done};
+use super::{Answer, Problem, Routes, done, stream};
 use crate::schemas::decoding;
 
 pub(super) fn routes() -> Routes {
@@ -34,21 +37,25 @@ struct WithText<T> {
     text: String,
 }
 
-fn with_text<T: ToString>(report: T) -> Answer<WithText<T>> {
-    Ok(Json(WithText { text: report.to_string(), report }))
+async fn with_text(report: impl Serialize + Display + Send + 'static) -> Response {
+    stream::json(WithText { text: report.to_string(), report }).await
 }
 
-async fn page(cluster: State<Arc<Cluster>>) -> Html<String> {
-    let verdict = cluster.verdict();
-    Html(
-        cluster
-            .history()
-            .to_html(&verdict, &format!("The cluster at {}", cluster.bootstrap_servers())),
-    )
+async fn page(cluster: State<Arc<Cluster>>) -> Response {
+    let (verdict, history) = (cluster.verdict(), cluster.history());
+    let caption = format!("The cluster at {}", cluster.bootstrap_servers());
+    let write = move |out: &mut dyn Write| history.write_html(&verdict, &caption, out);
+    stream::streamed("text/html; charset=utf-8", write).await
 }
 
-async fn state(cluster: State<Arc<Cluster>>) -> Answer<WithText<ktrial::state::State>> {
-    with_text(cluster.state())
+async fn state(cluster: State<Arc<Cluster>>, uri: Uri) -> Result<Response, Problem> {
+    let mut parameters = uri.query().unwrap_or_default().split('&');
+    let state = match parameters.find_map(|parameter| parameter.strip_prefix("offsets=")) {
+        None | Some("all") => cluster.state(),
+        Some("stored") => cluster.state_with_stored_offsets(),
+        Some(_) => return Err(Problem::in_field("offsets", "give all or stored")),
+    };
+    Ok(with_text(state).await)
 }
 
 async fn offsets(cluster: State<Arc<Cluster>>, group: Path<String>) -> Answer {
@@ -67,11 +74,22 @@ async fn promise(
     done()
 }
 
-async fn verdict(cluster: State<Arc<Cluster>>) -> Answer<WithText<Verdict>> {
-    with_text(cluster.verdict())
+async fn verdict(cluster: State<Arc<Cluster>>) -> Response {
+    with_text(cluster.verdict()).await
 }
 
-async fn history(cluster: State<Arc<Cluster>>) -> Answer {
+#[derive(Serialize)]
+struct Steps {
+    dropped: u64,
+    #[serde(serialize_with = "each_step")]
+    steps: History,
+}
+
+fn each_step<S: Serializer>(history: &History, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_seq(history.steps())
+}
+
+async fn history(cluster: State<Arc<Cluster>>) -> Response {
     let history = cluster.history();
-    Ok(Json(json!({"dropped": history.dropped(), "steps": history.steps().collect::<Vec<_>>()})))
+    stream::json(Steps { dropped: history.dropped(), steps: history }).await
 }

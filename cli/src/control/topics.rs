@@ -5,16 +5,17 @@ use std::sync::Arc;
 
 use axum::extract::{Path, State};
 use axum::http::StatusCode;
+use axum::response::Response;
 use axum::routing::{post, put};
 use axum::{Extension, Json};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use dashmap::DashMap;
 use ktrial::{Cluster, NewRecord, OpenTransaction, Record, Row, Topic};
-use serde::{Deserialize, Deserializer, de};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use serde_json::{Value, json};
 
 use super::body::Body;
-use super::{Answer, Problem, Routes, done};
+use super::{Answer, Problem, Routes, done, stream};
 
 pub(super) fn routes() -> Routes {
     Routes::new()
@@ -114,9 +115,18 @@ async fn write(
     done()
 }
 
-async fn read(cluster: State<Arc<Cluster>>, topic: Path<String>) -> Answer {
-    let records: Value = cluster.committed_records(&topic)?.into_iter().map(to_json).collect();
-    Ok(Json(Value::from_iter([("records", records)])))
+#[derive(Serialize)]
+struct Records {
+    #[serde(serialize_with = "each_record")]
+    records: Vec<Record>,
+}
+
+fn each_record<S: Serializer>(records: &[Record], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_seq(records.iter().cloned().map(to_json))
+}
+
+async fn read(cluster: State<Arc<Cluster>>, topic: Path<String>) -> Result<Response, Problem> {
+    Ok(stream::json(Records { records: cluster.committed_records(&topic)? }).await)
 }
 
 async fn set_sink(

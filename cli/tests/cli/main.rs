@@ -7,6 +7,8 @@ mod description;
 #[cfg(target_os = "linux")]
 mod hostile;
 #[cfg(target_os = "linux")]
+mod memory;
+#[cfg(target_os = "linux")]
 mod open_files;
 #[cfg(unix)]
 mod processes;

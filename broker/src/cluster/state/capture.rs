@@ -13,11 +13,20 @@ use crate::core::types::TopicPartition;
 use crate::core::{brokers, group};
 use crate::engine::View;
 
+/// The partitions that each group lists.
+#[derive(Clone, Copy)]
+pub(crate) enum Positions {
+    /// Those of each topic that it subscribes to or has offsets for.
+    All,
+    /// Those that it has offsets for.
+    Stored,
+}
+
 impl State {
-    pub(crate) fn of(view: View<'_>) -> Self {
+    pub(crate) fn of(view: View<'_>, positions: Positions) -> Self {
         let core = view.core();
         let ids_by_producer = core.txns.iter().map(|(id, txn)| (txn.producer.id, id)).collect();
-        let describe = Describer { core, ids_by_producer };
+        let describe = Describer { core, ids_by_producer, positions };
         let topics = core.env.logs.topics();
         let topics = topics.filter(|topic| InternalTopic::named(&topic.name).is_none());
         Self {
@@ -46,6 +55,7 @@ impl State {
 struct Describer<'a> {
     core: &'a Core,
     ids_by_producer: SortedMap<i64, &'a str>,
+    positions: Positions,
 }
 
 impl Describer<'_> {
@@ -87,10 +97,7 @@ impl Describer<'_> {
             session_left_ms: group.session_end(view.id).map(|end| end.saturating_sub(env.now)),
             partitions: view.partitions.iter().map(partition_id).collect(),
         };
-        let mut topics: SortedSet<_> = group.offsets().partitions().map(|id| &*id.topic).collect();
-        topics.extend(membership.subscribed_topics().unwrap_or_default());
-        let topics = topics.into_iter().filter_map(|name| env.logs.topic(name).ok());
-        let logs = topics.flat_map(|topic| &topic.partitions);
+        let logs = self.logs_of(group).into_iter();
         Some(Group {
             id: id.to_owned(),
             coordinator: state_log.leadership.leader()?,
@@ -101,6 +108,20 @@ impl Describer<'_> {
             awaited: membership.awaited().into_iter().map(str::to_owned).collect(),
             offsets: logs.map(|log| self.position(group, &state_log.id, log)).collect(),
         })
+    }
+
+    fn logs_of(&self, group: &group::Group) -> Vec<&log::Partition> {
+        let (logs, stored) = (&self.core.env.logs, group.offsets().partitions());
+        if let Positions::Stored = self.positions {
+            return SortedSet::from_iter(stored)
+                .into_iter()
+                .flat_map(|id| logs.partition(id))
+                .collect();
+        }
+        let mut topics: SortedSet<_> = stored.map(|id| &*id.topic).collect();
+        topics.extend(group.membership().subscribed_topics().unwrap_or_default());
+        let topics = topics.into_iter().flat_map(|name| logs.topic(name));
+        topics.flat_map(|topic| &topic.partitions).collect()
     }
 
     fn position(

@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display};
 
-use super::{PartitionId, State, Writer};
+use super::{PartitionId, Position, State, Writer};
 use crate::text::printable;
 
 /// Tables, and then what is in a consumer's way. Control characters in names are escaped, so the
@@ -63,13 +63,24 @@ impl State {
     }
 
     fn offset_table(&self) -> Option<String> {
+        // A group with more partitions than this that have no offset gets one row for all of them.
+        const MOST_ROWS_WITHOUT_OFFSET: usize = 20;
+
+        let is_bare = |at: &&Position| at.committed.is_none() && at.pending.is_empty();
         let rows = self.groups.iter().flat_map(|group| {
-            group.offsets.iter().map(|at| {
+            let bare = || group.offsets.iter().filter(is_bare);
+            let (count, lag) = (bare().count(), bare().map(|at| at.lag).sum::<u64>());
+            let is_long = count > MOST_ROWS_WITHOUT_OFFSET;
+            let rest = is_long
+                .then(|| row![group.id, format!("{count} without an offset"), "-", lag, "-"]);
+            let shown = group.offsets.iter().filter(move |at| !(is_long && is_bare(at)));
+            let rows = shown.map(|at| {
                 let name = format!("{}-{}", at.topic, at.partition);
                 let pending =
                     at.pending.iter().map(|one| format!("{} by {}", one.offset, one.writer));
                 row![group.id, name, list(at.committed), at.lag, list(pending)]
-            })
+            });
+            rows.chain(rest)
         });
         table(["GROUP", "PARTITION", "COMMITTED", "LAG", "PENDING"], rows)
     }

@@ -19,6 +19,8 @@ mod denials;
 mod display;
 mod obstacles;
 
+pub(super) use capture::Positions;
+
 use std::collections::BTreeMap;
 
 use serde::Serialize;

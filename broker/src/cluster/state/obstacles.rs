@@ -44,6 +44,9 @@ impl State {
     }
 
     fn offset_obstacle(&self, group: &Group, at: &Position) -> Option<String> {
+        if at.committed.is_none() && at.pending.is_empty() {
+            return None;
+        }
         let (id, name) = (&group.id, format!("{}-{}", at.topic, at.partition));
         if let Some(pending) = at.pending.first() {
             let cause = self.describe(&pending.writer);
