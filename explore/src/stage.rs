@@ -143,7 +143,7 @@ impl Staging {
         builder
     }
 
-    /// No promise is checked once the history has overflowed, so it must have room for the input, and
+    /// Findings about dropped steps get no advice, so the history must have room for the input, and
     /// for processing all of it a few times over.
     fn history_bytes(&self) -> usize {
         const FOR_ANY_INPUT: usize = 256 << 20;

@@ -57,7 +57,7 @@ async fn classic(scene: &mut Scene<'_>) -> Result<()> {
         }
         // The rebalance ends when the leader joins again, so it lets all the others go first.
         while scene.cluster.state().groups[0].members.len() < scene.size {
-            tokio::time::sleep(std::time::Duration::from_millis(10)).await;
+            tokio::time::sleep(std::time::Duration::from_millis(200)).await;
         }
         let again = scene.session.call(&join(&leader), 3, |it| checked(it.error_code)).await?;
         let mut members = vec![identity(again)];

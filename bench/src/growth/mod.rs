@@ -28,6 +28,9 @@ use crate::table::median;
 const HIGHEST_RATIO: f64 = 15.0;
 /// How often a request or report is repeated if its answer itself grows with the cluster.
 const LISTINGS: usize = 5;
+/// How many requests are sent before their answers are read, since waking the broker for each would
+/// drown what they cost.
+const REQUESTS_AHEAD: usize = 100;
 
 /// One cluster, and the costs that have been measured on it.
 struct Scene<'r> {
@@ -117,7 +120,7 @@ impl<'r> Scene<'r> {
     }
 
     /// Measures a request for each number below N.
-    async fn each<R: Request<Response: Default + Debug>>(
+    async fn each<R: Request<Response: Debug>>(
         &mut self,
         name: &str,
         version: i16,
@@ -127,7 +130,7 @@ impl<'r> Scene<'r> {
     }
 
     /// Measures a request whose answer lists N things.
-    async fn listing<R: Request<Response: Default + Debug> + Clone>(
+    async fn listing<R: Request<Response: Debug> + Clone>(
         &mut self,
         name: &str,
         version: i16,
@@ -136,7 +139,7 @@ impl<'r> Scene<'r> {
         self.repeat(name, LISTINGS, version, |_| request.clone()).await.map(drop)
     }
 
-    async fn repeat<R: Request<Response: Default + Debug>>(
+    async fn repeat<R: Request<Response: Debug>>(
         &mut self,
         name: &str,
         times: usize,
@@ -145,8 +148,14 @@ impl<'r> Scene<'r> {
     ) -> Result<Vec<R::Response>> {
         self.requests(name, async |scene| {
             let mut responses = Vec::new();
-            for number in 0..times {
-                responses.push(scene.session.call(&request(number), version, |_| Ok(())).await?);
+            while responses.len() < times {
+                let numbers = responses.len()..times.min(responses.len() + REQUESTS_AHEAD);
+                for number in numbers.clone() {
+                    scene.session.send(&request(number), version).await?;
+                }
+                for _ in numbers {
+                    responses.push(scene.session.receive::<R>(version).await?);
+                }
             }
             responses.last().map(check).transpose()?;
             Ok(responses)
@@ -169,7 +178,9 @@ impl<'r> Scene<'r> {
 
     /// Measures the state, the history, the verdict and the page, each with its text.
     fn reports(&mut self, subject: &str) -> Result<()> {
-        let reports: [(_, fn(&Cluster) -> String); 4] = [
+        type Report = fn(&Cluster) -> String;
+
+        let reports: [(_, Report); 4] = [
             ("state", |cluster| cluster.state_with_stored_offsets().to_string()),
             ("history", |cluster| cluster.history().to_string()),
             ("verdict", |cluster| cluster.verdict().to_string()),

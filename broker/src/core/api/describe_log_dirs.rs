@@ -25,20 +25,18 @@ impl Serve for DescribeLogDirsRequest {
                 .flat_map(|it| it.partitions.iter().map(|&index| (it.topic.as_str(), index)))
                 .collect()
         });
-        let is_wanted = |log: &&Partition| {
-            log.leadership.replicas().contains(&call.broker)
-                && named
-                    .as_ref()
-                    .is_none_or(|named| named.contains(&(&*log.id.topic, log.id.index)))
+        let mut logs: Vec<_> = match named {
+            Some(named) => {
+                let find = |(topic, index)| env.logs.topic(topic)?.partition(index);
+                named.into_iter().flat_map(find).collect()
+            }
+            None => env.logs.partitions().collect(),
         };
-        let topics = env.logs.topics().filter_map(|topic| {
-            let partitions: Vec<_> =
-                topic.partitions.iter().filter(is_wanted).map(describe).collect();
-            (!partitions.is_empty()).then(|| {
-                DescribeLogDirsTopic::default()
-                    .with_name(text(&topic.name))
-                    .with_partitions(partitions)
-            })
+        logs.retain(|log| log.leadership.replicas().contains(&call.broker));
+        let topics = logs.chunk_by(|one, next| one.id.topic == next.id.topic).map(|logs| {
+            DescribeLogDirsTopic::default()
+                .with_name(text(&logs[0].id.topic))
+                .with_partitions(logs.iter().copied().map(describe).collect())
         });
         let capacity = env.settings.max_stored_bytes;
         let directory = DescribeLogDirsResult::default()
@@ -59,7 +57,7 @@ impl Serve for DescribeLogDirsRequest {
 }
 
 fn describe(log: &Partition) -> DescribeLogDirsPartition {
-    let size: usize = log.batches().map(|batch| batch.size()).sum();
+    let size = log.size_of(log.start_offset()..log.end_offset());
     DescribeLogDirsPartition::default()
         .with_partition_index(log.id.index)
         .with_partition_size(size as i64)

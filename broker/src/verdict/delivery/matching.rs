@@ -234,7 +234,7 @@ impl<'l, 'a> Matching<'l, 'a> {
 }
 
 /// Most identities have one record on each side, and a first `Vec::push` makes room for four.
-fn push<T>(records: &mut Vec<T>, record: T) {
+pub(super) fn push<T>(records: &mut Vec<T>, record: T) {
     if records.is_empty() {
         records.reserve_exact(1);
     }

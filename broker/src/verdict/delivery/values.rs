@@ -4,6 +4,7 @@ use bytes::Bytes;
 use ktrial_wire::sorted::{SortedMap, SortedSet};
 
 use super::cause::Evidence;
+use super::matching::push;
 use super::reader::Located;
 use crate::history::Event;
 use crate::text::{counted, preview};
@@ -37,14 +38,14 @@ pub(super) fn check<'a>(evidence: &Evidence<'_, 'a>, report: &mut Report<'a>) {
     let mut records: SortedMap<(&str, Bytes), Records<'_, 'a>> = SortedMap::new();
     for wanted in lists.iter().flat_map(|list| reader.rows(&list.output, &list.rows)) {
         if let Some(identity) = reader.identity(&wanted) {
-            records.entry((wanted.topic, identity)).or_default().wanted.push(wanted);
+            push(&mut records.entry((wanted.topic, identity)).or_default().wanted, wanted);
         }
     }
     for found in reader.outputs().filter(Located::has_value) {
         if let Some(same) =
             reader.identity(&found).and_then(|it| records.get_mut(&(found.topic, it)))
         {
-            same.found.push(found);
+            push(&mut same.found, found);
         }
     }
     let all =
