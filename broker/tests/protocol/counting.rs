@@ -109,3 +109,15 @@ fn members_that_join_one_by_one_end_with_even_shares() {
         assert!(shares.iter().all(|share| (least..=least + 1).contains(share)), "{shares:?}");
     }
 }
+
+#[test]
+fn a_long_fixture_is_one_transaction() {
+    let cluster = cluster();
+    let records = || vec![NewRecord::new(); 5000];
+
+    cluster.write_aborted("orders", records()).unwrap();
+    cluster.write_committed("orders", records()).unwrap();
+
+    assert_eq!(cluster.committed_records("orders").unwrap().len(), 5000);
+    assert_eq!(cluster.state().transactions.len(), 2);
+}
