@@ -25,6 +25,7 @@ type franzDriver struct {
 	connection         []kgo.Opt
 	producer, consumer *kgo.Client
 	worker             *kgo.GroupTransactSession
+	polled             []*kgo.Record
 }
 
 func newFranzDriver(bootstrap string) *franzDriver {
@@ -100,12 +101,18 @@ func (d *franzDriver) assign(topic string, readCommitted bool) (err error) {
 	return err
 }
 
+// Records can come together with an error, and are then kept for the next poll.
 func (d *franzDriver) poll() (records []string, err error) {
-	batch, err := nextFranzBatch(d.consumer.PollRecords)
-	for _, record := range batch {
+	if len(d.polled) == 0 {
+		if d.polled, err = nextFranzBatch(d.consumer.PollRecords); err != nil {
+			return nil, err
+		}
+	}
+	for _, record := range d.polled {
 		records = append(records, recordWord(record.Offset, record.Key, record.Value))
 	}
-	return records, err
+	d.polled = nil
+	return records, nil
 }
 
 func (d *franzDriver) work(transactionalID, group, topic, groupProtocol string) (err error) {
