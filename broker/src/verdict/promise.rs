@@ -1,6 +1,7 @@
 //! What an application says that it delivers.
 
 use std::fmt;
+use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::str::FromStr;
 use std::sync::Arc;
 
@@ -282,3 +283,7 @@ impl PartialEq for Decoder {
 }
 
 impl Eq for Decoder {}
+
+/// A promise may be used inside `catch_unwind`, and decoding changes nothing that a panic could spoil.
+impl UnwindSafe for Decoder {}
+impl RefUnwindSafe for Decoder {}
