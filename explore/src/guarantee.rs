@@ -1,10 +1,15 @@
 //! What a worker says that it delivers.
 
-use ktrial::harness::List;
-use ktrial::{Identity, Promise};
+use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use crate::outside::Contents;
+use ktrial::harness::List;
+use ktrial::{Identity, Promise, Row};
+
 use crate::records::Records;
+
+/// What some outputs hold, by their names.
+pub(crate) type Contents = BTreeMap<String, Arc<[Row]>>;
 
 /// A guarantee to put on trial. An output is a topic, or a [sink](crate::Exploration::sink).
 ///

@@ -12,7 +12,7 @@ use ktrial::Row;
 use ktrial::verdict::{History, Verdict};
 
 use crate::error::Error;
-use crate::guarantee::Guarantee;
+use crate::guarantee::{Contents, Guarantee};
 use crate::process::{Process, Tail, describe_exit, excerpt};
 use crate::records::rows_of_sink;
 use crate::stage::Stage;
@@ -21,9 +21,6 @@ use crate::stage::Stage;
 pub const COMMAND_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_LISTING_MIB: u64 = 256;
 const CHECK_LINES_SHOWN: usize = 20;
-
-/// What some outputs hold, by their names.
-pub(crate) type Contents = BTreeMap<String, Arc<[Row]>>;
 
 /// The commands of `--sink` and `--check`.
 #[derive(Clone, Debug, Default)]

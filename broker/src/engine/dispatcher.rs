@@ -7,7 +7,7 @@ use ktrial_wire::ErrorCode;
 use super::connections::{Connections, Delivery, Mailbox, Peer};
 use super::journal::Journal;
 use super::listeners::Listeners;
-use super::replicating::Purgatory;
+use super::purgatory::Purgatory;
 use super::requests::{InFlight, Requests, ResponseHandling, Withheld};
 use super::tap::{Tap, Traffic};
 use crate::core::api::{Produce, Request, Response};

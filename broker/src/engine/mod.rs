@@ -15,6 +15,7 @@ mod latency;
 mod listeners;
 mod logins;
 mod operations;
+mod purgatory;
 mod releasing;
 mod replicating;
 mod requests;

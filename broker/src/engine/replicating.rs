@@ -1,26 +1,9 @@
 //! Keeping responses until the replicas have caught up, as Kafka's purgatory does.
 
-use ktrial_wire::sorted::SortedMap;
-
 use super::dispatcher::Dispatcher;
 use super::requests::InFlight;
 use crate::core::api::Awaiting;
-use crate::core::timers::Timers;
-use crate::core::types::{Millis, Ticket};
-
-/// The responses that wait. Their requests stay in flight, so that a rule can still let go of them.
-#[derive(Debug, Default)]
-pub(super) struct Purgatory {
-    /// Each with the number of the event that tells of its request.
-    waiting: SortedMap<Ticket, (Awaiting, u64)>,
-    deadlines: Timers<Ticket>,
-}
-
-impl Purgatory {
-    pub(super) fn next_deadline(&self) -> Option<Millis> {
-        self.deadlines.next_deadline()
-    }
-}
+use crate::core::types::Ticket;
 
 impl Dispatcher {
     /// The request goes into the history now, because this is when it took effect.

@@ -10,8 +10,9 @@ use ktrial_wire::ErrorCode as Code;
 use ktrial_wire::messages::FindCoordinatorRequest;
 use tokio::task::{AbortHandle, JoinSet};
 
-use super::connection::{Common, Connection, greeting};
+use super::connection::{Connection, greeting};
 use super::metadata::Metadata;
+use super::outbox::Common;
 use super::{Address, Api, address, text};
 use crate::{Client, Error, TransactionVersion, lock};
 

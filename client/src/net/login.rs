@@ -10,7 +10,7 @@ use ktrial_wire::scram::{ClientFirst, Hash};
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::time::{Instant, timeout_at};
 
-use super::connection::{Common, Ending, Outbox, Queued, parse, prepare};
+use super::outbox::{Common, Ending, Outbox, Queued, parse, prepare};
 use super::{Api, bounded, text};
 use crate::sasl::{Account, Mechanism};
 use crate::{Error, Sasl};

@@ -7,6 +7,7 @@ mod connection;
 mod login;
 mod metadata;
 mod offsets;
+mod outbox;
 mod retry;
 
 use std::sync::Arc;

@@ -8,8 +8,8 @@ use serde::Serialize;
 
 use super::profile::Profile;
 use super::wire::Step;
+use crate::guarantee::Contents;
 use crate::options::Options;
-use crate::outside::Contents;
 use crate::process::Transcript;
 use crate::schedule::Schedule;
 

@@ -9,9 +9,8 @@ use super::Halt;
 use super::attempt::{Attempt, Baseline, may_yet_be_mended};
 use super::rest::Output;
 use super::supervisor::{LastRestart, Supervisor};
-use crate::guarantee::Guarantee;
+use crate::guarantee::{Contents, Guarantee};
 use crate::hazard::{Hazard, Variant, is_write};
-use crate::outside::Contents;
 use crate::process::describe_exit;
 use crate::schedule::FIRST_INSTANCE;
 

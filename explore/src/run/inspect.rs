@@ -3,59 +3,19 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
-use ktrial::harness::Request;
-use ktrial::{Api, Row};
+use ktrial::Row;
 
 use super::Halt;
-use super::clock::Span;
+use super::inspected::Inspected;
 use super::rest::{Decision, Output};
 use super::supervisor::Supervisor;
-use crate::guarantee::Guarantee;
-use crate::outside::{COMMAND_TIMEOUT, Checked, Contents, Inspection, NoAnswer, Outside};
+use crate::guarantee::{Contents, Guarantee};
+use crate::outside::{COMMAND_TIMEOUT, Inspection, NoAnswer, Outside};
 
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(250);
 const LONGEST_INTERVAL: Duration = Duration::from_secs(4);
 /// Looking takes at most one part in this many of a wait.
 const LOOKING_SHARE: u32 = 4;
-
-/// What has been seen outside Kafka.
-#[derive(Debug, Default)]
-pub(super) struct Inspected {
-    /// A listener that is no instance's, so that the commands' requests are not taken for the worker's.
-    pub(super) bootstrap_servers: String,
-    pub(super) sinks_at_start: Contents,
-    pub(super) sinks: Contents,
-    pub(super) checks: Vec<Checked>,
-    /// Whether a check has failed at any time, even if it has passed since.
-    pub(super) had_failed_check: bool,
-    /// Why the last look came to nothing, if it did.
-    pub(super) no_answer: Option<NoAnswer>,
-    /// The groups that the commands have joined or committed to since the last look.
-    groups: BTreeSet<String>,
-    looked_at: Span,
-    took: Duration,
-    /// Whether the worker has been given no time since the last look.
-    is_fresh: bool,
-    /// The same, for the checks.
-    are_checks_fresh: bool,
-}
-
-impl Inspected {
-    pub(super) fn has_failed_check(&self) -> bool {
-        !self.checks.iter().all(Checked::has_passed)
-    }
-
-    /// Takes in a request of one of the commands.
-    pub(super) fn request(&mut self, request: Request) {
-        if matches!(request.api, Api::JoinGroup | Api::ConsumerGroupHeartbeat | Api::OffsetCommit) {
-            self.groups.extend(request.group);
-        }
-    }
-
-    pub(super) fn is_hopeless(&self) -> bool {
-        self.no_answer.as_ref().is_some_and(|it| it.is_final)
-    }
-}
 
 impl Supervisor<'_> {
     /// Rows that another run has left would pass for this one's output, or for its duplicates.

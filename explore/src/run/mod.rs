@@ -5,6 +5,7 @@ mod attempt;
 mod clock;
 mod ending;
 mod inspect;
+mod inspected;
 mod instances;
 mod observe;
 mod oversee;

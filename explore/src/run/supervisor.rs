@@ -10,14 +10,14 @@ use ktrial::harness::{Request, Traffic};
 
 use super::armed::{Armed, arm};
 use super::clock::Span;
-use super::inspect::Inspected;
+use super::inspected::Inspected;
 use super::profile::{Pace, Profile};
 use super::progress::Progress;
 use super::setup::Prepared;
 use super::wire::{Activity, Wire};
 use super::{Context, Halt, Purpose};
+use crate::guarantee::Contents;
 use crate::hazard::Variant;
-use crate::outside::Contents;
 use crate::process::{Process, Tail};
 use crate::schedule::{FIRST_INSTANCE, Schedule};
 use crate::stage::Stage;
@@ -142,8 +142,8 @@ impl<'a> Supervisor<'a> {
         let listeners = if options.outside.is_empty() { 0 } else { schedule.faults.len() + 1 };
         let listeners = (0..listeners).map(|_| Ok(stage.cluster.open_listener()?.1));
         let mut spare_listeners: VecDeque<_> = listeners.collect::<ktrial::Result<_>>()?;
-        let mut inspected = Inspected::default();
-        inspected.bootstrap_servers = spare_listeners.pop_back().unwrap_or_default();
+        let bootstrap_servers = spare_listeners.pop_back().unwrap_or_default();
+        let inspected = Inspected { bootstrap_servers, ..Inspected::default() };
         let armed = schedule.faults.iter().map(|&fault| arm(&stage.cluster, fault));
         let zero = Span::default();
         Ok(Self {

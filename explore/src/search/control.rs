@@ -8,8 +8,8 @@ use ktrial::verdict::Kind;
 
 use super::Search;
 use crate::error::Result;
+use crate::guarantee::Contents;
 use crate::hazard::Variant;
-use crate::outside::Contents;
 use crate::run::{Attempt, Purpose, Ruling};
 use crate::schedule::Schedule;
 

@@ -4,7 +4,7 @@ use ktrial_wire::ErrorCode;
 use ktrial_wire::sorted::SortedSet;
 
 use super::binding::{Acl, AclOperation, ResourcePattern, ResourceType, WILDCARD};
-use super::denials::Denials;
+use super::denials::{Denials, DeniedRequest};
 use super::filter::AclFilter;
 use crate::core::refusal::Refusal;
 use crate::core::settings::Settings;
@@ -24,6 +24,19 @@ impl Requester<'_> {
     fn is_named_by(self, acl: &Acl) -> bool {
         (acl.principal == self.principal || acl.principal == EVERY_USER)
             && (acl.host == self.host || acl.host == WILDCARD)
+    }
+}
+
+impl DeniedRequest {
+    pub(crate) fn requester(&self) -> Requester<'_> {
+        Requester { principal: &self.principal, host: &self.host }
+    }
+
+    pub(crate) fn is_allowed_by(&self, authorizer: &Authorizer) -> bool {
+        let ResourcePattern { resource_type, name, .. } = &self.resource;
+        authorizer.allows(self.requester(), self.operation, *resource_type, name)
+            || self.operation == AclOperation::IdempotentWrite
+                && authorizer.allows_writing_some_topic(self.requester())
     }
 }
 

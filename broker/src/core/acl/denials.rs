@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use ktrial_wire::sorted::SortedMap;
 
-use super::authorizer::{Authorizer, Requester};
 use super::binding::{Acl, AclOperation, ResourcePattern, WILDCARD};
 
 /// A client chooses the names in its requests, so only the first of them are remembered.
@@ -22,17 +21,6 @@ pub(crate) struct DeniedRequest {
 }
 
 impl DeniedRequest {
-    pub(crate) fn requester(&self) -> Requester<'_> {
-        Requester { principal: &self.principal, host: &self.host }
-    }
-
-    pub(crate) fn is_allowed_by(&self, authorizer: &Authorizer) -> bool {
-        let ResourcePattern { resource_type, name, .. } = &self.resource;
-        authorizer.allows(self.requester(), self.operation, *resource_type, name)
-            || self.operation == AclOperation::IdempotentWrite
-                && authorizer.allows_writing_some_topic(self.requester())
-    }
-
     /// The narrowest ACL that allows it, unless another denies it.
     pub(crate) fn needed_acl(&self) -> Acl {
         Acl {

@@ -13,6 +13,7 @@ mod matching;
 mod offsets;
 mod order;
 mod reader;
+mod reading;
 mod sink;
 mod summary;
 mod surplus;

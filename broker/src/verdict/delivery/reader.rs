@@ -2,15 +2,14 @@
 
 use bytes::Bytes;
 use ktrial_wire::{Batch, Record};
-use serde_json::Value;
 
+use super::reading::Reading;
 use super::summary::{Summary, summaries_in};
-use crate::core::log::stored_records;
 use crate::text::preview;
 use crate::verdict::Claims;
 use crate::verdict::finding::RecordRef;
 use crate::verdict::ledger::{FailedWrite, Ledger, StoredBatch, Visibility};
-use crate::verdict::promise::{Decoder, Promise, Values};
+use crate::verdict::promise::{Promise, Values};
 use crate::verdict::row::{Extent, Row, Sinks};
 
 #[derive(Clone, Copy)]
@@ -19,15 +18,6 @@ pub(super) struct Reader<'l, 'a> {
     pub(super) promise: &'l Promise,
     sinks: &'l Sinks,
     reading: Reading<'l>,
-}
-
-/// How a promise reads a record.
-#[derive(Clone, Copy)]
-pub(super) struct Reading<'l> {
-    pub(super) promise: &'l Promise,
-    /// Whether records are compared with what another program printed or a person typed. Those space
-    /// and order JSON in their own ways.
-    pub(super) normalises_json: bool,
 }
 
 /// A committed record, a row of a sink, or a listed record.
@@ -137,28 +127,6 @@ impl<'l, 'a> Reader<'l, 'a> {
     }
 }
 
-impl Reading<'_> {
-    pub(super) fn records(self, batch: &Batch) -> impl Iterator<Item = Record> {
-        stored_records(batch).into_iter().map(move |record| self.readable(record))
-    }
-
-    fn readable(self, mut record: Record) -> Record {
-        for part in [&mut record.key, &mut record.value].into_iter().flatten() {
-            if let Some(Decoder(decode)) = &self.promise.decoder
-                && let Some(decoded) = decode(part)
-            {
-                *part = decoded.into();
-            }
-            if self.normalises_json
-                && let Some(normal) = normal_json(part)
-            {
-                *part = normal.into();
-            }
-        }
-        record
-    }
-}
-
 impl Located<'_, '_> {
     pub(super) fn has_value(&self) -> bool {
         self.extent == Extent::Whole
@@ -176,33 +144,4 @@ impl Located<'_, '_> {
     pub(super) fn value_in_words(&self) -> String {
         self.record.value.as_deref().map_or_else(|| "null".to_owned(), preview)
     }
-}
-
-/// An object or an array with its fields in order, no spaces, and 7.0 written as 7.
-fn normal_json(bytes: &[u8]) -> Option<String> {
-    /// Beyond this, a float is no longer sure to be the integer that was written.
-    const EXACT_INTEGERS: f64 = (1_u64 << 53) as f64;
-
-    fn normalise(value: &mut Value) -> Option<()> {
-        match value {
-            Value::Array(items) => items.iter_mut().try_for_each(normalise),
-            Value::Object(fields) => {
-                fields.sort_keys();
-                fields.values_mut().try_for_each(normalise)
-            }
-            Value::Number(number) if number.is_f64() => {
-                // Two different numbers must not be rounded into one.
-                let float = number.as_f64().filter(|float| float.abs() < EXACT_INTEGERS)?;
-                if float.fract() == 0.0 {
-                    *value = (float as i64).into();
-                }
-                Some(())
-            }
-            _ => Some(()),
-        }
-    }
-
-    bytes.trim_ascii_start().first().filter(|first| b"{[".contains(first))?;
-    let mut document = serde_json::from_slice(bytes).ok()?;
-    normalise(&mut document).map(|()| document.to_string())
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use bytes::{Buf, Bytes};
 use ktrial_wire::{Batch, BatchBuilder, Record};
 
-use super::reader::Reading;
+use super::reading::Reading;
 use crate::core::log::stored_records;
 use crate::history::{Digest, Needs};
 use crate::verdict::promise::Promise;
