@@ -57,6 +57,8 @@ Examples:
 Set KTRIAL_LOG to info, debug or trace to see more of what the brokers do.";
 
 #[derive(Debug, Subcommand)]
+// Only the chosen command's flags are built, since the others would take longer than a cluster's start.
+#[command(defer = true)]
 enum Command {
     /// Runs a cluster until it is interrupted
     Serve(serve::Serve),

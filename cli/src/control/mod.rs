@@ -68,10 +68,12 @@ impl Control {
         let (address, listener) = listen().map_err(|source| Error::ControlPort { port, source })?;
         let (server, running) = watch::channel(());
         let before_reset = BeforeReset::default();
-        let routes =
-            routes(&registry).layer(Extension(before_reset.clone())).layer(Extension(registry));
+        let inspector = before_reset.clone();
         tokio::spawn(async move {
-            let routes = routes
+            // The port is open already, so nobody need wait for the routes to hear the addresses.
+            let routes = routes(&registry)
+                .layer(Extension(inspector))
+                .layer(Extension(registry))
                 .layer(middleware::from_fn_with_state(server.clone(), until_stopped))
                 .with_state(cluster);
             let stopped = async move { server.closed().await };

@@ -15,6 +15,7 @@ use crate::error::Result;
 use crate::output::print;
 
 #[derive(Debug, clap::Subcommand)]
+#[command(defer = true)]
 pub(crate) enum Command {
     /// Shows why a consumer of a running cluster is stuck
     #[command(after_help = "\
