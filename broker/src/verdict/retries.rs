@@ -7,7 +7,7 @@ use ktrial_wire::sorted::{SortedMap, SortedSet};
 use super::advice;
 use super::finding::Blame;
 use super::kind::Kind;
-use super::ledger::{AppliedRequest, Ledger, StoredBatch, Visibility};
+use super::ledger::{AppliedRequest, FailedWrite, Ledger, StoredBatch, Visibility};
 use super::report::{Draft, Report, records_of};
 use super::resend::Resend;
 use crate::core::log::stored_records;
@@ -94,7 +94,7 @@ fn resent<'a>(ledger: &Ledger<'a>, confirmed: &SortedSet<u64>, report: &mut Repo
 /// Looks for a failed write whose retry was stored behind a batch that was first sent after it.
 fn reordered<'a>(ledger: &Ledger<'a>, report: &mut Report<'a>) {
     // The first failed attempt at each record that has not been stored since.
-    let mut attempts: SortedMap<&TopicPartition, SortedMap<(Content, i64), &Event>> =
+    let mut attempts: SortedMap<&TopicPartition, SortedMap<(Content, i64), &FailedWrite<'a>>> =
         SortedMap::new();
     // Of the stored batches of each connection, the one whose first attempt came last.
     let mut newest: SortedMap<(&TopicPartition, ConnectionId), (&Event, &StoredBatch<'a>)> =
@@ -106,7 +106,7 @@ fn reordered<'a>(ledger: &Ledger<'a>, report: &mut Report<'a>) {
         {
             let waiting = attempts.entry(failed.partition).or_default();
             for record in stored_records(failed.batch) {
-                waiting.entry((content(&record), record.timestamp)).or_insert(failed.sent);
+                waiting.entry((content(&record), record.timestamp)).or_insert(failed);
             }
         }
         let (Some(sent), Some(waiting)) = (batch.sent, attempts.get_mut(batch.partition)) else {
@@ -116,7 +116,12 @@ fn reordered<'a>(ledger: &Ledger<'a>, report: &mut Report<'a>) {
         let earlier = records
             .iter()
             .filter_map(|record| waiting.remove(&(content(record), record.timestamp)));
-        let attempt = earlier.min_by_key(|attempt| attempt.number).unwrap_or(sent);
+        let failed = earlier.min_by_key(|failed| failed.sent.number);
+        let attempt = failed.map_or(sent, |failed| failed.sent);
+        let producer = Producer::of(batch.batch.header());
+        // Within an epoch the sequence numbers give the order, in whatever order the attempts came.
+        let kept_sequence = producer.is_some()
+            && failed.is_some_and(|failed| Producer::of(failed.batch.header()) == producer);
         let connections =
             [attempt, sent].map(|event| event.exchange().map(|exchange| exchange.connection));
         let overtaker = connections
@@ -125,9 +130,10 @@ fn reordered<'a>(ledger: &Ledger<'a>, report: &mut Report<'a>) {
             .filter_map(|connection| newest.get(&(batch.partition, connection)))
             .find(|(other, _)| attempt.arrived_before(other));
         if let Some(&(_, later)) = overtaker
-            .filter(|_| attempt.number != sent.number && !ledger.resumed_between(attempt, sent))
+            && attempt.number != sent.number
+            && !kept_sequence
+            && !ledger.resumed_between(attempt, sent)
         {
-            let is_idempotent = Producer::of(batch.batch.header()).is_some();
             report.add(Kind::ReorderedRecords, &batch.partition.to_string(), || Draft {
                 blame: Blame::Application,
                 summary: format!(
@@ -136,7 +142,7 @@ fn reordered<'a>(ledger: &Ledger<'a>, report: &mut Report<'a>) {
                 ),
                 records: records_of([later, batch]),
                 events: vec![attempt, later.origin(), sent],
-                advice: if is_idempotent { advice::NONE } else { advice::REORDERED },
+                advice: if producer.is_some() { advice::NONE } else { advice::REORDERED },
             });
         }
         if let [_, Some(connection)] = connections {

@@ -126,7 +126,11 @@ fn returning_zombies<'a>(ledger: &Ledger<'a>, report: &mut Report<'a>) {
         else {
             continue;
         };
-        let on_this_connection = first_seen.insert((&**id, exchange.connection), (*granted, event));
+        // An instance retries a request whose answer it has not heard, and is no zombie for that.
+        let on_this_connection = match exchange.was_heard() {
+            true => first_seen.insert((&**id, exchange.connection), (*granted, event)),
+            false => None,
+        };
         let before = claimed.or(on_this_connection.map(|(producer, _)| producer));
         if let Some((before, &(successor, takeover))) = before.zip(newcomers.get(&**id))
             && before < successor
