@@ -56,6 +56,8 @@ pub struct Stage {
     folder: TempDir,
     /// For the topics that the user gave no number.
     partitions: i32,
+    /// Whether there are more brokers than the user asked for.
+    has_added_brokers: bool,
 }
 
 impl Default for Staging {
@@ -120,7 +122,8 @@ impl Staging {
             defaults = defaults.brokers(3);
         }
         let partitions = if variant == Variant::ThreePartitions { 3 } else { 1 };
-        let stage = Stage::new(self.builder_from(defaults), partitions)?;
+        let mut stage = Stage::new(self.builder_from(defaults), partitions)?;
+        stage.has_added_brokers = variant == Variant::ThreeBrokers && self.brokers.is_none();
         self.write_input(&stage, schedule.records, variant).map(|()| stage)
     }
 
@@ -215,7 +218,8 @@ impl Stage {
         let folder =
             TempDir::with_prefix("ktrial-").map_err(Error::io("make a temporary folder"))?;
         let cluster = Arc::new(builder.start()?);
-        Ok(Self { cluster, sidecar: Sidecar::default(), folder, partitions })
+        let sidecar = Sidecar::default();
+        Ok(Self { cluster, sidecar, folder, partitions, has_added_brokers: false })
     }
 
     /// Creates a topic unless it exists, since many clients do not ask for that. Says how many
@@ -255,7 +259,9 @@ impl Stage {
         }
         let mut command = Command::new(words.first().cloned().unwrap_or_default());
         command.args(words.iter().skip(1));
-        command.env("KAFKA_BOOTSTRAP_SERVERS", bootstrap_servers);
+        // A program that is always given one address has no need to parse a list of them.
+        let first = bootstrap_servers.split(',').next().filter(|_| self.has_added_brokers);
+        command.env("KAFKA_BOOTSTRAP_SERVERS", first.unwrap_or(bootstrap_servers));
         command.env("KTRIAL_RUN_DIR", run_dir).env("KTRIAL_STATE_DIR", state_dir);
         command.env("KTRIAL_RUN_ID", self.run_id()).env("KTRIAL_INSTANCE", instance.to_string());
         command.envs(self.cluster.tls_dir().map(|folder| ("KTRIAL_TLS_DIR", folder)));
