@@ -6,7 +6,7 @@ from functools import partial
 
 from harness.builds import Command
 from harness.workers import AT_LEAST_ONCE, EXACTLY_ONCE, WORKERS, Program
-from releases import confluent_kafka, franz_go, kafka_clients, kafkajs, spring
+from releases import confluent_kafka, framework, franz_go, kafka_clients, kafkajs, spring
 
 
 @dataclass(frozen=True)
@@ -94,6 +94,24 @@ BUGS = (
     ),
 )
 
+_FASTSTREAM = partial(framework, "faststream[kafka]==0.7.8", "faststream_billing.py")
+_QUIX = partial(framework, "quixstreams==3.28.1", "quix_billing.py")
+
+DEFAULTS = (
+    Case(
+        "faststream",
+        AT_LEAST_ONCE,
+        Side("0.7.8", _FASTSTREAM),
+        Side("0.7.8, careful", partial(_FASTSTREAM, "--careful")),
+    ),
+    Case(
+        "quix",
+        EXACTLY_ONCE,
+        Side("3.28.1", partial(_QUIX, "at-least-once")),
+        Side("3.28.1, exactly-once", partial(_QUIX, "exactly-once")),
+    ),
+)
+
 MISTAKES = tuple(
     Case(
         worker.name,
@@ -106,4 +124,6 @@ MISTAKES = tuple(
 )
 
 # What each name on the command line stands for.
-NAMES = {"bugs": BUGS, "mistakes": MISTAKES} | {case.name: (case,) for case in BUGS + MISTAKES}
+NAMES = {"bugs": BUGS, "defaults": DEFAULTS, "mistakes": MISTAKES} | {
+    case.name: (case,) for case in BUGS + DEFAULTS + MISTAKES
+}

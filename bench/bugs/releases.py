@@ -1,6 +1,7 @@
 """Installs one release of a client in the cache, and says how to run a worker on it."""
 
 import os
+import sys
 from pathlib import Path
 
 from harness.builds import Command, cached, files_in, java_command, run
@@ -9,15 +10,20 @@ HERE = Path(__file__).parent
 
 
 def confluent_kafka(version: str, script: str, *options: str) -> Command:
-    python = _python_3_8()
+    source = HERE / "python" / script
+    return [*_python(_python_3_8(), f"confluent-kafka=={version}", source), *options]
 
+
+def framework(requirement: str, script: str, *options: str) -> Command:
+    return [*_python(Path(sys.executable), requirement, HERE / "frameworks" / script), *options]
+
+
+def _python(python: Path, requirement: str, source: Path) -> Command:
     def install(directory: Path) -> None:
         pip = [str(python), "-m", "pip", "install", "--quiet", "--disable-pip-version-check"]
-        package = f"confluent-kafka=={version}"
-        run(directory, *pip, "--root-user-action=ignore", "--target=.", package)
+        run(directory, *pip, "--root-user-action=ignore", "--target=.", requirement)
 
-    installed = cached("python", files_in(HERE / "python"), install, version)
-    return [python, installed / script, *options]
+    return [python, cached("python", files_in(source.parent), install, requirement) / source.name]
 
 
 def _python_3_8() -> Path:
