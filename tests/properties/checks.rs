@@ -100,7 +100,11 @@ fn isolation(journal: &Journal, topic: &str, committed: &[String]) -> Check {
 fn verdict(world: &World, had_input: bool) -> Check {
     const UNAVOIDABLE: [Kind; 2] = [Kind::CommitAfterTimeout, Kind::OffsetsMovedBackwards];
     let verdict = world.cluster.verdict();
-    let expected = verdict.findings.iter().all(|finding| UNAVOIDABLE.contains(&finding.kind));
+    // One stale request can open an empty transaction, and another end it, after the client has gone.
+    let expected = verdict.findings.iter().all(|finding| {
+        UNAVOIDABLE.contains(&finding.kind)
+            || finding.kind == Kind::TornTransaction && finding.records.is_empty()
+    });
     require!(verdict.held() == had_input && expected, "{verdict}");
     Ok(())
 }
