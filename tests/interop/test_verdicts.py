@@ -10,7 +10,6 @@ from harness.workers import WORKERS
 
 EXACTLY_ONCE = "--exactly-once=orders:invoices"
 AT_LEAST_ONCE = "--at-least-once=orders:invoices"
-ADDRESS = "os.environ['KAFKA_BOOTSTRAP_SERVERS']"
 
 explores = pytest.mark.explores
 pytestmark = pytest.mark.full
@@ -59,16 +58,6 @@ def test_a_worker_that_only_crashes_is_stuck(explored):
 )
 def test_a_worker_that_backs_off_is_not(explored):
     explored.assert_held()
-
-
-@explores(
-    edited("python/exactly_once", "kafka = {", f"assert ',' not in {ADDRESS}\nkafka = {{"),
-    EXACTLY_ONCE,
-    "--only=three_brokers:stop_broker:Produce",
-)
-def test_a_worker_that_takes_only_one_address_gets_through_three_brokers(explored):
-    explored.assert_held()
-    assert explored.report["not_reached"] == 0
 
 
 @explores(

@@ -96,6 +96,12 @@ impl fmt::Display for Notable {
         let Self { attempt, showings: Showings { broke, runs }, replay, .. } = self;
         let struck = if attempt.fired.contains(&false) { " (not reached)" } else { "" };
         write!(f, "    fault | {}{struck}\n{}", attempt.schedule, excerpt(&attempt.output))?;
+        if attempt.assumes_no_inbox {
+            writeln!(
+                f,
+                "  assumes | it has no inbox to send them from later; if it has, give --patience"
+            )?;
+        }
         if *runs > 1 {
             writeln!(f, "     seen | in {broke} of {runs} runs of this schedule")?;
         }

@@ -26,7 +26,7 @@ pub(crate) struct Baseline {
     /// How many responses carried records.
     pub(crate) deliveries: usize,
     /// Whether it wrote output that no input accounts for, so that faults are not why it does.
-    pub(super) has_unexpected_output: bool,
+    pub(crate) has_unexpected_output: bool,
     pub(crate) has_local_state: bool,
     /// The guarantees' topics that the setup command creates for itself.
     pub(super) created_by_setup: Vec<String>,
@@ -51,6 +51,10 @@ pub(crate) struct Attempt {
     pub(crate) was_crowded_out: bool,
     /// Whether it cannot work on this variant of the input at all.
     pub(crate) is_unsuited: bool,
+    /// Whether it came to nothing before it had asked for a record or written one.
+    pub(crate) never_began: bool,
+    /// Whether records that its offsets had passed were given up without the full wait.
+    pub(crate) assumes_no_inbox: bool,
     /// Whether its offsets caught up only because it was restarted.
     pub(crate) needed_restart: bool,
     /// This run, as others could be held to it.

@@ -5,10 +5,10 @@ use std::time::Duration;
 use ktrial::Api;
 use ktrial::verdict::{Kind, Severity, Verdict};
 
-use super::Halt;
 use super::attempt::{Attempt, Baseline, may_yet_be_mended};
 use super::rest::Output;
 use super::supervisor::{LastRestart, Supervisor};
+use super::{Halt, Purpose};
 use crate::guarantee::{Contents, Guarantee};
 use crate::hazard::{Hazard, Variant, is_write};
 use crate::process::describe_exit;
@@ -63,11 +63,15 @@ impl Supervisor<'_> {
             verdict.add_stuck(&history, summary, advice.to_owned());
         }
         let verdict = self.adjusted(verdict);
+        let never_began = self.never_began(&ending);
         Ok(Attempt {
             schedule: self.schedule.clone(),
             was_crowded_out: matches!(ending, Ending::CrowdedOut),
             is_unsuited: matches!(ending, Ending::SkipsPartitions)
-                || self.expects_one_partition(&verdict),
+                || self.expects_one_partition(&verdict)
+                || never_began,
+            never_began,
+            assumes_no_inbox: has_finding(&verdict, Kind::Lost) && self.assumes_no_inbox(),
             obstacle: self.obstacle(&ending),
             unfinished: match ending {
                 Ending::Unfinished(reason)
@@ -164,6 +168,23 @@ impl Supervisor<'_> {
             && self.purpose.baseline().is_none()
             && kinds.peek().is_some()
             && kinds.all(|kind| !is_paired || matches!(kind, Kind::WrongValue | Kind::CheckFailed))
+    }
+
+    /// A service may check its topics or its cluster when it starts, and refuse a layout that the user
+    /// never gave it.
+    fn never_began(&self, ending: &Ending) -> bool {
+        matches!((self.purpose, ending), (Purpose::Learn(Some(_)), Ending::Unfinished(_)))
+            && self.wire.polled.is_empty()
+            && self.wire.first(|api| api == Api::Produce).is_none()
+    }
+
+    fn assumes_no_inbox(&self) -> bool {
+        let habits = self.habits();
+        !self.schedule.faults.is_empty()
+            && habits.commits_offsets
+            && !habits.commits_offsets_in_transactions
+            && !habits.keeps_files
+            && !habits.may_defer_work
     }
 
     fn has_gained_from(&self, restart: LastRestart) -> bool {

@@ -19,6 +19,7 @@ mod supervisor;
 mod wire;
 
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 pub(crate) use self::attempt::{Attempt, Baseline, Ruling};
 use self::supervisor::Supervisor;
@@ -54,6 +55,8 @@ pub(crate) enum Purpose<'a> {
     Repeat(&'a Baseline),
     /// The same, for a schedule under which the worker has already outwaited every timeout once.
     RepeatHang(&'a Baseline),
+    /// Leaves the worker running without faults for at least this long, to see what it writes.
+    Watch(&'a Baseline, Duration),
 }
 
 /// Why a run stops short.
@@ -93,9 +96,10 @@ impl<'a> Purpose<'a> {
     fn baseline(self) -> Option<&'a Baseline> {
         match self {
             Self::Learn(_) => None,
-            Self::Test(baseline) | Self::Repeat(baseline) | Self::RepeatHang(baseline) => {
-                Some(baseline)
-            }
+            Self::Test(baseline)
+            | Self::Repeat(baseline)
+            | Self::RepeatHang(baseline)
+            | Self::Watch(baseline, _) => Some(baseline),
         }
     }
 
@@ -103,9 +107,10 @@ impl<'a> Purpose<'a> {
     fn earlier(self) -> Option<&'a Baseline> {
         match self {
             Self::Learn(first) => first,
-            Self::Test(baseline) | Self::Repeat(baseline) | Self::RepeatHang(baseline) => {
-                Some(baseline)
-            }
+            Self::Test(baseline)
+            | Self::Repeat(baseline)
+            | Self::RepeatHang(baseline)
+            | Self::Watch(baseline, _) => Some(baseline),
         }
     }
 }

@@ -54,7 +54,14 @@ impl Supervisor<'_> {
                 Purpose::Learn(_) => rest::decide_without_faults(standing, habits, pace),
                 Purpose::Test(_) => rest::decide(standing, habits, pace, false),
                 Purpose::RepeatHang(_) => rest::decide(standing, habits, pace.hurried(), false),
-                Purpose::Repeat(_) => rest::decide(standing, habits, pace, true),
+                Purpose::Watch(_, least)
+                    if self.times.now.real < least && standing.process == Process::Running =>
+                {
+                    Decision::Wait
+                }
+                Purpose::Repeat(_) | Purpose::Watch(..) => {
+                    rest::decide(standing, habits, pace, true)
+                }
             };
             let is_starved =
                 || self.instance(self.main).process.as_ref().is_some_and(|it| it.is_starved());

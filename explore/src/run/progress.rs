@@ -76,7 +76,14 @@ impl Progress {
         }
         let delivered = verdict.promises.iter().map(|it| it.inputs.saturating_sub(it.missing));
         let delivered = delivered.sum::<usize>() + unknown_outputs.unwrap_or(0);
-        progress.achieved = furthest.into_values().fold(delivered as i64, i64::saturating_add);
+        // A topic between two stages, or for retries, passes on what the input brought. Whatever
+        // goes beyond that may be the worker's own chatter, which never ends.
+        let inputs = state.topics.iter().filter(|it| guarantees.iter().any(|g| g.reads(&it.name)));
+        let ends = inputs.flat_map(|topic| &topic.partitions).map(|log| log.end_offset);
+        let is_all_named = guarantees.iter().all(Guarantee::is_paired);
+        let most = ends.reduce(i64::saturating_add).filter(|_| is_all_named).unwrap_or(i64::MAX);
+        let passed = furthest.into_values().map(|offset| offset.min(most));
+        progress.achieved = passed.fold(delivered as i64, i64::saturating_add);
         progress
     }
 

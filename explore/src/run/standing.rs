@@ -9,6 +9,9 @@ impl Supervisor<'_> {
         let polls = !self.profile.sources.is_empty() || !self.wire.polled.is_empty();
         let has_transactional_offsets =
             self.wire.first(|api| api == ktrial::Api::TxnOffsetCommit).is_some();
+        let options = self.context.options;
+        // A store that is set up and is not the output may be an inbox.
+        let has_own_store = options.setup.is_some() && options.outside.is_empty();
         Habits {
             polls: if self.purpose.baseline().is_some() {
                 !self.profile.sources.is_empty()
@@ -19,6 +22,7 @@ impl Supervisor<'_> {
             commits_offsets: self.purpose.earlier().map_or(polls, |it| it.profile.commits_offsets),
             commits_offsets_in_transactions: has_transactional_offsets,
             keeps_files: self.profile.keeps_files,
+            may_defer_work: has_own_store || !options.patience.is_zero(),
         }
     }
 

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 use ktrial::Row;
 use ktrial::verdict::Kind;
@@ -26,6 +27,31 @@ impl Search<'_> {
         attempt.schedule.variant == Variant::Plain
             && attempt.has_finding(Kind::WrongValue)
             && !self.controlled.contains(&Variant::Plain)
+    }
+
+    /// Whether a run is blamed for output with no input, and lasted longer than any without faults.
+    pub(super) fn has_untested_surplus(&self, attempt: &Attempt) -> bool {
+        !self.options.has_learned_output()
+            && attempt.observed.took > self.watched
+            && attempt.violations().all(|finding| finding.kind == Kind::Unexpected)
+            && attempt.ruling(self.options) == Ruling::Broken
+    }
+
+    /// A worker may write on a timer too, as it does a heartbeat, and the first run may be too short to
+    /// show that.
+    pub(super) fn watch_for_surplus(&mut self, suspect: &Attempt) -> Result<()> {
+        // The suspect is run again, and may take a little longer then.
+        self.watched = suspect.observed.took * 2;
+        let Some(first) = self.first_baseline() else { return Ok(()) };
+        let schedule = Schedule::new(Variant::Plain, []);
+        let watch = self.run_alone(&schedule, Purpose::Watch(first, self.watched))?;
+        if watch.is_some_and(|it| it.has_finding(Kind::Unexpected)) {
+            self.watched = Duration::MAX;
+            for baseline in self.baselines.values_mut() {
+                Arc::make_mut(baseline).has_unexpected_output = true;
+            }
+        }
+        Ok(())
     }
 
     /// It comes only after a run that differed, so a timestamp in the output has moved on as far.

@@ -41,6 +41,8 @@ pub(crate) struct Search<'a> {
     held_to_first: BTreeSet<Variant>,
     /// The variants whose run without faults has been repeated, to see that it comes out the same.
     controlled: BTreeSet<Variant>,
+    /// How long a run without faults has been watched for output that no input accounts for.
+    watched: Duration,
     queue: Queue,
     /// The runs that did not pass beside others, and wait to be run alone.
     unsettled: Vec<Finished>,
@@ -72,6 +74,7 @@ impl Search<'_> {
             baselines: BTreeMap::new(),
             held_to_first: BTreeSet::new(),
             controlled: BTreeSet::new(),
+            watched: Duration::ZERO,
             queue: Queue::new(),
             unsettled: Vec::new(),
             deepener: Deepener::default(),
@@ -83,13 +86,29 @@ impl Search<'_> {
         search.first_run()?;
         while search.should_go_on() && !search.queue.is_empty() {
             if let Some(suspect) = search.run_side_by_side()? {
-                search.confirm(suspect)?;
+                search.look_into(suspect)?;
             }
         }
         search.run_unsettled_alone()?;
         let mut report = search.report;
         (report.elapsed, report.was_interrupted) = (started.elapsed(), host.is_interrupted());
         Ok(report)
+    }
+
+    fn look_into(&mut self, suspect: Finished) -> Result<()> {
+        if self.has_untested_surplus(&suspect.attempt) {
+            self.watch_for_surplus(&suspect.attempt)?;
+            self.queue.insert(suspect.job);
+            return Ok(());
+        }
+        if !suspect.attempt.never_began {
+            return self.confirm(suspect);
+        }
+        // Another run may have had its port or its lock.
+        let Finished { job, attempt, .. } = suspect;
+        let again = self.run_alone(&job.schedule, Purpose::Learn(self.first_baseline()))?;
+        let alone = Finished { job, attempt: again.unwrap_or(attempt), had_company: false };
+        self.take_in(alone).map_or(Ok(()), |suspect| self.confirm(suspect))
     }
 
     fn should_go_on(&self) -> bool {

@@ -28,6 +28,8 @@ impl Search<'_> {
         match (role, ruling) {
             _ if attempt.was_crowded_out => self.make_room(finished.job),
             _ if self.has_untested_values(attempt) => return Some(finished),
+            _ if self.has_untested_surplus(attempt) => return Some(finished),
+            _ if attempt.never_began && had_company => return Some(finished),
             (Role::Baseline, _) if attempt.is_unsuited => self.do_without_baseline(finished),
             _ if attempt.obstacle.is_some() && !had_company => {
                 self.report.obstacle = attempt.obstacle.clone()
@@ -37,7 +39,10 @@ impl Search<'_> {
             (_, Ruling::Broken) => self.unsettled.push(finished),
             (Role::Baseline, Ruling::Held) => {
                 let variant = job.schedule.variant;
-                self.baselines.insert(variant, Arc::new(attempt.observed.clone()));
+                let mut baseline = attempt.observed.clone();
+                baseline.has_unexpected_output |=
+                    self.first_baseline().is_some_and(|first| first.has_unexpected_output);
+                self.baselines.insert(variant, Arc::new(baseline));
                 self.plan(variant);
                 self.record(finished.attempt);
             }

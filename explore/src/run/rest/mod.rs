@@ -93,6 +93,8 @@ pub(super) struct Habits {
     pub(super) commits_offsets_in_transactions: bool,
     /// Whether it writes files, in which it may keep work that its offsets have passed.
     pub(super) keeps_files: bool,
+    /// Whether the user's flags suggest another store for such work, or a pause before it is done.
+    pub(super) may_defer_work: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -123,7 +125,7 @@ pub(super) fn decide(standing: Standing, habits: Habits, pace: Pace, is_repeat: 
     // With its offsets in its transactions, a worker has no reason to hold back what they passed.
     let may_hold_work = !habits.commits_offsets
         || standing.has_unfinished_business
-        || (standing.had_failed_produce || habits.keeps_files)
+        || (standing.had_failed_produce || habits.keeps_files || habits.may_defer_work)
             && !habits.commits_offsets_in_transactions;
     let is_owed_patience = may_hold_work && !is_repeat && !standing.had_last_restart;
 

@@ -6,6 +6,7 @@ const CONSUMER: Habits = Habits {
     commits_offsets: true,
     commits_offsets_in_transactions: false,
     keeps_files: false,
+    may_defer_work: false,
 };
 const TRANSACTIONAL: Habits = Habits { commits_offsets_in_transactions: true, ..CONSUMER };
 const RELAY: Habits = Habits { polls: false, commits_offsets: false, ..CONSUMER };
@@ -99,8 +100,10 @@ fn a_failed_send_may_be_backing_off_unless_a_transaction_passed_it() {
 fn work_in_a_file_may_be_waiting_for_a_lease_to_end() {
     let after_a_crash = Standing { was_restarted: true, ..polling(Output::Incomplete, true) };
     let inbox = Habits { keeps_files: true, ..CONSUMER };
+    let job_table = Habits { may_defer_work: true, ..CONSUMER };
 
     assert_eq!(with_faults(after_a_crash, inbox), Some((PATIENCE, Finished)));
+    assert_eq!(with_faults(after_a_crash, job_table), Some((PATIENCE, Finished)));
 }
 
 #[test]
