@@ -22,8 +22,8 @@ CORRECT = example("python/exactly_once")
 explores = pytest.mark.explores
 
 
-def case(worker, promise, *values, slow=False):
-    marks = [explores(example(worker), promise)] + [pytest.mark.full] * slow
+def case(worker, promise, *values, slow=False, flags=()):
+    marks = [explores(example(worker), promise, *flags)] + [pytest.mark.full] * slow
     return pytest.param(worker, *values, marks=marks, id=worker)
 
 
@@ -52,7 +52,9 @@ def test_a_correct_worker_is_cleared(explored, worker, round_number):
         case("python/flawed_offsets_outside", EXACTLY_ONCE, "duplicated", "not committed in the"),
         case("java/FlawedIdempotenceOnly", EXACTLY_ONCE, "duplicated", "not written in a trans"),
         case("java/FlawedOffByOne", EXACTLY_ONCE, "duplicated", "which is one more", slow=True),
-        case("rust/flawed_seen_set", EXACTLY_ONCE, "lost", "outside Kafka"),
+        # Runs race to be the first failure. Under some faults this worker's first output never
+        # reaches the broker, and the history then bears out no advice.
+        case("rust/flawed_seen_set", EXACTLY_ONCE, "lost", "outside Kafka", flags=["--jobs=1"]),
         case("rust/flawed_split_fan_out", AS_WITHOUT_FAULTS, "lost", "", slow=True),
     ],
 )
