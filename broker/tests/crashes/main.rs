@@ -102,6 +102,8 @@ struct Taken {
     step: Step,
     /// `None` for a step that a crash cut short.
     heard: Option<Heard>,
+    /// A step can reach the disk whole and yet be killed before it syncs, and then promised nothing.
+    has_returned: bool,
     /// The client, the clock and the count of the disk's operations when the step had been taken.
     client: Client,
     now_ms: i64,
@@ -139,7 +141,8 @@ impl Run {
     }
 
     fn record(&mut self, step: Step, heard: Option<Heard>, now_ms: i64, operations: usize) {
-        self.history.push(Taken { step, heard, client: self.client.clone(), now_ms, operations });
+        let client = self.client.clone();
+        self.history.push(Taken { step, heard, has_returned: true, client, now_ms, operations });
     }
 
     /// Goes back to some moment of the last cluster's life, or to its end, and has it crash there.
@@ -151,6 +154,7 @@ impl Run {
         let promised = match crash.cause {
             Cause::PowerCut if crash.done < operations.len() => {
                 let synced = |(at, taken): (usize, &Taken)| match taken.step.kind {
+                    _ if !taken.has_returned => None,
                     Kind::Start => Some(at),
                     Kind::Reset => Some(at + 1),
                     _ => None,
@@ -168,6 +172,7 @@ impl Run {
         self.newest_id_before_crash = self.newest_id_before_crash.max(given);
         self.interrupted_move_ms = self.history.get(kept).map_or(0, |lost| lost.step.move_ms());
         self.history.truncate(kept);
+        self.history.iter_mut().skip(done).for_each(|taken| taken.has_returned = false);
         self.client = self.history.last().map(|last| last.client.clone()).unwrap_or_default();
         // The disk keeps its operations through a kill, since a power cut may yet undo them.
         let is_power_cut = crash.cause == Cause::PowerCut;
