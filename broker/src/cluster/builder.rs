@@ -182,8 +182,9 @@ impl Builder {
         let seed = now.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_nanos() as u64;
         let clock = Clock::real(self.start_time.unwrap_or(now));
         let transport = self.transport(host)?;
-        let brokers = Brokers::new(self.settings()?.first_broker(), host, ports);
-        let engine = self.engine(brokers, self.seed.unwrap_or(seed), clock)?;
+        let settings = self.settings()?;
+        let brokers = Brokers::new(settings.first_broker(), host, ports);
+        let engine = self.engine(settings, brokers, self.seed.unwrap_or(seed), clock)?;
         let server = Server::spawn(engine.clone(), transport, listeners)?;
         Ok(Cluster { engine, server: Some(server), claims: Mutex::default(), builder: self })
     }
@@ -199,12 +200,13 @@ impl Builder {
         }
         let clock =
             Clock::of_runtime(self.start_time.unwrap_or(SystemTime::UNIX_EPOCH + SIMULATED_START));
+        let settings = self.settings()?;
         let brokers = Brokers::new(
-            self.settings()?.first_broker(),
+            settings.first_broker(),
             SIMULATED_HOST,
             self.ports_from(SIMULATED_FIRST_PORT)?,
         );
-        let engine = self.engine(brokers, self.seed.unwrap_or(0), clock)?;
+        let engine = self.engine(settings, brokers, self.seed.unwrap_or(0), clock)?;
         runtime.spawn(net::run_timers(engine.clone()));
         Ok(Cluster { engine, server: None, claims: Mutex::default(), builder: self })
     }
@@ -213,9 +215,15 @@ impl Builder {
         unbracketed(&self.host)
     }
 
-    fn engine(&self, brokers: Brokers, seed: u64, mut clock: Clock) -> Result<Arc<Engine>> {
+    fn engine(
+        &self,
+        settings: Settings,
+        brokers: Brokers,
+        seed: u64,
+        mut clock: Clock,
+    ) -> Result<Arc<Engine>> {
         let recover = || {
-            let mut env = self.env(brokers, Ids::new(seed), clock.now())?;
+            let mut env = self.env(settings, brokers, Ids::new(seed), clock.now());
             let idle = env.settings.without_effect();
             if !idle.is_empty() {
                 let names = Vec::from_iter(idle.iter().map(|name| printable(name))).join(", ");
@@ -248,16 +256,15 @@ impl Builder {
     pub(super) fn fresh_core(&self, old: &Core, now: Millis) -> Result<Core> {
         let mut brokers = old.env.brokers.clone();
         brokers.start_all();
-        self.core(self.env(brokers, old.env.ids.clone(), now)?)
+        self.core(self.env(self.settings()?, brokers, old.env.ids.clone(), now))
     }
 
-    /// This cluster's settings, and no topic.
-    fn env(&self, brokers: Brokers, ids: Ids, now: Millis) -> Result<Env> {
-        let settings = self.settings()?;
+    /// It has no topic yet.
+    fn env(&self, settings: Settings, brokers: Brokers, ids: Ids, now: Millis) -> Env {
         let (protocol, users) = (self.security_protocol(), Users::default());
         let (authorizer, logs) = (Authorizer::new(&settings), Logs::new(&settings));
         let propagation = Propagation::new(&settings);
-        Ok(Env {
+        Env {
             now,
             authorizer,
             logs,
@@ -268,7 +275,7 @@ impl Builder {
             users,
             quotas: Quotas::new(),
             ids,
-        })
+        }
     }
 
     pub(super) fn settings(&self) -> Result<Settings> {

@@ -1,5 +1,7 @@
 //! Settings as DescribeConfigs reports them.
 
+use std::sync::LazyLock;
+
 use ktrial_wire::sorted::SortedMap;
 
 use super::catalog::{self, KafkaSetting, UpdateMode};
@@ -59,8 +61,7 @@ impl Described {
 }
 
 /// The broker settings by name, with ktrial's default where it has one of its own.
-#[derive(Clone, Debug)]
-pub(super) struct Catalog(SortedMap<&'static str, KafkaSetting>);
+struct Catalog(SortedMap<&'static str, KafkaSetting>);
 
 impl Catalog {
     fn new(release: Release) -> Self {
@@ -148,8 +149,14 @@ impl Settings {
         described.collect()
     }
 
-    fn catalog(&self) -> &Catalog {
-        self.catalog.get_or_init(|| Catalog::new(self.release))
+    /// Clusters share it, because reading it costs more than starting one.
+    fn catalog(&self) -> &'static Catalog {
+        static OF_3_9: LazyLock<Catalog> = LazyLock::new(|| Catalog::new(Release::V3_9));
+        static OF_4_1: LazyLock<Catalog> = LazyLock::new(|| Catalog::new(Release::V4_1));
+        match self.release {
+            Release::V3_9 => &OF_3_9,
+            Release::V4_1 => &OF_4_1,
+        }
     }
 
     /// As in Kafka, the list starts where the setting has a value under this very name.

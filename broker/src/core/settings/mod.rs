@@ -16,13 +16,11 @@ mod synonyms;
 mod topic;
 
 use std::ops::Deref;
-use std::sync::OnceLock;
 
 use ktrial_wire::sorted::{SortedMap, SortedSet};
 
 pub(crate) use broker::{BrokerSettings, STANDARD_AUTHORIZER};
 pub(crate) use delays::Delays;
-use describe::Catalog;
 pub(crate) use describe::Described;
 pub(crate) use dynamic::Owner;
 pub(crate) use overrides::{Level, Overrides};
@@ -46,8 +44,6 @@ pub(crate) struct Settings {
     /// These two follow from the rest.
     broker: BrokerSettings,
     topic_defaults: Overrides,
-    /// It is read when settings are first described.
-    catalog: OnceLock<Catalog>,
 }
 
 impl Settings {
@@ -70,7 +66,6 @@ impl Settings {
             dynamic: SortedMap::new(),
             sole_broker: None,
             topic_defaults: Overrides::default(),
-            catalog: OnceLock::new(),
         };
         settings.resolve();
         settings
