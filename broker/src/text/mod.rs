@@ -29,6 +29,14 @@ pub(crate) fn preview(bytes: &[u8]) -> String {
     }
 }
 
+/// A client as the subject of a sentence.
+pub(crate) fn client_name(client_id: &str) -> String {
+    match client_id {
+        "" => "a client with no client.id".to_owned(),
+        _ => format!("{client_id:?}"),
+    }
+}
+
 /// A number and its noun, such as `1 record` or `2 records`.
 pub(crate) fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })

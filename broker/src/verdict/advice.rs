@@ -136,6 +136,9 @@ pub(super) const FAILED_SEND: &str = "Kafka refused the write that held the reco
     application carried on without it. A record must not count as done until its send has \
     succeeded.";
 
+pub(super) const UNANSWERED_SEND: &str = "The record was sent with acks=0, so the client was never \
+    told that it had not been stored. Set acks=all, and wait for the acknowledgement.";
+
 pub(super) const STARTED_AT_END: &str = "The group had no committed offset, so the consumer \
     started at the end of the partition. Set auto.offset.reset=earliest.";
 

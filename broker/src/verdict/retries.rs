@@ -13,6 +13,7 @@ use super::resend::Resend;
 use crate::core::log::stored_records;
 use crate::core::types::{ConnectionId, Producer, TopicPartition};
 use crate::history::{Event, RequestSummary};
+use crate::text::client_name;
 
 const ALL_REPLICAS: i16 = -1;
 
@@ -32,7 +33,7 @@ fn weak_acks<'a>(ledger: &Ledger<'a>, report: &mut Report<'a>) {
         {
             report.add(Kind::WeakAcks, &exchange.client, || Draft {
                 blame: Blame::Application,
-                summary: format!("{:?} writes with acks={acks}", exchange.client),
+                summary: format!("{} writes with acks={acks}", client_name(&exchange.client)),
                 records: Vec::new(),
                 events: vec![event],
                 advice: advice::WEAK_ACKS,

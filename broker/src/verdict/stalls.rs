@@ -9,6 +9,7 @@ use super::ledger::{Ledger, Log, LogIndex, Visibility};
 use super::report::{Draft, Report};
 use crate::core::types::Millis;
 use crate::history::{Event, Read, RequestSummary};
+use crate::text::client_name;
 
 /// A consumer may fetch the same offset again after a seek, but not this often without a pause.
 const FETCHES_IN_A_STALL: usize = 10;
@@ -104,14 +105,14 @@ fn moved_on(log: &Log<'_>, streak: &Streak<'_>) -> bool {
 
 fn add<'a>(streak: &Streak<'a>, report: &mut Report<'a>) {
     let Read { partition, position, .. } = streak.read;
-    let client = streak.last.exchange().map_or("", |exchange| &exchange.client);
+    let client = client_name(streak.last.exchange().map_or("", |exchange| &exchange.client));
     let (remark, advice) = match streak.is_empty {
         true => ("where there is nothing to deliver", advice::STALLED),
         false => ("and does not get past it", advice::NONE),
     };
     report.add(Kind::StalledConsumer, &partition.to_string(), || Draft {
         blame: Blame::Application,
-        summary: format!("{client:?} keeps fetching {partition} at offset {position}, {remark}"),
+        summary: format!("{client} keeps fetching {partition} at offset {position}, {remark}"),
         records: Vec::new(),
         events: vec![streak.first, streak.last],
         advice,

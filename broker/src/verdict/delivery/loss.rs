@@ -107,6 +107,12 @@ impl<'a> Attempt<'_, 'a> {
             Self::Failed(failed) => failed.sent,
         }
     }
+
+    fn failed_without_acks(self) -> bool {
+        let Self::Failed(failed) = self else { return false };
+        let request = failed.sent.exchange().map(|exchange| &exchange.request);
+        matches!(request, Some(RequestSummary::Produce { acks: 0, .. }))
+    }
 }
 
 /// The application's mistake, as far as the history shows it.
@@ -200,6 +206,9 @@ impl<'l, 'a> Trail<'l, 'a> {
 
     /// Adds to `events` whatever else the advice rests on.
     fn advice(&self, evidence: &Evidence<'l, 'a>, events: &mut Vec<&'a Event>) -> &'static str {
+        if self.attempt.is_some_and(Attempt::failed_without_acks) {
+            return advice::UNANSWERED_SEND;
+        }
         let was_refused =
             matches!(self.attempt, Some(Attempt::Failed(failed)) if failed.is_final());
         let Some(commit) = self.commit else {

@@ -99,6 +99,17 @@ fn a_send_is_called_refused_only_if_the_error_was_final() {
 }
 
 #[test]
+fn a_send_that_asks_for_no_answer_is_not_blamed_on_the_order_of_commits() {
+    let (cluster, mut member, _) = worker();
+    let request = produce_request("invoices", 0, batch(&["a"]).to_bytes()).with_acks(0);
+
+    strand(&cluster, &request, 11).remove().unwrap();
+    member.commit(1).unwrap();
+
+    assert_mistake(&cluster, "sent with acks=0");
+}
+
+#[test]
 fn a_relay_gets_no_advice_about_offsets() {
     let relay = || {
         let cluster = shop_promising(&["a", "b"], Identity::key());

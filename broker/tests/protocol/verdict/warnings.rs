@@ -29,6 +29,17 @@ fn acks_other_than_all_are_weak() {
 }
 
 #[test]
+fn a_client_with_no_id_is_called_so() {
+    let cluster = shop().start().unwrap();
+    let request = produce_request("invoices", 0, batch(&["a"]).to_bytes());
+
+    Connection::open(&cluster).named("").call(&request.with_acks(1), 11);
+
+    let [weak] = findings(&cluster, [Kind::WeakAcks]);
+    assert_eq!(weak.summary, "a client with no client.id writes with acks=1");
+}
+
+#[test]
 fn a_retry_that_lands_behind_a_later_batch_is_a_reordering() {
     let cluster = shop().start().unwrap();
     let mut producer = Connection::open(&cluster);
