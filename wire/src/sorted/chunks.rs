@@ -1,6 +1,7 @@
 //! The storage of a map: its entries in order, cut into chunks so that an insertion moves few.
 
 use std::borrow::Borrow;
+use std::cmp::Ordering;
 use std::mem;
 
 /// The most entries in a chunk. An insertion moves at most this many, and a chunk that is full
@@ -37,15 +38,15 @@ impl<K, V> Chunks<K, V> {
     where
         K: Borrow<Q>,
     {
-        let chunk = partition_point(self.earlier.len(), |chunk| {
+        let (Ok(chunk) | Err(chunk)) = binary_search(self.earlier.len(), |chunk| {
             let entries = self.chunk(chunk);
-            entries[entries.len() - 1].0.borrow() < key
+            entries[entries.len() - 1].0.borrow().cmp(key)
         });
         let entries = self.chunk(chunk);
-        let index = partition_point(entries.len(), |index| entries[index].0.borrow() < key);
-        let position = Position { chunk, index };
-        let is_present = index < entries.len() && entries[index].0.borrow() == key;
-        if is_present { Ok(position) } else { Err(position) }
+        match binary_search(entries.len(), |index| entries[index].0.borrow().cmp(key)) {
+            Ok(index) => Ok(Position { chunk, index }),
+            Err(index) => Err(Position { chunk, index }),
+        }
     }
 
     pub(super) fn at(&self, position: Position) -> &(K, V) {
@@ -148,19 +149,19 @@ impl<K, V> Chunks<K, V> {
     }
 }
 
-/// The first of `0..len` for which `is_before` is false. The slice's method of this name generates
-/// several times as much code.
-fn partition_point(len: usize, is_before: impl Fn(usize) -> bool) -> usize {
+/// Searches `0..len`. The slice's method of this name generates several times as much code, and goes
+/// on comparing after a match, which is costly when the keys are names.
+fn binary_search(len: usize, compare: impl Fn(usize) -> Ordering) -> Result<usize, usize> {
     let (mut low, mut high) = (0, len);
     while low < high {
         let middle = low + (high - low) / 2;
-        if is_before(middle) {
-            low = middle + 1;
-        } else {
-            high = middle;
+        match compare(middle) {
+            Ordering::Less => low = middle + 1,
+            Ordering::Equal => return Ok(middle),
+            Ordering::Greater => high = middle,
         }
     }
-    low
+    Err(low)
 }
 
 /// The entries, keys or values of a map or set, in order.

@@ -138,7 +138,7 @@ fn answer(
 
 fn entry(setting: &Described, request: &DescribeConfigsRequest) -> DescribeConfigsResourceResult {
     let origins = setting.origins.iter().filter(|_| request.include_synonyms);
-    let documentation = setting.documentation.filter(|_| request.include_documentation);
+    let documentation = setting.documentation().filter(|_| request.include_documentation);
     let synonyms = origins.map(|(name, value, source)| {
         DescribeConfigsSynonym::default()
             .with_name(text(name))

@@ -197,6 +197,7 @@ impl Logs {
         let Some(topic) = self.topics.get_mut(name) else { return };
         self.partition_count += replicas.len();
         let first_new = topic.partitions.len();
+        topic.partitions.reserve(replicas.len());
         for replicas in replicas {
             let index = topic.partitions.len() as i32;
             let id = TopicPartition { topic: topic.name.clone(), index };

@@ -33,12 +33,15 @@ pub(crate) struct Described {
     pub(crate) is_sensitive: bool,
     /// The strongest comes first.
     pub(crate) origins: Vec<Origin>,
-    pub(crate) documentation: Option<&'static str>,
 }
 
 impl Described {
     pub(crate) fn source(&self) -> Source {
         self.origins.first().map_or(Source::Default, |(_, _, source)| *source)
+    }
+
+    pub(crate) fn documentation(&self) -> Option<&'static str> {
+        documentation(synonyms::topic_name_of(self.name).unwrap_or(self.name))
     }
 
     fn new(name: &'static str, kind: Kind, value: Option<&str>, origins: Vec<Origin>) -> Self {
@@ -55,7 +58,6 @@ impl Described {
             is_read_only: false,
             is_sensitive,
             origins: origins.collect(),
-            documentation: documentation(synonyms::topic_name_of(name).unwrap_or(name)),
         }
     }
 }
@@ -180,9 +182,9 @@ impl Settings {
             Source::StaticBroker => self.given.get(name),
             _ => default(name),
         };
-        let mut origins = Vec::new();
+        let (names, mut origins) = (synonyms::names_like(name), Vec::new());
         for source in [Source::Broker, Source::ClusterWide, Source::StaticBroker, Source::Default] {
-            for (synonym, _) in synonyms::names_like(name) {
+            for &(synonym, _) in &names {
                 if let Some(value) = value_at(source, synonym)
                     && (synonym == name || !origins.is_empty())
                 {
