@@ -6,7 +6,7 @@ from functools import partial
 
 from harness.builds import Command
 from harness.workers import AT_LEAST_ONCE, EXACTLY_ONCE, WORKERS, Program
-from releases import confluent_kafka, framework, franz_go, kafka_clients, kafkajs, spring
+from releases import confluent_kafka, franz_go, kafka_clients, kafkajs, spring
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,8 @@ class Side:
 class Case:
     name: str
     flags: tuple[str, ...]
-    buggy: Side
+    # A client in which nothing has been found has only the other side.
+    buggy: Side | None
     fixed: Side
 
 
@@ -94,24 +95,6 @@ BUGS = (
     ),
 )
 
-_FASTSTREAM = partial(framework, "faststream[kafka]==0.7.8", "faststream_billing.py")
-_QUIX = partial(framework, "quixstreams==3.28.1", "quix_billing.py")
-
-DEFAULTS = (
-    Case(
-        "faststream",
-        AT_LEAST_ONCE,
-        Side("0.7.8", _FASTSTREAM),
-        Side("0.7.8, careful", partial(_FASTSTREAM, "--careful")),
-    ),
-    Case(
-        "quix",
-        EXACTLY_ONCE,
-        Side("3.28.1", partial(_QUIX, "at-least-once")),
-        Side("3.28.1, exactly-once", partial(_QUIX, "exactly-once")),
-    ),
-)
-
 MISTAKES = tuple(
     Case(
         worker.name,
@@ -122,8 +105,3 @@ MISTAKES = tuple(
     for worker in WORKERS.values()
     if worker.set == 2 and worker.expected != "held"
 )
-
-# What each name on the command line stands for.
-NAMES = {"bugs": BUGS, "defaults": DEFAULTS, "mistakes": MISTAKES} | {
-    case.name: (case,) for case in BUGS + DEFAULTS + MISTAKES
-}

@@ -13,9 +13,14 @@ import time
 from dataclasses import astuple, dataclass
 from pathlib import Path
 
-from cases import BUGS, NAMES, Case, Side
+from cases import BUGS, MISTAKES, Case, Side
 from harness import REPOSITORY, builds
+from newest import NEWEST
 
+# What each name on the command line stands for.
+NAMES = {"bugs": BUGS, "mistakes": MISTAKES, "newest": NEWEST} | {
+    case.name: (case,) for case in BUGS + MISTAKES + NEWEST
+}
 HEADINGS = ("Case", "Release", "Result", "Fault", "Runs", "Seconds", "CPU seconds")
 
 
@@ -120,7 +125,7 @@ def main() -> None:
         (case, which, side, explore_arguments(case, side, flags))
         for case in cases
         for which, side in (("buggy", case.buggy), ("fixed", case.fixed))
-        if options.side in (None, which)
+        if side and options.side in (None, which)
     ]
     if options.commands:
         for *_, arguments in trials:

@@ -14,8 +14,8 @@ def confluent_kafka(version: str, script: str, *options: str) -> Command:
     return [*_python(_python_3_8(), f"confluent-kafka=={version}", source), *options]
 
 
-def framework(requirement: str, script: str, *options: str) -> Command:
-    return [*_python(Path(sys.executable), requirement, HERE / "frameworks" / script), *options]
+def python_package(requirement: str, source: Path, *options: str) -> Command:
+    return [*_python(Path(sys.executable), requirement, source), *options]
 
 
 def _python(python: Path, requirement: str, source: Path) -> Command:
@@ -59,6 +59,19 @@ def kafka_clients(version: str, main_class: str) -> Command:
 def spring(boot: str, spring_kafka: str, main_class: str, *options: str) -> Command:
     versions = f"-Dboot.version={boot}", f"-Dspring-kafka.version={spring_kafka}"
     return [*_java(main_class, "-Pspring", *versions), *options]
+
+
+def spring_4(boot: str, main_class: str, *options: str) -> Command:
+    return [*_java(main_class, "-Pspring-4", f"-Dboot.version={boot}"), *options]
+
+
+def flink(version: str, connector: str) -> Command:
+    versions = f"-Dflink.version={version}", f"-Dconnector.version={connector}"
+    return _java("FlinkCopy", "-Pflink", *versions)
+
+
+def flume(version: str) -> Command:
+    return _java("FlumeCopy", "-Pflume", f"-Dflume.version={version}")
 
 
 def _java(main_class: str, *maven_options: str) -> Command:
