@@ -210,6 +210,10 @@ impl Report {
         self.runs.iter().filter(|(_, given)| *given == ruling).count()
     }
 
+    pub(crate) fn has_held_under(&self, schedule: &Schedule) -> bool {
+        self.runs.iter().any(|(tried, ruling)| tried == schedule && *ruling == Ruling::Held)
+    }
+
     /// Whether one of a schedule's faults has broken the guarantee by itself.
     pub(crate) fn has_failed_at_any(&self, schedule: &Schedule) -> bool {
         self.failures().any(

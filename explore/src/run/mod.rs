@@ -55,6 +55,8 @@ pub(crate) enum Purpose<'a> {
     Repeat(&'a Baseline),
     /// The same, for a schedule under which the worker has already outwaited every timeout once.
     RepeatHang(&'a Baseline),
+    /// Runs without faults again, only until it is as far as the first run had to get.
+    Control(&'a Baseline),
     /// Leaves the worker running without faults for at least this long, to see what it writes.
     Watch(&'a Baseline, Duration),
 }
@@ -99,6 +101,7 @@ impl<'a> Purpose<'a> {
             Self::Test(baseline)
             | Self::Repeat(baseline)
             | Self::RepeatHang(baseline)
+            | Self::Control(baseline)
             | Self::Watch(baseline, _) => Some(baseline),
         }
     }
@@ -107,10 +110,7 @@ impl<'a> Purpose<'a> {
     fn earlier(self) -> Option<&'a Baseline> {
         match self {
             Self::Learn(first) => first,
-            Self::Test(baseline)
-            | Self::Repeat(baseline)
-            | Self::RepeatHang(baseline)
-            | Self::Watch(baseline, _) => Some(baseline),
+            _ => self.baseline(),
         }
     }
 }

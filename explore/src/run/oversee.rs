@@ -54,6 +54,7 @@ impl Supervisor<'_> {
                 Purpose::Learn(_) => rest::decide_without_faults(standing, habits, pace),
                 Purpose::Test(_) => rest::decide(standing, habits, pace, false),
                 Purpose::RepeatHang(_) => rest::decide(standing, habits, pace.hurried(), false),
+                Purpose::Control(_) => rest::decide_for_control(standing, habits, pace),
                 Purpose::Watch(_, least)
                     if self.times.now.real < least && standing.process == Process::Running =>
                 {

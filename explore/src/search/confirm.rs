@@ -29,10 +29,10 @@ impl Search<'_> {
         let (variant, must_run_again) =
             (suspect.job.schedule.variant, self.has_untested_values(&suspect.attempt));
         if must_run_again || self.needs_control_run(variant) {
-            self.control_run(variant)?;
+            self.control_run(variant, &suspect.attempt)?;
         }
         if self.report.obstacle.is_none() && !self.controlled.contains(&Variant::Plain) {
-            self.control_run(Variant::Plain)?;
+            self.control_run(Variant::Plain, &suspect.attempt)?;
         }
         if self.report.obstacle.is_some() {
             return Ok(());
@@ -72,8 +72,10 @@ impl Search<'_> {
             if let Some(smaller) = self.shrink(&attempt)? {
                 (attempt, showings) = (smaller, Showings { broke: 1, runs: 1 });
             }
-            while showings.runs < REPLAYS && attempt.observed.took < QUICK_RUN {
-                let Some(again) = self.again(&attempt.schedule)? else { break };
+            if showings.runs == 1
+                && attempt.observed.took < QUICK_RUN
+                && let Some(again) = self.again(&attempt.schedule)?
+            {
                 showings.runs += 1;
                 showings.broke += usize::from(again.ruling(self.options) == Ruling::Broken);
             }
@@ -122,6 +124,7 @@ impl Search<'_> {
                 schedule.with_faults(schedule.faults.iter().filter(|it| *it != dropped).copied());
             if !fewer.faults.is_empty()
                 && fewer.is_sound()
+                && !self.report.has_held_under(&fewer)
                 && let Some(attempt) = still_fails(&fewer)?
             {
                 (smallest, schedule) = (Some(attempt), fewer);

@@ -55,13 +55,19 @@ impl Search<'_> {
     }
 
     /// It comes only after a run that differed, so a timestamp in the output has moved on as far.
-    pub(super) fn control_run(&mut self, variant: Variant) -> Result<()> {
+    pub(super) fn control_run(&mut self, variant: Variant, suspect: &Attempt) -> Result<()> {
         self.controlled.insert(variant);
         let Some(mut baseline) = self.baselines.get(&variant).map(|it| (**it).clone()) else {
             return Ok(());
         };
         baseline.usual.clear();
-        let run = || self.run_alone(&Schedule::new(variant, []), Purpose::Repeat(&baseline));
+        // What is too much may come after all else, so only the full wait shows that it does not.
+        let must_wait = self.options.has_learned_output()
+            || [Kind::Duplicated, Kind::Unexpected, Kind::WrongValue]
+                .into_iter()
+                .any(|kind| suspect.has_finding(kind));
+        let purpose = if must_wait { Purpose::Repeat } else { Purpose::Control };
+        let run = || self.run_alone(&Schedule::new(variant, []), purpose(&baseline));
         let is_broken = |control: &Attempt| control.ruling(self.options) == Ruling::Broken;
         let mut control = run()?;
         // Once may be a race of the worker's own, or what a cancelled run left behind.

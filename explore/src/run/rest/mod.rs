@@ -239,6 +239,19 @@ pub(super) fn decide_without_faults(standing: Standing, habits: Habits, pace: Pa
     }
 }
 
+/// Decides for a later run without faults, which has only to show that the worker still gets through.
+pub(super) fn decide_for_control(standing: Standing, habits: Habits, pace: Pace) -> Decision {
+    let has_got_through = standing.output == Output::Complete
+        && standing.is_drained
+        && habits.commits_offsets
+        && standing.process == Process::Running
+        && standing.transactions == Transactions::NoneOpen;
+    match has_got_through {
+        true => decide_without_faults(standing, habits, pace),
+        false => decide(standing, habits, pace, true),
+    }
+}
+
 /// How long a worker that has exited is left down, so that one that only crashes costs little.
 fn backoff(fruitless_restarts: u32) -> Duration {
     match fruitless_restarts {

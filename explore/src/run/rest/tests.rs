@@ -52,6 +52,17 @@ fn without_faults(standing: Standing, habits: Habits) -> Option<(u64, Decision)>
 }
 
 #[test]
+fn a_control_run_ends_soon_only_if_the_worker_has_got_through() {
+    let control = |standing, habits| {
+        in_silence(standing, 1.0, |standing| decide_for_control(standing, habits, pace()))
+    };
+
+    assert_eq!(control(polling(Output::Complete, true), CONSUMER), Some((SETTLE, Finished)));
+    assert_eq!(control(polling(Output::Complete, true), RELAY), Some((RHYTHM, Finished)));
+    assert_eq!(control(polling(Output::Incomplete, false), CONSUMER), Some((PATIENCE, Stuck)));
+}
+
+#[test]
 fn a_finished_worker_is_watched_for_its_rhythm_in_case_it_repeats_itself() {
     let restarted = Standing { was_restarted: true, ..polling(Output::Complete, true) };
     let starting = Standing { is_polling: false, ..restarted };
