@@ -41,6 +41,7 @@ named! {
         FinalError = "final_error",
         Timeout = "timeout",
         Evict = "evict",
+        Rebalance = "rebalance",
         LateResponse = "late_response",
         Stall = "stall",
         LastingError = "lasting_error",
@@ -102,7 +103,7 @@ impl Hazard {
             DropResponse | ErrorAfterApply | DropRequest | RetriableError => Family::Network,
             StallThenKill | PartitionDown | LateResponse | Stall => Family::Stalls,
             AbortableError | FinalError | LastingError | Timeout | Evict => Family::Errors,
-            Terminate | Zombie | SecondInstance | LoseState => Family::Processes,
+            Terminate | Zombie | SecondInstance | Rebalance | LoseState => Family::Processes,
             LateMarkers | MissingTopic | StopBroker | MoveLeader | MoveCoordinator | LoseTail => {
                 Family::Cluster
             }
@@ -158,7 +159,7 @@ impl Hazard {
             Evict | Terminate | Zombie | StopBroker => is_write(api) || api == Fetch,
             Stall | LateResponse | LoseState => is_write(api),
             StallThenKill | PartitionDown | LoseTail => api == Produce,
-            SecondInstance | KillAtSink => api == Fetch,
+            SecondInstance | Rebalance | KillAtSink => api == Fetch,
             LateMarkers => api == EndTxn,
             MissingTopic | MoveLeader => matches!(api, Produce | Fetch),
             MoveCoordinator => is_write(api) && goes_to_coordinator(api) || api == OffsetFetch,
@@ -190,6 +191,7 @@ impl Hazard {
             Self::Terminate => format!("sent SIGTERM at {step}"),
             Self::Zombie => format!("frozen at {step}, replaced, and then thawed"),
             Self::SecondInstance => format!("a second instance joined at {step}, and then left"),
+            Self::Rebalance => format!("a second instance joined just as {step} brought records"),
             Self::LoseState => format!("killed after {step} was applied, and its local disk lost"),
             Self::LateMarkers => format!("the markers of {step} were written late"),
             Self::MissingTopic => format!("one Metadata response lacked the output at {step}"),

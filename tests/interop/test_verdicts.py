@@ -36,6 +36,22 @@ def test_a_long_commit_interval_is_waited_for(explored):
     assert "duplicated" in explored.violations
 
 
+@explores(worker("commits-on-revoke"), AT_LEAST_ONCE, "--only=rebalance")
+def test_partitions_are_revoked_while_their_records_are_in_hand(explored):
+    assert "lost" in explored.violations
+
+
+@explores(worker("commits-on-revoke-fixed"), AT_LEAST_ONCE, "--only=rebalance")
+def test_a_worker_that_finishes_its_records_when_they_are_revoked_holds(explored):
+    explored.assert_held()
+
+
+@explores(worker("uncommitted-input"), EXACTLY_ONCE, "--only=transactional_input")
+def test_a_failure_on_transactional_input_says_how_to_leave_that_out(explored):
+    assert "aborted_input" in explored.violations
+    assert "give --skip transactional_input" in explored.text
+
+
 @explores(worker("sleeps-after-failure"), EXACTLY_ONCE, "--only=timeout:EndTxn:1")
 def test_a_worker_that_hangs_is_stuck(explored):
     assert list(explored.violations) == ["stuck"]

@@ -6,6 +6,7 @@ use std::fmt;
 use ktrial::verdict::Outcome;
 
 use super::{FirstRun, Notable, Report, Showings};
+use crate::hazard::Variant;
 use crate::process::excerpt;
 use crate::run::Ruling;
 
@@ -100,6 +101,13 @@ impl fmt::Display for Notable {
             writeln!(
                 f,
                 "  assumes | it has no inbox to send them from later; if it has, give --patience"
+            )?;
+        }
+        if attempt.schedule.variant == Variant::TransactionalInput {
+            writeln!(
+                f,
+                "  assumes | its input may be written in transactions, which leave markers and aborted\n          \
+                 | records in the log; if it never is, give --skip transactional_input"
             )?;
         }
         if *runs > 1 {

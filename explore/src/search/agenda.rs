@@ -52,9 +52,8 @@ impl Search<'_> {
             None => Planner::new(options, &baseline.steps).other_variants().collect(),
         };
         for variant in variants {
-            let rank = Rank { round: 1, hazard: None };
             self.queue.insert(Job {
-                rank,
+                rank: Rank::FIRST,
                 schedule: Schedule::new(variant, []),
                 role: Role::Baseline,
             });
@@ -70,7 +69,7 @@ impl Search<'_> {
         if commits == 1 || commits == 0 && options.outside.is_empty() {
             self.remark(
                 "warning: the worker committed less than twice, and some mistakes show only in a \
-                 later commit; give it more input or smaller batches",
+                 later commit; give it more input, smaller batches or a shorter commit interval",
             );
         }
         self.remark(&format!(
@@ -121,13 +120,12 @@ impl Search<'_> {
         else {
             return;
         };
-        let first_rank = Rank { round: 0, hazard: None };
         if let Some(schedule) = self.replayed {
             if schedule.variant == variant
                 && (variant == Variant::Plain || !schedule.faults.is_empty())
             {
                 self.queue.insert(Job {
-                    rank: first_rank,
+                    rank: Rank::FIRST,
                     schedule: schedule.clone(),
                     role: Role::Planned,
                 });
@@ -152,8 +150,8 @@ impl Search<'_> {
         }
         // What follows such a write matters, so it is tried at two places in the input.
         let early = packed.iter().filter(|it| it.rank.round < 2 && self.room_for_depth > 0);
-        for faults in early.filter_map(|it| deepen::with_failed_retry(it.fault)) {
-            let rank = Rank { round: 1, hazard: None };
+        for &Planned { rank, fault, .. } in early {
+            let Some(faults) = deepen::with_failed_retry(fault) else { continue };
             self.queue.insert(Job {
                 rank,
                 schedule: Schedule::new(variant, faults),
@@ -161,8 +159,7 @@ impl Search<'_> {
             });
             self.report.planned += 1;
         }
-        for pack in plan::pack(packed.into_iter().map(|it| it.fault)) {
-            let rank = Rank { round: 1, hazard: pack.first().map(|fault| fault.hazard) };
+        for (rank, pack) in plan::pack(packed.into_iter().map(|it| (it.rank, it.fault))) {
             let role = if pack.len() > 1 { Role::Pack } else { Role::Planned };
             self.queue.insert(Job { rank, schedule: Schedule::new(variant, pack), role });
         }

@@ -20,6 +20,10 @@ pub(super) struct Rank {
     pub(super) hazard: Option<Hazard>,
 }
 
+impl Rank {
+    pub(super) const FIRST: Self = Self { round: 0, hazard: None };
+}
+
 /// The rounds before this one have the requests that move records and offsets.
 const FIRST_ROUND_OF_OTHER_REQUESTS: usize = 3;
 
@@ -122,7 +126,7 @@ impl<'a> Planner<'a> {
     fn home_of(&self, hazard: Hazard) -> Variant {
         let best = match hazard {
             // With one partition, a second instance would as likely as not be given nothing.
-            Hazard::SecondInstance => Variant::ThreePartitions,
+            Hazard::SecondInstance | Hazard::Rebalance => Variant::ThreePartitions,
             Hazard::PartitionDown => Variant::SpreadOutput,
             Hazard::StopBroker
             | Hazard::MoveLeader
@@ -150,7 +154,9 @@ impl<'a> Planner<'a> {
                 Hazard::Zombie => {
                     !staging.has_fixed_ports && (self.is_in_group || self.is_transactional)
                 }
-                Hazard::SecondInstance => !staging.has_fixed_ports && self.is_in_group,
+                Hazard::SecondInstance | Hazard::Rebalance => {
+                    !staging.has_fixed_ports && self.is_in_group
+                }
                 // It goes on to the later fetches by itself.
                 Hazard::KillAtSink => {
                     step.trigger.nth == 1 && !self.options.outside.sinks.is_empty()
@@ -179,7 +185,7 @@ impl<'a> Planner<'a> {
             MoveCoordinator if api == Api::OffsetFetch => 0,
             // Only a commit that is apart from the output can get ahead of it.
             StallThenKill if !self.commits_outside_transactions => 0,
-            StallThenKill | PartitionDown | Terminate | Zombie
+            StallThenKill | PartitionDown | Terminate | Zombie | Rebalance
                 if matches!(api, Api::Fetch | Api::Produce) =>
             {
                 2
@@ -257,12 +263,16 @@ pub(super) fn is_usually_unnoticed(fault: Fault) -> bool {
 /// Puts such faults together, so that they cost fewer runs. A pack has at most one fault for each
 /// kind of request, since a retry takes the next number of its kind. Writes are packed apart from the
 /// rest, because they are the likelier to be noticed, and a pack that is noticed has to be split.
-pub(super) fn pack(faults: impl IntoIterator<Item = Fault>) -> Vec<Vec<Fault>> {
-    let mut packs: BTreeMap<(bool, usize), Vec<Fault>> = BTreeMap::new();
+/// Each takes the rank of its foremost fault.
+pub(super) fn pack(faults: impl IntoIterator<Item = (Rank, Fault)>) -> Vec<(Rank, Vec<Fault>)> {
+    let mut packs: BTreeMap<(bool, usize), (Rank, Vec<Fault>)> = BTreeMap::new();
     let mut counts: BTreeMap<Api, usize> = BTreeMap::new();
-    for fault in faults {
+    for (rank, fault) in faults {
         let count = counts.entry(fault.trigger.api).or_default();
-        packs.entry((!is_write(fault.trigger.api), *count)).or_default().push(fault);
+        let (foremost, pack) =
+            packs.entry((!is_write(fault.trigger.api), *count)).or_insert((rank, Vec::new()));
+        *foremost = rank.min(*foremost);
+        pack.push(fault);
         *count += 1;
     }
     packs.into_values().collect()
@@ -294,9 +304,11 @@ mod tests {
             fault(Api::JoinGroup, 1),
         ];
 
+        let round = |round| Rank { round, hazard: None };
+
         assert_eq!(
-            pack([produce, again, end, join]),
-            [vec![produce, end], vec![again], vec![join]]
+            pack([(round(1), produce), (round(2), again), (round(0), end), (round(3), join)]),
+            [(round(0), vec![produce, end]), (round(2), vec![again]), (round(3), vec![join])]
         );
     }
 }

@@ -136,6 +136,7 @@ _FLAWS_OF_SET_2 = (
     Worker("unfenced-zombie", _python("unfenced_zombie"), EXACTLY_ONCE, "duplicated"),
     Worker("unknown-commit", _python("unknown_commit"), EXACTLY_ONCE, "duplicated"),
     Worker("kept-buffer", _python("kept_buffer"), EXACTLY_ONCE, "duplicated"),
+    Worker("commits-on-revoke", _python("commits_on_revoke"), AT_LEAST_ONCE, "lost"),
     Worker("careless-shutdown", _python("careless_shutdown"), AT_LEAST_ONCE, "lost"),
     Worker("reordering", _python("reordering"), AT_LEAST_ONCE, "reordered_records"),
     Worker("fragile-recovery", _python("fragile_recovery"), AT_LEAST_ONCE, "lost"),

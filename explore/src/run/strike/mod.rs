@@ -2,6 +2,7 @@
 
 mod cluster;
 mod processes;
+mod rebalances;
 mod sinks;
 mod stalls;
 
@@ -77,6 +78,7 @@ impl Supervisor<'_> {
             Hazard::Terminate => self.terminate(strike)?,
             Hazard::Zombie => return self.zombie(strike),
             Hazard::SecondInstance => return self.second_instance(strike),
+            Hazard::Rebalance => return self.rebalance(strike),
             Hazard::MissingTopic => return self.hide_output(strike),
             Hazard::LoseTail => return self.lose_tail(strike),
             Hazard::StopBroker => self.stop_broker(strike)?,

@@ -1,4 +1,4 @@
-//! Hazards that kill, freeze or add a process.
+//! Hazards that kill, freeze or replace a process.
 
 use std::time::Duration;
 
@@ -45,11 +45,7 @@ impl Supervisor<'_> {
         let instance = strike.instance;
         if strike.request.api == Api::Fetch {
             strike.release()?;
-            let since = self.wire.steps.len();
-            let halfway = Span::of_timers(self.profile.processing / 2);
-            self.wait_until(halfway, |run| {
-                run.wire.steps[since..].iter().any(|step| is_write(step.trigger.api))
-            })?;
+            self.wait_for_a_write(Span::of_timers(self.profile.processing / 2))?;
         }
         self.note("the worker was sent SIGTERM");
         self.ask_to_exit(instance);
@@ -72,66 +68,50 @@ impl Supervisor<'_> {
             strike.rule.release()?;
         }
         self.evict(zombie);
-        let successor = self.start_beside()?;
-        if let Some(successor) = successor {
+        let successor = self.start_another()?;
+        let is_replaced = self.let_start(successor)?;
+        if is_replaced {
             self.main = successor;
             self.let_work(successor)?;
         }
         strike.release()?;
         self.note(&format!("instance {zombie} was thawed"));
         self.signal(zombie, Signal::SIGCONT);
-        if successor.is_some() {
+        if is_replaced {
             self.times.active = self.times.now;
             self.wait_until(self.longest_fault(), |run| {
                 run.has_exited(zombie) || run.is_resting()
             })?;
             self.kill(zombie, &format!("instance {zombie} was removed"))?;
         }
-        Ok(successor.is_some())
+        Ok(is_replaced)
     }
 
-    pub(super) fn second_instance(&mut self, strike: Strike<'_>) -> Result<bool, Halt> {
-        let second = self.start_beside()?;
-        if let Some(second) = second {
-            self.wait_until(self.rebalance_wait(), |run| {
-                run.instance(second).activity.joins > 0
-                    || run.is_polling(second)
-                    || run.has_exited(second)
-            })?;
-        }
-        strike.release()?;
-        if let Some(second) = second {
-            self.let_work(second)?;
-            // An instance that has been fenced rightly stops for good, so it is the one to leave.
-            let (older, newer) =
-                (&self.instance(strike.instance).activity, &self.instance(second).activity);
-            let is_replaced = older.is_fenced_member
-                || !older.transactional_ids.is_disjoint(&newer.transactional_ids);
-            let leaver =
-                if is_replaced { std::mem::replace(&mut self.main, second) } else { second };
-            self.stop(leaver, self.pace().rhythm, &format!("instance {leaver} left"))?;
-        }
-        Ok(second.is_some())
+    pub(super) fn wait_for_a_write(&mut self, longest: Span) -> Result<(), Halt> {
+        let since = self.wire.steps.len();
+        self.wait_until(longest, |run| {
+            run.wire.steps[since..].iter().any(|step| is_write(step.trigger.api))
+        })?;
+        Ok(())
     }
 
-    /// Starts another instance. Gives `None` if it never gets to work, as when the first has
-    /// a port or a lock that it needs.
-    fn start_beside(&mut self) -> Result<Option<usize>, Halt> {
-        let number = self.start_another()?;
+    /// Says whether a further instance gets to work. It does not if the first has a port or a lock
+    /// that it needs.
+    pub(super) fn let_start(&mut self, number: usize) -> Result<bool, Halt> {
         let is_at_work =
             |run: &Self| run.is_polling(number) || run.instance(number).activity.joins > 0;
         self.wait_until(self.pace().rhythm * 2, |run| is_at_work(run) || run.has_exited(number))?;
         // A client may connect in the background before its program fails to start.
         let Instance { activity, exit, .. } = self.instance(number);
         if is_at_work(self) || activity.steps > 0 && exit.is_none_or(|status| status.success()) {
-            return Ok(Some(number));
+            return Ok(true);
         }
         self.kill(number, &format!("instance {number} could not start"))?;
-        Ok(None)
+        Ok(false)
     }
 
     /// Waits until the work is done, or an instance has done as much of it as it can for now.
-    fn let_work(&mut self, instance: usize) -> Result<(), Halt> {
+    pub(super) fn let_work(&mut self, instance: usize) -> Result<(), Halt> {
         self.times.active = self.times.now;
         self.wait_until(self.longest_fault(), |run| {
             let standing = run.standing();
