@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
 use tokio::task::JoinHandle;
@@ -127,6 +127,13 @@ impl<'a> Session<'a> {
         self.call_as(variant::ADMIN, api, version, request).await
     }
 
+    /// For a request whose answer is needed, so that a closed or silent connection is an error.
+    async fn ask(&mut self, api: &str, version: i16, request: Value) -> Result<Value> {
+        let answer = self.call(api, version, request).await?;
+        ensure!(answer.is_object(), "{api} got no answer: {answer}");
+        Ok(answer)
+    }
+
     async fn call_as(
         &mut self,
         user: &str,
@@ -208,7 +215,7 @@ impl<'a> Session<'a> {
         let partitions = json!([{"partition_index": shard, "timestamp": -1}]);
         let request =
             json!({"replica_id": -1, "topics": [{"name": topic, "partitions": partitions}]});
-        Ok(self.call("ListOffsets", 1, request).await?["topics"][0]["partitions"][0]["offset"]
+        Ok(self.ask("ListOffsets", 1, request).await?["topics"][0]["partitions"][0]["offset"]
             .take())
     }
 
@@ -218,7 +225,7 @@ impl<'a> Session<'a> {
         for (id, topic, shard, start) in self.shards.clone() {
             let partitions = json!([{"partition": shard, "fetch_offset": start, "partition_max_bytes": i32::MAX}]);
             let mut fetched = self
-                .call("Fetch", 4, json!({"topics": [{"topic": topic, "partitions": partitions}]}))
+                .ask("Fetch", 4, json!({"topics": [{"topic": topic, "partitions": partitions}]}))
                 .await?;
             let (batches, name) =
                 (fetched["responses"][0]["partitions"][0]["records"].take(), self.symbols.name(id));
