@@ -91,7 +91,7 @@ BUGS = (
         "spring-fenced",
         EXACTLY_ONCE,
         Side("3.5.6", _SPRING_BOOT_3_5),
-        Side("3.5.6, stopping", partial(_SPRING_BOOT_3_5, "--billing.stop-when-fenced=true")),
+        Side("3.5.6, careful", partial(_SPRING_BOOT_3_5, "--billing.careful=true")),
     ),
 )
 

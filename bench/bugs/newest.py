@@ -86,6 +86,6 @@ NEWEST = (
         "spring",
         EXACTLY_ONCE,
         Side("4.2.1", _SPRING),
-        Side("4.2.1, stopping", partial(_SPRING, "--billing.stop-when-fenced=true")),
+        Side("4.2.1, careful", partial(_SPRING, "--billing.careful=true")),
     ),
 )

@@ -39,6 +39,9 @@ named! {
         StallThenKill = "stall_then_kill",
         PartitionDown = "partition_down",
         FinalError = "final_error",
+        FirstPartRefused = "first_part_refused",
+        LastPartRefused = "last_part_refused",
+        LastingRefusal = "lasting_refusal",
         Timeout = "timeout",
         Evict = "evict",
         Rebalance = "rebalance",
@@ -103,6 +106,7 @@ impl Hazard {
             DropResponse | ErrorAfterApply | DropRequest | RetriableError => Family::Network,
             StallThenKill | PartitionDown | LateResponse | Stall => Family::Stalls,
             AbortableError | FinalError | LastingError | Timeout | Evict => Family::Errors,
+            FirstPartRefused | LastPartRefused | LastingRefusal => Family::Errors,
             Terminate | Zombie | SecondInstance | Rebalance | LoseState => Family::Processes,
             LateMarkers | MissingTopic | StopBroker | MoveLeader | MoveCoordinator | LoseTail => {
                 Family::Cluster
@@ -117,7 +121,7 @@ impl Hazard {
 
     /// Whether it lasts past every timeout of a client that does not give up.
     pub(crate) fn outlasts_timeouts(self) -> bool {
-        matches!(self, Self::Stall | Self::LateResponse | Self::LastingError)
+        matches!(self, Self::Stall | Self::LateResponse | Self::LastingError | Self::LastingRefusal)
     }
 
     /// The error that it gives a request. docs/injected-errors.md says where Kafka returns each.
@@ -126,6 +130,7 @@ impl Hazard {
 
         match (self, api) {
             (Self::AbortableError, Produce | TxnOffsetCommit)
+            | (Self::FirstPartRefused | Self::LastPartRefused | Self::LastingRefusal, Produce)
             | (Self::FinalError, Produce | OffsetCommit | EndTxn) => Some("UNKNOWN_SERVER_ERROR"),
             (Self::LastingError | Self::PartitionDown, Produce) => Some("NOT_ENOUGH_REPLICAS"),
             (Self::ErrorAfterApply, Produce) => Some("REQUEST_TIMED_OUT"),
@@ -159,6 +164,7 @@ impl Hazard {
             Evict | Terminate | Zombie | StopBroker => is_write(api) || api == Fetch,
             Stall | LateResponse | LoseState => is_write(api),
             StallThenKill | PartitionDown | LoseTail => api == Produce,
+            FirstPartRefused | LastPartRefused | LastingRefusal => api == Produce,
             SecondInstance | Rebalance | KillAtSink => api == Fetch,
             LateMarkers => api == EndTxn,
             MissingTopic | MoveLeader => matches!(api, Produce | Fetch),
@@ -181,6 +187,9 @@ impl Hazard {
                 format!("{step} failed with {error}")
             }
             Self::LastingError => format!("{step} and its retries failed with {error}"),
+            Self::LastingRefusal => format!("{step} and later writes failed with {error}"),
+            Self::FirstPartRefused => format!("the first partition of {step} failed with {error}"),
+            Self::LastPartRefused => format!("the last partition of {step} failed with {error}"),
             Self::ErrorAfterApply => format!("{step} was applied, and answered with {error}"),
             Self::Timeout => format!("the transaction timed out before {step}"),
             Self::Evict => format!("evicted from its group before {step}"),

@@ -52,6 +52,33 @@ def test_a_failure_on_transactional_input_says_how_to_leave_that_out(explored):
     assert "give --skip transactional_input" in explored.text
 
 
+@explores(worker("gives-up-quietly"), AT_LEAST_ONCE, "--only=lasting_refusal:1")
+def test_writes_fail_until_a_workers_attempts_are_used_up(explored):
+    assert "lost" in explored.violations
+
+
+@explores(worker("gives-up-quietly-fixed"), AT_LEAST_ONCE, "--only=lasting_refusal:1")
+def test_a_growing_back_off_outlasts_such_failures(explored):
+    explored.assert_held()
+
+
+@explores(
+    worker("last-result-only"),
+    *WORKERS["last-result-only"].promise,
+    "--only=first_part_refused",
+    "--only=last_part_refused",
+)
+def test_one_topic_of_a_write_is_refused_and_the_other_stored(explored):
+    assert "invoices" in explored.violations["lost"]["summary"]
+    assert explored.report["failures"][0]["fault"].startswith("last_part_refused")
+
+
+@explores(worker("unchecked-last-flush"), AT_LEAST_ONCE, "--skip=stalls", "--skip=input")
+def test_the_flush_at_a_shutdown_fails(explored):
+    assert "lost" in explored.violations
+    assert explored.report["failures"][0]["fault"].startswith("terminate")
+
+
 @explores(worker("sleeps-after-failure"), EXACTLY_ONCE, "--only=timeout:EndTxn:1")
 def test_a_worker_that_hangs_is_stuck(explored):
     assert list(explored.violations) == ["stuck"]

@@ -10,6 +10,8 @@ import org.springframework.kafka.annotation.KafkaListener;
 import org.springframework.kafka.config.ContainerCustomizer;
 import org.springframework.kafka.core.KafkaTemplate;
 import org.springframework.kafka.listener.ConcurrentMessageListenerContainer;
+import org.springframework.kafka.listener.DefaultAfterRollbackProcessor;
+import org.springframework.util.backoff.FixedBackOff;
 
 @SpringBootConfiguration(proxyBeanMethods = false)
 @EnableAutoConfiguration
@@ -33,9 +35,16 @@ public class TransactionalListener {
 
     // The process ends once its only container has stopped.
     @Bean
-    @ConditionalOnProperty("billing.stop-when-fenced")
+    @ConditionalOnProperty("billing.careful")
     static ContainerCustomizer<Object, Object, ConcurrentMessageListenerContainer<Object, Object>> stopWhenFenced() {
         return container -> container.getContainerProperties().setStopContainerWhenFenced(true);
+    }
+
+    // By default, Spring skips a record once its transaction has failed ten times.
+    @Bean
+    @ConditionalOnProperty("billing.careful")
+    static DefaultAfterRollbackProcessor<Object, Object> neverSkip() {
+        return new DefaultAfterRollbackProcessor<>(new FixedBackOff(100, FixedBackOff.UNLIMITED_ATTEMPTS));
     }
 
     @KafkaListener(topics = "orders", groupId = "billing")

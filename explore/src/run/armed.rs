@@ -3,6 +3,7 @@
 use ktrial::harness::Request;
 use ktrial::{Api, Cluster, Rule};
 
+use super::wire::Step;
 use crate::hazard::Hazard;
 use crate::schedule::{FIRST_INSTANCE, Fault};
 
@@ -23,14 +24,16 @@ enum Phase {
     },
 }
 
-pub(super) fn arm(cluster: &Cluster, fault: Fault) -> ktrial::Result<Armed> {
+/// `usual` has the steps of the run without faults.
+pub(super) fn arm(cluster: &Cluster, fault: Fault, usual: &[Step]) -> ktrial::Result<Armed> {
     let trigger = fault.trigger;
     let error = fault.hazard.error_for(trigger.api).unwrap_or_default();
     let rule = match fault.hazard {
         Hazard::DropRequest => Rule::drop_request(),
         Hazard::DropResponse => Rule::drop_response(),
         Hazard::AbortableError | Hazard::FinalError => Rule::error(error),
-        Hazard::LastingError => Rule::error(error).until_removed(),
+        Hazard::FirstPartRefused | Hazard::LastPartRefused => Rule::error(error),
+        Hazard::LastingError | Hazard::LastingRefusal => Rule::error(error).until_removed(),
         Hazard::ErrorAfterApply if trigger.api == Api::EndTxn => Rule::hold_response(),
         Hazard::ErrorAfterApply => Rule::error_after_apply(error),
         Hazard::LateResponse => Rule::hold_response().until_removed(),
@@ -39,8 +42,24 @@ pub(super) fn arm(cluster: &Cluster, fault: Fault) -> ktrial::Result<Armed> {
         _ => Rule::hold(),
     };
     let rule = rule.api(trigger.api).nth(trigger.nth).listener(trigger.instance - FIRST_INSTANCE);
-    let rule = cluster.add_fault(if trigger.api == Api::Fetch { rule.nonempty() } else { rule })?;
-    Ok(Armed { fault, rule, phase: Phase::Waiting })
+    let rule = match refused_part(fault, usual) {
+        Some(((topic, partition), nth)) => rule.topic(topic).partition(*partition).nth(nth),
+        None if trigger.api == Api::Fetch => rule.nonempty(),
+        None => rule,
+    };
+    Ok(Armed { fault, rule: cluster.add_fault(rule)?, phase: Phase::Waiting })
+}
+
+/// The partition that a fault singles out, and which of the writes to it that is.
+fn refused_part(fault: Fault, usual: &[Step]) -> Option<(&(String, i32), u64)> {
+    let index = usual.iter().position(|step| step.trigger == fault.trigger)?;
+    let part = match fault.hazard {
+        Hazard::FirstPartRefused => usual[index].partitions.first()?,
+        Hazard::LastPartRefused => usual[index].partitions.last()?,
+        _ => return None,
+    };
+    let writes = usual[..=index].iter().filter(|step| step.partitions.contains(part));
+    Some((part, writes.count() as u64))
 }
 
 impl Armed {

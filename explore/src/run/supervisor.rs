@@ -144,7 +144,8 @@ impl<'a> Supervisor<'a> {
         let mut spare_listeners: VecDeque<_> = listeners.collect::<ktrial::Result<_>>()?;
         let bootstrap_servers = spare_listeners.pop_back().unwrap_or_default();
         let inspected = Inspected { bootstrap_servers, ..Inspected::default() };
-        let armed = schedule.faults.iter().map(|&fault| arm(&stage.cluster, fault));
+        let usual = purpose.earlier().map_or(&[][..], |it| &it.steps);
+        let armed = schedule.faults.iter().map(|&fault| arm(&stage.cluster, fault, usual));
         let zero = Span::default();
         Ok(Self {
             context,

@@ -20,6 +20,8 @@ pub(crate) struct Step {
     pub(crate) is_from_member: bool,
     /// False for a Produce with `acks` other than all.
     pub(crate) waits_for_replicas: bool,
+    /// The topics and partitions that a Produce writes to.
+    pub(crate) partitions: BTreeSet<(String, i32)>,
     pub(crate) is_abort: bool,
     pub(crate) is_struck: bool,
     /// Whether the worker was sent an answer with no error.
@@ -103,6 +105,12 @@ impl Wire {
             is_transactional: request.transactional_id.is_some(),
             is_from_member: !activity.members.is_empty(),
             waits_for_replicas: request.acks.is_none_or(|acks| acks == -1),
+            partitions: request
+                .partitions
+                .iter()
+                .filter(|_| api == Api::Produce)
+                .cloned()
+                .collect(),
             is_abort: request.is_abort,
             is_struck: request.rule.is_some(),
             succeeded: false,

@@ -137,7 +137,17 @@ impl Search<'_> {
         if self.is_thinned() {
             faults.retain(|planned| planned.is_essential);
         }
-        self.report.planned += faults.len();
+        let pairs = faults.iter().filter_map(|&Planned { rank, fault, .. }| {
+            let retry = deepen::with_failed_retry(fault).filter(|_| variant == Variant::Plain);
+            Some((rank, retry.or_else(|| deepen::with_failed_flush(fault, &baseline.steps))?))
+        });
+        // What follows the first fault matters, so a pair is tried at two places in the input.
+        let pairs = Vec::from_iter(pairs.filter(|(rank, [_, second])| {
+            rank.round < 2
+                && self.room_for_depth > 0
+                && !self.options.selection.skips(variant, *second)
+        }));
+        self.report.planned += faults.len() + pairs.len();
         let may_pack = variant == Variant::Plain && self.options.selection.only.is_empty();
         let (packed, single): (Vec<_>, Vec<_>) =
             faults.into_iter().partition(|it| may_pack && plan::is_usually_unnoticed(it.fault));
@@ -148,16 +158,12 @@ impl Search<'_> {
                 role: Role::Planned,
             });
         }
-        // What follows such a write matters, so it is tried at two places in the input.
-        let early = packed.iter().filter(|it| it.rank.round < 2 && self.room_for_depth > 0);
-        for &Planned { rank, fault, .. } in early {
-            let Some(faults) = deepen::with_failed_retry(fault) else { continue };
+        for (rank, pair) in pairs {
             self.queue.insert(Job {
                 rank,
-                schedule: Schedule::new(variant, faults),
+                schedule: Schedule::new(variant, pair),
                 role: Role::Planned,
             });
-            self.report.planned += 1;
         }
         for (rank, pack) in plan::pack(packed.into_iter().map(|it| (it.rank, it.fault))) {
             let role = if pack.len() > 1 { Role::Pack } else { Role::Planned };

@@ -79,6 +79,17 @@ pub(super) fn with_failed_retry(fault: Fault) -> Option<[Fault; 2]> {
     (is_unknown && matches!(trigger.api, Api::Produce | Api::EndTxn)).then_some([fault, retry])
 }
 
+/// A fault that makes the worker wind up with records in hand, and the failure of its next write.
+/// The code that flushes at a shutdown or a revocation is seldom the code that checks for errors.
+pub(super) fn with_failed_flush(fault: Fault, usual: &[Step]) -> Option<[Fault; 2]> {
+    let winds_up = matches!(fault.hazard, Hazard::Terminate | Hazard::Rebalance)
+        && fault.trigger.api == Api::Fetch;
+    let mut later = usual.iter().skip_while(|step| step.trigger != fault.trigger);
+    let flush = later.find(|step| step.trigger.api == Api::Produce).filter(|_| winds_up)?;
+    let hazard = if flush.is_transactional { Hazard::AbortableError } else { Hazard::FinalError };
+    Some([fault, Fault { trigger: flush.trigger, hazard }])
+}
+
 /// The steps from a fault up to the next commit, after which the worker is back in its routine.
 fn recovery_after(fault: Fault, steps: &[Step]) -> &[Step] {
     let struck = steps.iter().position(|step| step.trigger == fault.trigger);

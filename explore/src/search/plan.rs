@@ -143,6 +143,7 @@ impl<'a> Planner<'a> {
             && match hazard {
                 Hazard::AbortableError | Hazard::Timeout => step.is_transactional,
                 Hazard::FinalError => api != Api::Produce || !step.is_transactional,
+                Hazard::FirstPartRefused | Hazard::LastPartRefused => step.partitions.len() > 1,
                 // Only a write that waits for its replicas can fail because of them.
                 Hazard::ErrorAfterApply | Hazard::LastingError => step.waits_for_replicas,
                 Hazard::PartitionDown => {
@@ -200,6 +201,7 @@ fn samples_away(hazard: Hazard, api: Api, variant: Variant) -> usize {
     use Hazard::*;
 
     match (variant, hazard) {
+        (Variant::SpreadOutput | Variant::ThreePartitions, FirstPartRefused | LastPartRefused) => 1,
         (Variant::ThreeBrokers | Variant::SpreadOutput | Variant::Plain, _) => 0,
         (_, KillAfter) if is_commit(api) => 2,
         (Variant::WholeFetches | Variant::ThreePartitions, KillAtSink) => 1,
@@ -223,6 +225,7 @@ fn is_essential(hazard: Hazard, api: Api, variant: Variant, is_at_home: bool) ->
 
     match (hazard, variant) {
         (KillAfter, Variant::ThreePartitions) | (DropResponse, Variant::WholeFetches) => true,
+        (FirstPartRefused | LastPartRefused, Variant::SpreadOutput) => true,
         _ if !is_at_home => false,
         (KillBefore | KillAfter, _) => is_write(api),
         (Timeout | LoseState | MoveCoordinator, _) => is_commit(api),

@@ -128,6 +128,8 @@ _SET_1 = (
     Worker("running-total", _python("running_total"), SAME_TOTALS, "lost", 1, "duplicated"),
 )
 
+_BILLED_AND_AUDITED = (*AT_LEAST_ONCE, "--at-least-once", "orders:audit")
+
 _FLAWS_OF_SET_2 = (
     Worker("auto-commit", _python("auto_commit"), AT_LEAST_ONCE, "lost"),
     Worker("ignored-delivery-error", _python("ignored_delivery_error"), AT_LEAST_ONCE, "lost"),
@@ -137,6 +139,9 @@ _FLAWS_OF_SET_2 = (
     Worker("unknown-commit", _python("unknown_commit"), EXACTLY_ONCE, "duplicated"),
     Worker("kept-buffer", _python("kept_buffer"), EXACTLY_ONCE, "duplicated"),
     Worker("commits-on-revoke", _python("commits_on_revoke"), AT_LEAST_ONCE, "lost"),
+    Worker("gives-up-quietly", _python("gives_up_quietly"), AT_LEAST_ONCE, "lost"),
+    Worker("last-result-only", _python("last_result_only"), _BILLED_AND_AUDITED, "lost"),
+    Worker("unchecked-last-flush", _python("unchecked_last_flush"), AT_LEAST_ONCE, "lost"),
     Worker("careless-shutdown", _python("careless_shutdown"), AT_LEAST_ONCE, "lost"),
     Worker("reordering", _python("reordering"), AT_LEAST_ONCE, "reordered_records"),
     Worker("fragile-recovery", _python("fragile_recovery"), AT_LEAST_ONCE, "lost"),

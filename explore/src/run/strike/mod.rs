@@ -43,6 +43,7 @@ impl Supervisor<'_> {
         match hazard {
             Hazard::DropRequest | Hazard::DropResponse => {}
             Hazard::AbortableError | Hazard::FinalError => {}
+            Hazard::FirstPartRefused | Hazard::LastPartRefused => {}
             Hazard::ErrorAfterApply if api != Api::EndTxn => {}
             Hazard::RetriableError if api == Api::OffsetFetch => {
                 if let Some(group) = &strike.request.group {
@@ -72,6 +73,7 @@ impl Supervisor<'_> {
                 strike.release()?;
             }
             Hazard::LastingError => self.outlast_retries(strike)?,
+            Hazard::LastingRefusal => self.outlast_attempts(strike)?,
             Hazard::LateMarkers => _ = self.wait_until(self.pace().rhythm, |_| false)?,
             Hazard::Timeout => return self.time_out(strike),
             Hazard::Evict => return self.evict_at(strike),

@@ -10,6 +10,9 @@ use crate::run::armed::Strike;
 use crate::run::clock::Span;
 use crate::run::supervisor::Supervisor;
 
+/// A program that tries this often is taken to try for ever.
+const MOST_ATTEMPTS: u64 = 30;
+
 impl Supervisor<'_> {
     pub(super) fn stall_then_kill(&mut self, strike: Strike<'_>) -> Result<(), Halt> {
         self.let_commit(strike.instance)?;
@@ -59,12 +62,22 @@ impl Supervisor<'_> {
 
     /// Keeps the rule in force until the client stops retrying, or has outlasted its own timeouts.
     pub(super) fn outlast_retries(&mut self, strike: Strike<'_>) -> Result<(), Halt> {
-        let (began, longest) = (self.times.now, self.longest_fault());
         // A client's back-off grows to a second by default.
         let pause = self.pace().rhythm + Span::of_timers(Duration::from_secs(1));
+        self.keep_failing(strike, pause, u64::MAX)
+    }
+
+    /// The same for the program's own attempts. It ends before a growing back-off could look like a hang.
+    pub(super) fn outlast_attempts(&mut self, strike: Strike<'_>) -> Result<(), Halt> {
+        self.keep_failing(strike, Span::of_timers(self.longest_fault().real / 8), MOST_ATTEMPTS)
+    }
+
+    fn keep_failing(&mut self, strike: Strike<'_>, pause: Span, most: u64) -> Result<(), Halt> {
+        let (began, longest) = (self.times.now, self.longest_fault());
         while !self.since(began).exceeds(longest) && !self.has_exited(strike.instance) {
             let hits = strike.rule.hits();
-            if !self.wait_until(pause, |_| strike.rule.hits() > hits)? {
+            let goes_on = |run: &Self| strike.rule.hits() > hits || run.has_exited(strike.instance);
+            if hits >= most || !self.wait_until(pause, goes_on)? {
                 break;
             }
         }
