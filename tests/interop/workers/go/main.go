@@ -37,6 +37,16 @@ func main() {
 		postgresOffsets(fixed)
 	case "ordered-copy":
 		orderedCopy(fixed)
+	case "auto-commit":
+		autoCommit(fixed)
+	case "ignored-delivery-error":
+		ignoredDeliveryError(fixed)
+	case "kept-buffer":
+		keptBuffer(fixed)
+	case "careless-shutdown":
+		carelessShutdown(fixed)
+	case "fragile-recovery":
+		fragileRecovery(fixed)
 	default:
 		log.Fatalf("there is no worker named %s", os.Args[1])
 	}
@@ -58,13 +68,16 @@ func newClient(options ...kgo.Opt) *kgo.Client {
 	return must(kgo.NewClient(append(options, kgo.SeedBrokers(servers...), kgo.AllowAutoTopicCreation())...))
 }
 
-func ordersConsumer(options ...kgo.Opt) *kgo.Client {
-	return newClient(append(options,
+func ordersOptions() []kgo.Opt {
+	return []kgo.Opt{
 		kgo.ConsumerGroup("billing"),
 		kgo.ConsumeTopics("orders"),
 		kgo.FetchIsolationLevel(kgo.ReadCommitted()),
-		kgo.DisableAutoCommit(),
-	)...)
+	}
+}
+
+func ordersConsumer(options ...kgo.Opt) *kgo.Client {
+	return newClient(slices.Concat(options, ordersOptions(), []kgo.Opt{kgo.DisableAutoCommit()})...)
 }
 
 func ordersIn(fetches kgo.Fetches) []*kgo.Record {
