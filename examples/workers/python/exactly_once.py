@@ -4,6 +4,7 @@ The invoices and the orders' offsets commit in one transaction, and an abort rew
 """
 
 import os
+import signal
 
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaException, Producer
 
@@ -31,6 +32,8 @@ while True:
     orders = [order for order in consumer.consume(2, timeout=0.1) if not order.error()]
     if not orders:
         continue
+    # librdkafka 2.16 can also hang if the group's coordinator stops. An alarm ends the process.
+    signal.alarm(60)
     try:
         producer.begin_transaction()
         for order in orders:
@@ -45,3 +48,4 @@ while True:
             raise
         producer.abort_transaction()
         rewind()
+    signal.alarm(0)

@@ -1,6 +1,7 @@
 """What the confluent-kafka workers share. It has no mistakes, and raises on every error."""
 
 import os
+import signal
 from collections.abc import Iterable
 
 from confluent_kafka import Consumer, KafkaException, Message, Producer, TopicPartition
@@ -10,6 +11,7 @@ CLUSTER = {
     # librdkafka 2.16 can otherwise hang in send_offsets_to_transaction after a lost connection.
     "metadata.recovery.strategy": "none",
 }
+TRANSACTION_TIMEOUT_S = 60
 
 Settings = dict[str, object]
 
@@ -79,8 +81,17 @@ def begin_with(producer: Producer, orders: Iterable[Message]) -> None:
         producer.produce("invoices", order.value(), order.key())
 
 
+def send_offsets(producer: Producer, orders: Iterable[Message], membership: object) -> None:
+    """librdkafka 2.16 hangs here if the group's coordinator has stopped, so an alarm ends it."""
+    signal.alarm(TRANSACTION_TIMEOUT_S)
+    try:
+        producer.send_offsets_to_transaction(offsets_after(orders), membership)
+    finally:
+        signal.alarm(0)
+
+
 def commit_with_offsets(producer: Producer, consumer: Consumer, orders: Iterable[Message]) -> None:
-    producer.send_offsets_to_transaction(offsets_after(orders), consumer.consumer_group_metadata())
+    send_offsets(producer, orders, consumer.consumer_group_metadata())
     producer.commit_transaction()
 
 

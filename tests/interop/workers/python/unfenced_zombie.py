@@ -27,5 +27,5 @@ consumer.subscribe(["orders"], on_assign=on_assign)
 while True:
     if (order := billing.poll(consumer)) is not None:
         billing.begin_with(producer, [order])
-        producer.send_offsets_to_transaction(billing.offsets_after([order]), membership)
+        billing.send_offsets(producer, [order], membership)
         producer.commit_transaction()

@@ -15,8 +15,7 @@ ATTEMPTS = 12
 
 def prepare(order: Message) -> None:
     billing.begin_with(producer, [order])
-    offsets = billing.offsets_after([order])
-    producer.send_offsets_to_transaction(offsets, consumer.consumer_group_metadata())
+    billing.send_offsets(producer, [order], consumer.consumer_group_metadata())
 
 
 producer = billing.transactional_producer()
