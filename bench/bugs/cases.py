@@ -19,9 +19,9 @@ class Side:
 class Case:
     name: str
     flags: tuple[str, ...]
-    # A client in which nothing has been found has only the other side.
+    # A client lacks the first if nothing has been found in it, and the second if no fix is known.
     buggy: Side | None
-    fixed: Side
+    fixed: Side | None
 
 
 def _releases(install: Callable[[str, str], Command], worker: str, *versions: str) -> list[Side]:
@@ -51,10 +51,7 @@ BUGS = (
         "librdkafka-rebootstrap",
         EXACTLY_ONCE,
         Side("2.16.1", _CONFLUENT_KAFKA_2_16),
-        Side(
-            "2.16.1, no rebootstrap",
-            partial(_CONFLUENT_KAFKA_2_16, "metadata.recovery.strategy=none"),
-        ),
+        Side("2.16.1, with a watchdog", partial(_CONFLUENT_KAFKA_2_16, "--watchdog")),
     ),
     Case(
         "kafkajs-concurrent-sends",

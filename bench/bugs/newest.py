@@ -42,9 +42,7 @@ NEWEST = (
         "confluent-kafka",
         EXACTLY_ONCE,
         Side("2.16.2", _CONFLUENT_KAFKA),
-        Side(
-            "2.16.2, no rebootstrap", partial(_CONFLUENT_KAFKA, "metadata.recovery.strategy=none")
-        ),
+        Side("2.16.2, with a watchdog", partial(_CONFLUENT_KAFKA, "--watchdog")),
     ),
     Case(
         "faststream",
@@ -53,8 +51,11 @@ NEWEST = (
         Side("0.7.8, careful", partial(_FASTSTREAM, "--careful")),
     ),
     # The connector has no release for Flink 2.3.
-    _sound(
-        "flink", (*EXACTLY_ONCE, "--by", "value"), "2.2.1", partial(flink, "2.2.1", "5.0.0-2.2")
+    Case(
+        "flink",
+        (*EXACTLY_ONCE, "--by", "value"),
+        Side("2.2.1", partial(flink, "2.2.1", "5.0.0-2.2")),
+        None,
     ),
     _sound("flume", AT_LEAST_ONCE, "1.11.0", partial(flume, "1.11.0")),
     _sound("franz-go", EXACTLY_ONCE, "1.22.5", partial(franz_go, "1.22.5", "transactional")),

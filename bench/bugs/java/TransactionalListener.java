@@ -40,11 +40,11 @@ public class TransactionalListener {
         return container -> container.getContainerProperties().setStopContainerWhenFenced(true);
     }
 
-    // By default, Spring skips a record once its transaction has failed ten times.
+    // By default, Spring repeats a record whose commit timed out, and skips one that has failed ten times.
     @Bean
     @ConditionalOnProperty("billing.careful")
-    static DefaultAfterRollbackProcessor<Object, Object> neverSkip() {
-        return new DefaultAfterRollbackProcessor<>(new FixedBackOff(100, FixedBackOff.UNLIMITED_ATTEMPTS));
+    static DefaultAfterRollbackProcessor<Object, Object> exitAfterRollback() {
+        return new DefaultAfterRollbackProcessor<>((order, error) -> Runtime.getRuntime().halt(1), new FixedBackOff(0, 0));
     }
 
     @KafkaListener(topics = "orders", groupId = "billing")
