@@ -30,8 +30,9 @@ def start() -> None:
         command = [programs / program, "--pgdata", data, *arguments]
         subprocess.run(command, user=owner, cwd=data, check=True, stdout=subprocess.DEVNULL)
 
-    port = _free_port()
     run("initdb", "--username=postgres", "--auth=trust", "--encoding=UTF8", "--no-sync")
+    # It is chosen last, because the clusters of running explorations take free ports all the time.
+    port = _free_port()
     with (data / "postgresql.conf").open("a") as settings:
         settings.write(
             f"listen_addresses = '127.0.0.1'\nport = {port}\nunix_socket_directories = ''\n"
