@@ -1,7 +1,6 @@
 """The timeline page, in headless Chromium."""
 
 import json
-import re
 import shlex
 import subprocess
 import sys
@@ -66,18 +65,18 @@ def test_a_failure_shows_its_transactions_fault_records_and_output(page, tmp_pat
     expect(page.locator("#caption")).to_contain_text("killed after EndTxn #2 was applied")
     lanes = ["instance 1", "cluster", "committed offsets", "invoices-0", "orders-0"]
     expect(page.locator("svg .name")).to_have_text(lanes)
-    assert page.locator(".cell.plain", has_text=re.compile(r"to \d: no transaction")).count() >= 1
+    expect(page.locator(".cell.plain", has_text="orders-0 to 2: no transaction")).to_have_count(1)
     assert page.locator(".bar.committed").count() >= 2
     assert page.locator(".cell.committed.evidence").count() >= 2
     page.locator("circle.fault").first.click()
     expect(page.locator("#rows .chosen")).to_contain_text("EndTxn #2 commit (held)")
 
-    billed, killed = "billing orders-", "the worker was killed"
+    billed, killed = "billing orders-3", "the worker was killed"
     rows = page.locator("#rows div").all_text_contents()
     story = [words for row in rows for words in [billed, killed] if words in row]
-    assert story[:4] == [billed, billed, killed, billed]
+    assert story == [billed, killed, billed]
     page.locator("rect.output").first.dispatch_event("pointerdown")
-    expect(page.locator("#rows .chosen")).to_contain_text(billed)
+    expect(page.locator("#rows .chosen")).to_contain_text("billing orders-1")
     page.get_by_label("with the worker's output").uncheck()
     expect(page.locator("#rows")).not_to_contain_text(billed)
 
