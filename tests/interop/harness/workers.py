@@ -147,7 +147,7 @@ _FLAWS_OF_SET_2 = (
     Worker("fragile-recovery", _python("fragile_recovery"), AT_LEAST_ONCE, "lost"),
     Worker("uncommitted-input", _go("uncommitted-input"), AT_LEAST_ONCE, "aborted_input"),
     Worker("last-partition-only", _python("last_partition_only"), EXACTLY_ONCE, "duplicated"),
-    # Some of the same mistakes on another client. A Go program costs a quarter as much to explore.
+    # Some of the same mistakes on another client. A Go program costs far less to explore.
     Worker("go-auto-commit", _go("auto-commit"), AT_LEAST_ONCE, "lost"),
     Worker("go-ignored-delivery-error", _go("ignored-delivery-error"), AT_LEAST_ONCE, "lost"),
     Worker("go-kept-buffer", _go("kept-buffer"), EXACTLY_ONCE, "duplicated"),
