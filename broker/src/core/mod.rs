@@ -55,7 +55,7 @@ pub(crate) struct Core {
 
 #[derive(Debug)]
 pub(crate) enum Output {
-    Reply(Ticket, Response),
+    Reply(Ticket, Box<Response>),
     Log(LogEvent),
 }
 
@@ -103,7 +103,7 @@ impl Core {
 
     /// Answers a request, which may have been kept waiting.
     pub(crate) fn reply(&mut self, ticket: Ticket, response: impl Into<Response>) {
-        self.outputs.push_back(Output::Reply(ticket, response.into()));
+        self.outputs.push_back(Output::Reply(ticket, Box::new(response.into())));
     }
 
     /// Does the work that Kafka does in the background, until none is left.

@@ -15,7 +15,7 @@ use crate::core::types::{BrokerId, ConnectionId, ListenerId, Millis, Principal, 
 /// What a connection is to do next.
 #[derive(Debug)]
 pub(crate) enum Delivery {
-    Reply(Response),
+    Reply(Box<Response>),
     /// Read the next request: this one was a Produce with `acks=0`.
     Nothing,
     Close,

@@ -141,7 +141,8 @@ impl Dispatcher {
         };
         self.connections.note_activity(connection, &self.core.env);
         let nth = self.requests.count(request.api());
-        let arrival = Arrival { connection, call, request, nth, fault: None };
+        // It is large and is handed on many times, as its response will be, so both are boxed.
+        let arrival = Box::new(Arrival { connection, call, request, nth, fault: None });
         if let Some(error) = refusal.or_else(|| self.reason_to_refuse(&arrival.request)) {
             self.refuse(arrival, error);
         } else if let Some(spared) = self.strike(arrival, Moment::Arrival) {
@@ -224,7 +225,7 @@ impl Dispatcher {
         self.journal.as_ref().is_some_and(Journal::is_behind)
     }
 
-    pub(super) fn apply(&mut self, arrival: Arrival, handling: ResponseHandling) {
+    pub(super) fn apply(&mut self, arrival: Box<Arrival>, handling: ResponseHandling) {
         self.serve(&arrival);
         self.requests.keep(arrival, handling);
     }
@@ -240,8 +241,8 @@ impl Dispatcher {
     }
 
     /// Answers a request with an error, and does not apply it.
-    pub(super) fn refuse(&mut self, arrival: Arrival, error: ErrorCode) {
-        let Arrival { call, request, .. } = &arrival;
+    pub(super) fn refuse(&mut self, arrival: Box<Arrival>, error: ErrorCode) {
+        let Arrival { call, request, .. } = &*arrival;
         self.core.reply(call.ticket, request.refuse(call.version, error));
         self.requests.keep(arrival, ResponseHandling::SendRefusal);
     }
@@ -261,11 +262,11 @@ impl Dispatcher {
         self.is_journal_behind().then(|| request.api().error_without_storage())?
     }
 
-    fn answer(&mut self, ticket: Ticket, response: Response) {
+    fn answer(&mut self, ticket: Ticket, response: Box<Response>) {
         let Some(InFlight { mut arrival, handling }) = self.requests.take(ticket) else {
             return;
         };
-        let found_batches = matches!(&response, Response::Fetch(reply) if reply.has_batches());
+        let found_batches = matches!(&*response, Response::Fetch(reply) if reply.has_batches());
         if found_batches && arrival.fault.is_none() {
             // A fetch changes nothing, so a rule can strike it now as if it had only just arrived.
             let Some(spared) = self.strike(arrival, Moment::FetchFoundBatches) else { return };
@@ -286,7 +287,7 @@ impl Dispatcher {
     pub(super) fn conclude(
         &mut self,
         request: InFlight,
-        mut response: Response,
+        mut response: Box<Response>,
         recorded: Option<u64>,
     ) {
         let InFlight { arrival, mut handling } = request;
@@ -319,7 +320,7 @@ impl Dispatcher {
     pub(super) fn respond(
         &mut self,
         arrival: &Arrival,
-        response: Response,
+        response: Box<Response>,
         handling: ResponseHandling,
     ) {
         let Some(mut response) = handled(arrival, response, handling) else {
@@ -346,20 +347,20 @@ impl Dispatcher {
 /// What the client gets in the end, if anything.
 fn handled(
     arrival: &Arrival,
-    mut response: Response,
+    mut response: Box<Response>,
     handling: ResponseHandling,
-) -> Option<Response> {
+) -> Option<Box<Response>> {
     match handling {
         ResponseHandling::Send
         | ResponseHandling::SendRefusal
         | ResponseHandling::Throttle { .. } => {}
         ResponseHandling::Drop | ResponseHandling::Withhold { .. } => return None,
         ResponseHandling::ReplaceWith(error) => {
-            response = arrival.request.refuse(arrival.call.version, error);
+            *response = arrival.request.refuse(arrival.call.version, error);
         }
         ResponseHandling::FailWrites { error, writes } => {
-            debug_assert!(matches!(response, Response::Produce(_)), "only a Produce has writes");
-            if let Response::Produce(results) = &mut response {
+            debug_assert!(matches!(*response, Response::Produce(_)), "only a Produce has writes");
+            if let Response::Produce(results) = &mut *response {
                 writes.refuse_in(results, error);
             }
         }

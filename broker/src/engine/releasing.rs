@@ -9,7 +9,6 @@ use super::requests::{InFlight, ResponseHandling, Withheld};
 use crate::core::types::Ticket;
 use crate::error::Result;
 use crate::fault::{Action, Held, Rule, known_error};
-use crate::history::Arrival;
 
 impl Dispatcher {
     /// Lets go of what a rule holds, in the order it came, and says how many things that was.
@@ -69,10 +68,10 @@ impl Dispatcher {
     }
 
     fn fail_request(&mut self, ticket: Ticket, rule: &Arc<Rule>, error: ErrorCode) {
-        if let Some(InFlight { arrival, .. }) = self.requests.take(ticket)
+        if let Some(InFlight { mut arrival, .. }) = self.requests.take(ticket)
             && self.core.env.brokers.is_running(arrival.call.broker)
         {
-            let arrival = Arrival { fault: Some(rule.clone()), ..arrival };
+            arrival.fault = Some(rule.clone());
             self.recorder.intercepted(&self.core.env, &arrival, Action::Error(error));
             self.fail(arrival, rule, error);
         }

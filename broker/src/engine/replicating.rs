@@ -41,7 +41,7 @@ impl Dispatcher {
             (self.purgatory.waiting.remove(&ticket), self.requests.take(ticket))
         {
             self.recorder.stopped_waiting(event, awaiting.failure);
-            self.conclude(request, awaiting.response, Some(event));
+            self.conclude(request, Box::new(awaiting.response), Some(event));
         }
     }
 }

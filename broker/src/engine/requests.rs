@@ -25,15 +25,15 @@ pub(super) struct Requests {
 
 #[derive(Debug)]
 pub(super) struct InFlight {
-    pub(super) arrival: Arrival,
+    pub(super) arrival: Box<Arrival>,
     pub(super) handling: ResponseHandling,
 }
 
 /// A response that a rule keeps from the client for now.
 #[derive(Debug)]
 pub(super) struct Withheld {
-    pub(super) arrival: Arrival,
-    pub(super) response: Response,
+    pub(super) arrival: Box<Arrival>,
+    pub(super) response: Box<Response>,
     /// The number of the event that says that it has not been heard.
     pub(super) event: u64,
 }
@@ -89,12 +89,12 @@ impl Requests {
         &self.counts
     }
 
-    pub(super) fn keep(&mut self, arrival: Arrival, handling: ResponseHandling) {
+    pub(super) fn keep(&mut self, arrival: Box<Arrival>, handling: ResponseHandling) {
         let earlier = self.in_flight.insert(arrival.call.ticket, InFlight { arrival, handling });
         debug_assert!(earlier.is_none(), "a request is in flight only once");
     }
 
-    pub(super) fn delay(&mut self, arrival: Arrival, until: Millis) {
+    pub(super) fn delay(&mut self, arrival: Box<Arrival>, until: Millis) {
         self.delayed.set(arrival.call.ticket, until);
         self.keep(arrival, ResponseHandling::Send);
     }

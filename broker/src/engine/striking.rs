@@ -21,7 +21,11 @@ impl Dispatcher {
     }
 
     /// Carries out the rule that strikes a request, or gives the request back if none does.
-    pub(super) fn strike(&mut self, mut arrival: Arrival, moment: Moment) -> Option<Arrival> {
+    pub(super) fn strike(
+        &mut self,
+        mut arrival: Box<Arrival>,
+        moment: Moment,
+    ) -> Option<Box<Arrival>> {
         debug_assert!(arrival.fault.is_none(), "at most one rule strikes a request");
         let env = &self.core.env;
         let fired = self.rules.fire(&arrival.call, &arrival.request, &env.logs, moment);
@@ -72,8 +76,8 @@ impl Dispatcher {
     }
 
     /// Answers with an error for what `rule` is aimed at, and applies only the rest.
-    pub(super) fn fail(&mut self, mut arrival: Arrival, rule: &Rule, error: ErrorCode) {
-        let Arrival { call, request, .. } = &mut arrival;
+    pub(super) fn fail(&mut self, mut arrival: Box<Arrival>, rule: &Rule, error: ErrorCode) {
+        let Arrival { call, request, .. } = &mut *arrival;
         if rule.scope.is_everything() || request.api().fails_whole_with(error) {
             return self.refuse(arrival, error);
         }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::Bytes;
+use bytes::{Buf, Bytes};
 use ktrial_wire::messages::{ApiKey, SaslAuthenticateRequest};
 use ktrial_wire::{
     DecodeError, EncodeError, Frame, FrameError, FrameReader, FrameWriter, decode_request_header,
@@ -140,7 +140,11 @@ impl Connection {
                 tokio::time::sleep(latency).await;
             }
             let write = async {
-                writer.write_all_buf(&mut frame).await?;
+                match frame.chunk() {
+                    // A vectored write takes a longer way through the kernel.
+                    whole if whole.len() == frame.remaining() => writer.write_all(whole).await?,
+                    _ => writer.write_all_buf(&mut frame).await?,
+                }
                 writer.flush().await
             };
             match either(write, self.mailbox.deliveries.recv()).await {
@@ -196,7 +200,7 @@ impl Connection {
             if key != ApiKey::ApiVersions {
                 return Err(Hangup::Unsupported(key, version));
             }
-            let answer = Some(Delivery::Reply(Response::ApiVersions(unsupported_version())));
+            let answer = Some(Delivery::Reply(Response::ApiVersions(unsupported_version()).into()));
             return Ok(Accepted { version: 0, correlation_id, answer, latency: Duration::ZERO });
         };
         let request = api.decode(frame, version, self.engine.decode_limits);
