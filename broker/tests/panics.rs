@@ -84,10 +84,13 @@ fn is_answered(cluster: &Cluster, client_id: &str) -> bool {
 
 #[track_caller]
 fn assert_broker_fault(cluster: &Cluster, cause: &str) {
+    assert_eq!(cluster.verdict().outcome, Outcome::Broken);
     let verdict = cluster.verdict().allow(Kind::BrokerFault);
     assert_eq!(verdict.outcome, Outcome::Broken, "{verdict}");
     assert!(verdict.findings.iter().map(|finding| finding.kind).eq([Kind::BrokerFault]));
     assert!(verdict.findings[0].summary.contains(cause), "{verdict}");
+    assert!(verdict.findings[0].advice.contains("Please report it"), "{verdict}");
+    assert!(verdict.doubts[0].starts_with("no promise can be checked"), "{verdict}");
 }
 
 #[test]

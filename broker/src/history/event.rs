@@ -121,6 +121,10 @@ pub(crate) enum RequestSummary {
         group: Arc<str>,
         is_new_member: bool,
     },
+    /// WriteTxnMarkers. The markers that it wrote are the events just before its own.
+    WriteMarkers {
+        written: u64,
+    },
     Other,
 }
 

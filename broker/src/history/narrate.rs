@@ -60,7 +60,7 @@ fn request(Exchange { api, nth, request, .. }: &Exchange) -> String {
         RequestSummary::ListEndOffsets(ends) => {
             listed(ends.iter().map(|(partition, end)| format!("{partition} ends at {end}")))
         }
-        RequestSummary::Other => String::new(),
+        RequestSummary::WriteMarkers { .. } | RequestSummary::Other => String::new(),
     };
     format!("{api} #{nth} {detail}").trim_end().to_owned()
 }

@@ -108,6 +108,12 @@ pub(super) fn request<'a>(
         (Request::ConsumerGroupHeartbeat(beat), _) if beat.member_epoch == 0 => {
             RequestSummary::Join { group: beat.group_id.as_str().into(), is_new_member: true }
         }
+        (_, Some(Response::WriteTxnMarkers(results))) => {
+            let topics = results.markers.iter().flat_map(|marker| &marker.topics);
+            let partitions = topics.flat_map(|topic| &topic.partitions);
+            let written = partitions.filter(|result| result.error_code == 0).count();
+            RequestSummary::WriteMarkers { written: written as u64 }
+        }
         _ => RequestSummary::Other,
     }
 }

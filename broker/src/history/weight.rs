@@ -47,7 +47,9 @@ pub(super) fn weight(kind: &EventKind) -> usize {
                 RequestSummary::InitProducerId { id: Some(name), .. }
                 | RequestSummary::EndTxn { id: name, .. }
                 | RequestSummary::Join { group: name, .. } => name.len(),
-                RequestSummary::InitProducerId { .. } | RequestSummary::Other => 0,
+                RequestSummary::InitProducerId { .. }
+                | RequestSummary::WriteMarkers { .. }
+                | RequestSummary::Other => 0,
             };
             client.len() + asked
         }

@@ -29,7 +29,7 @@ pub(crate) fn build_with<'a>(history: &'a History, archived: &'a Archived) -> Le
 }
 
 fn build_from<'a>(history: &'a History, archived: &'a [ArchivedBatch]) -> Ledger<'a> {
-    let mut builder = Builder::default();
+    let mut builder = Builder { forced_markers: forced_markers(history), ..Builder::default() };
     let mut archived = archived.iter().peekable();
     builder.ledger.complete = history.dropped() == 0 && !history.resumed;
     let senders = senders(history);
@@ -81,6 +81,8 @@ struct Builder<'a> {
     joins: SortedMap<&'a str, SortedSet<ConnectionId>>,
     /// The latest batch at each offset that will be cut off, as an index into the failed writes.
     doomed: SortedMap<(&'a TopicPartition, i64), usize>,
+    /// The numbers of the events that stored an operator's marker.
+    forced_markers: SortedSet<u64>,
 }
 
 #[derive(Default)]
@@ -370,6 +372,10 @@ impl<'a> Builder<'a> {
         for index in unmarked.unwrap_or_default() {
             self.ledger.batches[index].marker = Some((marker.outcome, event));
         }
+        // The coordinator knows nothing of such a marker, and the rest of the transaction goes on.
+        if self.forced_markers.contains(&event.number) {
+            return;
+        }
         let holds_offsets = InternalTopic::named(&partition.topic).is_some();
         let marked = if holds_offsets { offsets_log() } else { partition.clone() };
         let Some(latest) = state.latest.filter(|_| state.unmarked_partitions.remove(&marked))
@@ -457,6 +463,16 @@ impl<'a> Builder<'a> {
 
 fn idempotent_producer(batch: &Batch) -> Option<Producer> {
     Producer::of(batch.header()).filter(|_| !batch.header().is_in_transaction())
+}
+
+fn forced_markers(history: &History) -> SortedSet<u64> {
+    let numbers = history.events.iter().filter_map(|event| match event.exchange()?.request {
+        RequestSummary::WriteMarkers { written } => {
+            Some(event.number.saturating_sub(written)..event.number)
+        }
+        _ => None,
+    });
+    numbers.flatten().collect()
 }
 
 struct Sender<'a> {

@@ -1,7 +1,8 @@
 //! What the verdict makes of a log that was truncated.
 
 use ktrial::Promise;
-use ktrial::verdict::{Blame, Kind, Severity};
+use ktrial::verdict::{Blame, Finding, Kind, Severity};
+use ktrial_wire::messages::DeleteTopicsRequest;
 
 use super::elections::only_a_stale_replica_runs;
 use super::*;
@@ -100,4 +101,79 @@ fn input_that_is_skipped_because_its_offset_was_used_twice_is_blamed_on_the_elec
     assert_eq!((places(lost), lost.blame), (vec!["c orders@1".to_owned()], Blame::Fault));
     let orphan = verdict.findings.iter().find(|finding| finding.kind == Kind::Unexpected).unwrap();
     assert_eq!((places(orphan), orphan.blame), (vec!["b invoices@1".to_owned()], Blame::Fault));
+}
+
+#[track_caller]
+fn final_finding(cluster: &Cluster, kind: Kind) -> Finding {
+    let verdict = cluster.final_verdict();
+    let found = verdict.findings.iter().find(|finding| finding.kind == kind);
+    found.unwrap_or_else(|| panic!("no {kind}:\n{verdict}")).clone()
+}
+
+#[test]
+fn an_unclean_election_of_the_output_excuses_only_what_it_removed() {
+    let cluster = promised(three_brokers().set("unclean.leader.election.enable", true));
+    (2..=3).for_each(|broker| cluster.hold_follower(broker, "orders").unwrap());
+    write_to_leader(&cluster, "a").unwrap();
+    cluster.advance_clock(HOUR);
+    cluster.stop_broker(1).unwrap();
+    cluster.start_broker(1).unwrap();
+    (1..=3).for_each(|broker| _ = cluster.release_follower(broker, "orders"));
+    assert_eq!(final_finding(&cluster, Kind::Lost).blame, Blame::Application, "b is not excused");
+
+    cluster.write("orders", [("b", "b"), ("z", "z")]).unwrap();
+
+    assert_eq!(final_finding(&cluster, Kind::Lost).blame, Blame::Fault);
+    assert_eq!(final_finding(&cluster, Kind::Unexpected).blame, Blame::Application);
+}
+
+#[test]
+fn a_write_whose_retry_was_acknowledged_can_be_lost() {
+    let cluster = three_brokers().start().unwrap();
+    cluster.hold_follower(3, "orders").unwrap();
+    let batch = idempotent_batch((7, 0), 0, &["a"]);
+    let request = produce_request("orders", 0, batch.to_bytes()).with_acks(1);
+    send_unheard(&cluster, &request, 11);
+    assert_eq!(produced(&Connection::open(&cluster).call(&request, 11)), Ok(0));
+
+    cluster.lose_tail("orders", 0).unwrap();
+
+    assert_eq!(places(&final_finding(&cluster, Kind::LostWrite)), ["a orders@0"]);
+}
+
+#[test]
+fn an_election_takes_nothing_from_an_earlier_topic_of_the_same_name() {
+    let cluster = three_brokers().start().unwrap();
+    cluster.write("orders", [("old", "old")]).unwrap();
+    let delete = DeleteTopicsRequest::default().with_topic_names(vec![text("orders")]);
+    Connection::open(&cluster).call(&delete.with_timeout_ms(1000), 5);
+    cluster.create_topic("orders", 1).unwrap();
+    cluster.move_leader("orders", 0, 1).unwrap();
+    cluster.hold_follower(3, "orders").unwrap();
+    cluster.write("orders", [("new", "new")]).unwrap();
+
+    cluster.lose_tail("orders", 0).unwrap();
+
+    let lost = final_finding(&cluster, Kind::LostWrite);
+    assert_eq!((places(&lost), lost.times), (vec!["new orders@0".to_owned()], 1));
+}
+
+#[test]
+fn a_commit_that_was_replicated_stands_when_the_next_is_cut_off() {
+    let cluster = start(three_brokers());
+    cluster.write("orders", [("a", "a"), ("b", "b")]).unwrap();
+    cluster.promise(Promise::exactly_once("orders", "invoices")).unwrap();
+    let member = Member::outsider(&cluster);
+    for offset in [1, 2] {
+        (2..=3).for_each(|broker| cluster.hold_follower(broker, OFFSETS).unwrap());
+        let request = member.commit_request(offset);
+        send_waiting(&cluster, &mut Connection::open(&cluster), &request, 8);
+        match offset {
+            1 => (2..=3).for_each(|broker| cluster.release_follower(broker, OFFSETS).unwrap()),
+            _ => cluster.stop_broker(1).unwrap(),
+        }
+    }
+
+    let [lost] = findings(&cluster, [Kind::Lost]);
+    assert_eq!(places(&lost), ["a orders@0"]);
 }

@@ -23,6 +23,14 @@ pub(crate) fn join_request() -> JoinGroupRequest {
     GroupMember::new(GROUP).join_request(SESSION_TIMEOUT_MS, 300_000)
 }
 
+/// An OffsetFetch for `orders-0`, of version 7 or lower.
+pub(crate) fn offset_request(group: &str) -> OffsetFetchRequest {
+    let topic = OffsetFetchRequestTopic::default()
+        .with_name(text("orders"))
+        .with_partition_indexes(vec![0]);
+    OffsetFetchRequest::default().with_group_id(text(group)).with_topics(Some(vec![topic]))
+}
+
 impl Member {
     /// A consumer that assigns its own partitions, and so joins nothing.
     pub(crate) fn outsider(cluster: &Cluster) -> Self {
@@ -57,14 +65,7 @@ impl Member {
 
     /// The committed offset, asked for with `require_stable`.
     pub(crate) fn stable_offset(&mut self) -> Result<i64, ErrorCode> {
-        let topic = OffsetFetchRequestTopic::default()
-            .with_name(text("orders"))
-            .with_partition_indexes(vec![0]);
-        let request = OffsetFetchRequest::default()
-            .with_group_id(text(GROUP))
-            .with_require_stable(true)
-            .with_topics(Some(vec![topic]));
-        let response = self.connection.call(&request, 7);
+        let response = self.connection.call(&offset_request(GROUP).with_require_stable(true), 7);
         checked(response.error_code)?;
         let result = &response.topics[0].partitions[0];
         checked(result.error_code).map(|()| result.committed_offset)

@@ -6,7 +6,8 @@ use bytes::Bytes;
 use ktrial::Cluster;
 use ktrial_raw_client::{Partition, Producer, added, find_coordinator_request};
 use ktrial_wire::messages::delete_records_request::{DeleteRecordsPartition, DeleteRecordsTopic};
-use ktrial_wire::messages::{DeleteRecordsRequest, ProduceRequest};
+use ktrial_wire::messages::write_txn_markers_request::{WritableTxnMarker, WritableTxnMarkerTopic};
+use ktrial_wire::messages::{DeleteRecordsRequest, ProduceRequest, WriteTxnMarkersRequest};
 use ktrial_wire::{Batch, BatchBuilder, Compression, ErrorCode, Outcome};
 
 use super::{Connection, Protocol, checked, produced, text};
@@ -176,6 +177,23 @@ impl Writer {
             self.adopt(response.producer_id.0, response.producer_epoch);
         }
         Ok(())
+    }
+
+    /// What an operator sends to end the writer's transaction in one partition.
+    pub(crate) fn marker_request(
+        &self,
+        (topic, partition): (&str, i32),
+        outcome: Outcome,
+    ) -> WriteTxnMarkersRequest {
+        let topic = WritableTxnMarkerTopic::default()
+            .with_name(text(topic))
+            .with_partition_indexes(vec![partition]);
+        let marker = WritableTxnMarker::default()
+            .with_producer_id(self.id.into())
+            .with_producer_epoch(self.epoch)
+            .with_transaction_result(outcome == Outcome::Commit)
+            .with_topics(vec![topic]);
+        WriteTxnMarkersRequest::default().with_markers(vec![marker])
     }
 
     /// The same producer on a new connection to `broker`, as after a lost one or in a zombie.

@@ -1,12 +1,9 @@
 //! The blame and the advice for a duplicate.
 
-use std::time::Duration;
-
 use ktrial::verdict::{Blame, Finding, Kind};
-use ktrial::{Cluster, Identity, Rule};
-use ktrial_wire::Outcome::Commit;
-use ktrial_wire::messages::OffsetFetchRequest;
-use ktrial_wire::messages::offset_fetch_request::OffsetFetchRequestTopic;
+use ktrial::{Api, Cluster, Identity, Rule};
+use ktrial_wire::BatchBuilder;
+use ktrial_wire::Outcome::{Abort, Commit};
 
 use super::steps::*;
 use crate::support::Protocol::{V1, V2};
@@ -72,6 +69,11 @@ fn an_offset_is_off_by_one_only_if_it_is_that_of_the_last_record_processed() {
 
     assert_mistake(&resumed_at(2), "which is one more");
     assert_mistake(&resumed_at(1), "its offsets had not passed");
+
+    let (cluster, member, mut writer) = worker(&["a", "b"]);
+    bill(&mut writer, &member, &["a", "b"], Some(0));
+    bill(&mut writer, &member, &["a"], Some(2));
+    assert_mistake(&cluster, "its offsets had not passed");
 }
 
 #[test]
@@ -116,21 +118,17 @@ fn a_set_of_seen_keys_that_a_restart_emptied_is_not_taken_for_reading_again() {
 #[test]
 fn an_offset_is_called_unstable_only_if_it_was_given_during_the_commit() {
     let resumed = |during_the_commit: bool| {
-        let (cluster, mut member, mut writer) = worker(&["a"]);
-        let topic = OffsetFetchRequestTopic::default()
-            .with_name(text("orders"))
-            .with_partition_indexes(vec![0]);
-        let unstable =
-            OffsetFetchRequest::default().with_group_id(text(GROUP)).with_topics(Some(vec![topic]));
+        let (cluster, member, mut writer) = worker(&["a"]);
         let markers = cluster.add_fault(Rule::hold_markers()).unwrap();
         bill(&mut writer, &member, &["a"], Some(1));
         if !during_the_commit {
             markers.release().unwrap();
         }
-        member.connection.call(&unstable, 7);
+        resume_as(&cluster, GROUP);
         markers.release().unwrap();
         fetch(&cluster, 0);
         bill(&mut writer, &member, &["a"], Some(1));
+        resume_as(&cluster, GROUP);
         cluster
     };
 
@@ -163,66 +161,6 @@ fn missing_member_data_is_not_blamed_where_there_is_no_zombie() {
     (0..2).for_each(|_| bill(&mut writer, &Member::outsider(&cluster), &["a"], Some(1)));
 
     assert_no_advice(&duplicate(&cluster));
-}
-
-/// Bills an order, has `lose` take the group's offset, and starts again from the earliest.
-fn restart_from_earliest(lose: impl FnOnce(&Cluster)) -> Cluster {
-    let cluster = shop().set("offsets.retention.minutes", 60).start().unwrap();
-    cluster.promise(ktrial::Promise::exactly_once("orders", "invoices")).unwrap();
-    cluster.write("orders", [("a", "a"), ("b", "b")]).unwrap();
-    let mut member = Member::outsider(&cluster);
-    fetch(&cluster, 0);
-    bill(&mut Writer::start(&cluster, "t", V2), &member, &["a", "b"], Some(2));
-
-    lose(&cluster);
-    member = Member::outsider(&cluster);
-    member.stable_offset().unwrap();
-    fetch(&cluster, 0);
-    bill(&mut Writer::start(&cluster, "t", V2), &member, &["a"], Some(1));
-    cluster
-}
-
-#[test]
-fn offsets_that_expired_are_named_whether_by_the_clock_or_by_an_operation() {
-    let by_clock =
-        restart_from_earliest(|cluster| cluster.advance_clock(Duration::from_secs(7200)));
-    let by_operation = restart_from_earliest(|cluster| cluster.expire_offsets(GROUP).unwrap());
-
-    for cluster in [by_clock, by_operation] {
-        for finding in findings(&cluster, [Kind::Duplicated, Kind::OffsetsMovedBackwards]) {
-            assert_advises(
-                &finding,
-                Blame::Fault,
-                "had expired, so the consumer started where auto.offset.reset",
-            );
-        }
-    }
-}
-
-#[test]
-fn offsets_that_are_there_or_were_deleted_have_not_expired() {
-    let kept = restart_from_earliest(|cluster| cluster.advance_clock(Duration::from_secs(60)));
-
-    assert_mistake(&kept, "although its offset had been committed");
-    assert_no_advice(&finding(&kept, Kind::OffsetsMovedBackwards));
-    assert_mistake(
-        &restart_from_earliest(delete_group),
-        "had deleted the group's committed offset",
-    );
-}
-
-#[test]
-fn an_expiry_excuses_one_repeat_of_the_input_that_it_had_passed_and_no_more() {
-    let expire = |cluster: &Cluster| cluster.expire_offsets(GROUP).unwrap();
-    let (third_copy, later_input) = (restart_from_earliest(expire), restart_from_earliest(expire));
-
-    send(&third_copy, &["a"]);
-    later_input.write("orders", [("c", "c")]).unwrap();
-    send(&later_input, &["c", "c"]);
-
-    for cluster in [third_copy, later_input] {
-        assert_eq!(duplicate(&cluster).blame, Blame::Application);
-    }
 }
 
 #[test]
@@ -300,4 +238,121 @@ fn a_late_commit_excuses_only_the_copy_that_it_committed() {
 
     assert_advises(&torn(false), Blame::Protocol, "KAFKA-17754");
     assert_no_advice(&torn(true));
+}
+
+#[test]
+fn a_late_abort_excuses_output_whose_offsets_it_took() {
+    let billed_again = |is_late: bool| {
+        let cluster = shop_with_orders(&["a"]);
+        let (member, mut writer) = (Member::join(&cluster), Writer::start(&cluster, "t", V1));
+        let late = strand_an_end(&cluster, &mut writer, Abort);
+        writer.send_offset(&member, 1).unwrap();
+        match is_late {
+            true => _ = late.release().unwrap(),
+            false => writer.end(Abort).unwrap(),
+        }
+        bill(&mut writer, &member, &["a"], None);
+        bill(&mut writer, &member, &["a"], Some(1));
+        duplicate(&cluster)
+    };
+
+    assert_advises(&billed_again(true), Blame::Protocol, "KAFKA-17754");
+    assert_no_advice(&billed_again(false));
+}
+
+#[test]
+fn a_record_that_one_unheard_batch_holds_twice_is_no_retry() {
+    let cluster = shop_with_orders(&["a"]);
+
+    send_unacknowledged(&cluster, &idempotent_batch((7, 0), 0, &["a", "a"]));
+
+    assert_no_advice(&duplicate(&cluster));
+}
+
+#[test]
+fn an_unheard_write_is_not_taken_for_the_cause_if_its_input_was_read_again() {
+    let (cluster, ..) = worker(&["a"]);
+
+    send_unacknowledged(&cluster, &batch(&["a"]));
+    fetch(&cluster, 0);
+    send(&cluster, &["a"]);
+
+    assert_mistake(&cluster, "not written in a transaction");
+}
+
+#[test]
+fn a_fixture_gets_no_advice() {
+    let (cluster, ..) = worker(&["a"]);
+
+    invoice(&cluster, &["a"]);
+    fetch(&cluster, 0);
+    invoice(&cluster, &["a"]);
+
+    assert_no_advice(&duplicate(&cluster));
+}
+
+#[test]
+fn a_listed_record_is_put_down_to_reading_again_only_if_no_commit_came_between() {
+    let sent_twice = |commits: bool| {
+        let cluster = shop_promising(&["a"], Identity::key());
+        cluster.write("orders", [("a", "a")]).unwrap();
+        for _ in 0..2 {
+            fetch(&cluster, 0);
+            send(&cluster, &["a"]);
+            if commits {
+                commit_as(&cluster, GROUP, "orders", 1);
+            }
+        }
+        duplicate(&cluster)
+    };
+
+    assert_advises(&sent_twice(false), Blame::Application, "not written in a transaction");
+    assert_no_advice(&sent_twice(true));
+    assert_eq!(places(&sent_twice(true)), ["a invoices@0", "a invoices@1"]);
+}
+
+#[test]
+fn of_the_records_that_share_a_key_the_steps_show_the_one_that_was_repeated() {
+    let cluster = shop_with_orders(&[]);
+    cluster.write("orders", ["1", "2", "3"].map(|value| ("alice", value))).unwrap();
+
+    for value in ["1", "2", "2", "3"] {
+        let mut records = BatchBuilder::new();
+        records.push(TIMESTAMP, Some(b"alice"), Some(value.as_bytes()), &[]);
+        Connection::open(&cluster).produce("invoices", 0, &records.finish(|_| {})).unwrap();
+    }
+
+    let [twice] = findings(&cluster, [Kind::Duplicated]);
+    assert_eq!(requests(&twice, Api::Produce), ["Produce #2", "Produce #3"]);
+}
+
+#[test]
+fn input_is_not_said_to_be_read_again_if_the_group_was_moved_back_or_another_reads_it() {
+    let billed_twice = |between: fn(&Cluster, &mut Member)| {
+        let (cluster, mut member, mut writer) = worker(&["a"]);
+        (0..2).for_each(|_| resume_as(&cluster, GROUP));
+        bill(&mut writer, &member, &["a"], Some(1));
+        between(&cluster, &mut member);
+        fetch(&cluster, 0);
+        bill(&mut writer, &member, &["a"], Some(1));
+        duplicate(&cluster)
+    };
+
+    assert_advises(&billed_twice(|_, _| {}), Blame::Application, "had been committed");
+    assert_no_advice(&billed_twice(|cluster, _| resume_as(cluster, "audit")));
+    assert_no_advice(&billed_twice(|cluster, member| {
+        member.commit(0).unwrap();
+        resume_as(cluster, GROUP);
+    }));
+}
+
+#[test]
+fn a_commit_that_an_operator_made_is_not_one_that_went_unheard() {
+    let (cluster, _, mut writer) = worker(&["a"]);
+    writer.append(INVOICES, &["a"]).unwrap();
+
+    Connection::open(&cluster).call(&writer.marker_request(INVOICES, Commit), 1);
+    send(&cluster, &["a"]);
+
+    assert_no_advice(&duplicate(&cluster));
 }

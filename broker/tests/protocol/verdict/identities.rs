@@ -50,11 +50,18 @@ fn repeats_do_not_make_up_for_a_loss_under_at_least_once() {
 
     cluster.write("invoices", [("alice", "3")]).unwrap();
     assert_held_without_findings(&cluster);
+    let of_two = alice(at_least_once(), &["1", "2"], &["1", "1"]);
+    assert_eq!(of_two.verdict().promises[0].missing, 1);
 }
 
 #[test]
 fn contents_that_pair_off_are_a_plain_pass() {
     assert_held_without_findings(&alice(exactly_once(), &["1", "2", "2"], &["2", "1", "2"]));
+
+    let traced = alice(exactly_once(), &["1", "2"], &[]);
+    let copy = |value| NewRecord::new().key("alice").value(value).header("trace", "x");
+    traced.write("invoices", [copy("1"), copy("2")]).unwrap();
+    assert_held_without_findings(&traced);
 }
 
 #[test]
@@ -64,6 +71,17 @@ fn outputs_that_can_only_be_counted_hold_with_a_warning() {
     let [ambiguous] = findings(&cluster, [Kind::AmbiguousIdentity]);
     assert_advises(&ambiguous, Blame::Application, "match by something that is unique");
     assert!(cluster.verdict().held());
+}
+
+#[test]
+fn contents_are_compared_only_once_the_numbers_are_right() {
+    let too_few = alice(exactly_once(), &["1", "2", "3"], &["x", "y"]).verdict();
+    assert!(too_few.doubts.iter().all(|doubt| !doubt.contains(CANCELLED)), "{too_few}");
+    findings(&alice(exactly_once(), &["1", "2"], &["x", "y", "z"]), [Kind::Duplicated]);
+
+    let deleted = alice(exactly_once(), &["1", "2"], &["x", "y"]);
+    recreate(&deleted, "invoices");
+    findings(&deleted, []);
 }
 
 #[test]
@@ -123,7 +141,10 @@ fn a_tombstone_is_an_input_like_any_other_but_has_no_value_to_match_by() {
     };
 
     assert_held_without_findings(&with_tombstone(Identity::key()));
-    assert_doubts(&with_tombstone(Identity::value()), "2 committed records had no value");
+    let by_value = with_tombstone(Identity::value());
+    assert_doubts(&by_value, "2 committed records had no value");
+    let tally = &by_value.verdict().promises[0];
+    assert_eq!((tally.inputs, tally.outputs), (2, 2));
 }
 
 /// The upstream aborts a draft of an order, and commits the final one.
@@ -145,6 +166,16 @@ fn a_copy_of_an_aborted_input_does_not_pass_for_its_committed_twin() {
     let [dirty] = findings(&cluster, [Kind::AbortedInput]);
     assert_advises(&dirty, Blame::Application, "isolation.level=read_committed");
     assert_eq!(cluster.verdict().promises[0].missing, 1);
+}
+
+#[test]
+fn one_output_of_its_own_making_is_not_put_down_to_the_aborted_twin() {
+    let cluster = redrafted(exactly_once());
+    fetch_uncommitted(&cluster);
+
+    invoice(&cluster, &["a"]);
+
+    assert_held_without_findings(&cluster);
 }
 
 #[test]

@@ -1,11 +1,9 @@
 //! The blame and the advice for a loss.
 
-use std::time::Duration;
-
 use ktrial::verdict::{Blame, Finding, Kind, Severity};
-use ktrial::{Cluster, Identity, Promise};
+use ktrial::{Api, Cluster, Identity};
 use ktrial_wire::ErrorCode;
-use ktrial_wire::Outcome::Abort;
+use ktrial_wire::Outcome::{Abort, Commit};
 
 use super::steps::*;
 use crate::support::Protocol::{V1, V2};
@@ -153,34 +151,6 @@ fn a_record_that_was_never_fetched_is_told_from_one_that_a_reset_skipped() {
     assert_mistake(&started_at_b(false), "No consumer ever fetched the record");
 }
 
-#[test]
-fn an_expiry_excuses_a_loss_only_if_the_consumer_then_went_to_the_end() {
-    let restarted_at = |position| {
-        let cluster = shop().set("offsets.retention.minutes", 60).start().unwrap();
-        cluster.promise(Promise::exactly_once("orders", "invoices")).unwrap();
-        cluster.write("orders", [("a", "a"), ("b", "b")]).unwrap();
-        send(&cluster, &["a"]);
-        Member::outsider(&cluster).commit(1).unwrap();
-
-        cluster.advance_clock(Duration::from_secs(7200));
-        let mut member = Member::outsider(&cluster);
-        assert_eq!(member.stable_offset(), Ok(-1));
-        seek_to_end(&cluster);
-        cluster.write("orders", [("c", "c")]).unwrap();
-        fetch(&cluster, position);
-        send(&cluster, &["c"]);
-        member.commit(3).unwrap();
-        loss(&cluster)
-    };
-
-    assert_advises(
-        &restarted_at(2),
-        Blame::Fault,
-        "had expired, so the consumer started where auto.offset.reset",
-    );
-    assert_no_advice(&restarted_at(1));
-}
-
 /// Three batches of an idempotent producer are in flight to a new partition.
 fn refuse_the_first_batch(error: &str) -> (Cluster, Connection) {
     let cluster = shop_with_orders(&["a", "b", "c"]);
@@ -232,9 +202,7 @@ fn the_protocols_loss_does_not_excuse_another() {
 fn a_late_abort_does_not_excuse_a_worker_that_aborts_as_well_and_does_not_rewind() {
     let cluster = shop_with_orders(&["a", "b"]);
     let (member, mut writer) = (Member::join(&cluster), Writer::start(&cluster, "t", V1));
-    writer.add_partitions("invoices", &[0]).unwrap();
-    let late = strand(&cluster, &writer.end_request(Abort), V1.end_txn_version());
-    writer.end(Abort).unwrap();
+    let late = strand_an_end(&cluster, &mut writer, Abort);
 
     writer.append(INVOICES, &["a"]).unwrap();
     late.release().unwrap();
@@ -243,6 +211,127 @@ fn a_late_abort_does_not_excuse_a_worker_that_aborts_as_well_and_does_not_rewind
     bill(&mut writer, &member, &["b"], Some(2));
 
     assert_mistake(&cluster, "seek back");
+}
+
+#[test]
+fn a_late_commit_excuses_the_input_whose_offset_it_took_ahead_of_the_output() {
+    let cluster = shop_with_orders(&["a"]);
+    let (member, mut writer) = (Member::join(&cluster), Writer::start(&cluster, "t", V1));
+    let late = strand_an_end(&cluster, &mut writer, Commit);
+
+    writer.send_offset(&member, 1).unwrap();
+    late.release().unwrap();
+
+    assert_advises(&loss(&cluster), Blame::Protocol, "KAFKA-17754");
+}
+
+#[test]
+fn an_attempt_is_known_by_its_identity_or_among_namesakes_by_its_value() {
+    for (orders, billed) in
+        [([("a", "due"), ("b", "due")], ("b", "paid")), ([("a", "a"), ("a", "z")], ("a", "z"))]
+    {
+        let cluster = shop_with_orders(&[]);
+        cluster.write("orders", orders).unwrap();
+        let mut writer = Writer::start(&cluster, "t", V2);
+        fetch(&cluster, 0);
+        writer.append(INVOICES, &["a"]).unwrap();
+        writer.end(Abort).unwrap();
+
+        fetch(&cluster, 0);
+        cluster.write("invoices", [billed]).unwrap();
+        commit_as(&cluster, GROUP, "orders", 2);
+
+        assert_mistake(&cluster, "state outside Kafka");
+    }
+}
+
+#[test]
+fn a_listed_record_is_put_down_to_an_abort_unless_the_work_was_resumed() {
+    let skipped_after_abort = |resumes: bool| {
+        let cluster = shop_promising(&["a", "b"], Identity::key());
+        cluster.write("orders", [("a", "a"), ("b", "b")]).unwrap();
+        let (member, mut writer) = (Member::join(&cluster), Writer::start(&cluster, "t", V2));
+        writer.append(INVOICES, &["a"]).unwrap();
+        writer.end(Abort).unwrap();
+        if resumes {
+            resume_as(&cluster, GROUP);
+        }
+        bill(&mut writer, &member, &["b"], Some(2));
+        loss(&cluster)
+    };
+
+    assert_advises(&skipped_after_abort(false), Blame::Application, "seek back");
+    assert_no_advice(&skipped_after_abort(true));
+}
+
+#[test]
+fn an_attempt_after_the_commit_shows_that_the_commit_came_first() {
+    let (aborted, mut member, mut writer) = worker();
+    member.commit(1).unwrap();
+    writer.append(INVOICES, &["a"]).unwrap();
+    writer.end(Abort).unwrap();
+
+    let (refused, mut member, _) = worker();
+    member.commit(1).unwrap();
+    send_refused(&refused, &mut Connection::open(&refused), &batch(&["a"]), "MESSAGE_TOO_LARGE");
+
+    for cluster in [aborted, refused] {
+        assert_mistake(&cluster, "committed before the output was stored");
+    }
+}
+
+#[test]
+fn a_transaction_may_send_its_offsets_first_but_not_commit_after_a_refusal() {
+    let (cluster, member, mut writer) = worker();
+
+    writer.send_offset(&member, 1).unwrap();
+    send_refused(&cluster, &mut writer.connection, &batch(&["a"]), "MESSAGE_TOO_LARGE");
+    writer.end(Commit).unwrap();
+
+    assert_mistake(&cluster, "until its send has succeeded");
+}
+
+#[test]
+fn the_steps_show_the_first_commit_that_passed_a_record_and_the_next_two_faults() {
+    let cluster = shop_with_orders(&["a"]);
+    let mut member = Member::outsider(&cluster);
+    send_unheard(&cluster, &member.commit_request(1), 8);
+
+    for offset in [0, 0, 0, 1] {
+        cluster.note(format!("going to {offset}"));
+        member.commit(offset).unwrap();
+    }
+
+    let lost = loss(&cluster);
+    assert_eq!(requests(&lost, Api::OffsetCommit), ["OffsetCommit #1"]);
+    assert_eq!(lost.steps.iter().filter(|step| step.text == "going to 0").count(), 2, "{lost}");
+}
+
+#[test]
+fn a_consumer_started_at_the_end_only_if_it_had_no_offset_and_then_went_past_the_record() {
+    let passed_after = |start: fn(&Cluster)| {
+        let cluster = shop_with_orders(&["a"]);
+        start(&cluster);
+        commit_as(&cluster, GROUP, "orders", 1);
+        loss(&cluster)
+    };
+
+    assert_no_advice(&passed_after(|cluster| {
+        commit_as(cluster, GROUP, "orders", 0);
+        resume_as(cluster, GROUP);
+        seek_to_end(cluster);
+    }));
+    assert_no_advice(&passed_after(|cluster| {
+        seek_to_end(cluster);
+        resume_as(cluster, GROUP);
+    }));
+
+    let came_later = shop_with_orders(&[]);
+    resume_as(&came_later, GROUP);
+    seek_to_end(&came_later);
+    came_later.write("orders", [("a", "a")]).unwrap();
+    commit_as(&came_later, GROUP, "orders", 1);
+    assert_no_advice(&loss(&came_later));
 }
 
 /// Writes running totals that should be 1, 3, 6 and 10, with a restart between the two lists.
@@ -269,4 +358,26 @@ fn output_that_was_wrong_before_the_restart_or_is_only_extra_does_not_point_to_s
     for cluster in [totals(&["1", "4"], &["7", "11"]), totals(&["1", "3"], &["hello", "6", "10"])] {
         assert_no_advice(&finding(&cluster, Kind::Unexpected));
     }
+}
+
+#[test]
+fn repeats_point_to_state_only_if_there_is_one_for_each_missing_record() {
+    let one_each = loss(&totals(&["1", "3"], &["3", "6"]));
+    assert_advises(&one_each, Blame::Application, "state was not restored");
+    assert_eq!(requests(&one_each, Api::Produce), ["Produce #1", "Produce #2"]);
+    assert_eq!(requests(&one_each, Api::EndTxn), ["EndTxn #1"], "the last that was right");
+
+    assert_no_advice(&loss(&totals(&["1", "3"], &["1", "3", "6"])));
+}
+
+#[test]
+fn output_that_should_match_its_input_does_not_point_to_state() {
+    let (cluster, mut member, _) = worker();
+
+    send(&cluster, &["a"]);
+    cluster.note_restart("the worker was killed");
+    send(&cluster, &["z"]);
+    member.commit(2).unwrap();
+
+    assert_no_advice(&loss(&cluster));
 }

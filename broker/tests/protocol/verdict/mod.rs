@@ -4,14 +4,22 @@
 //! The rest of those cases are in `failures`.
 
 mod duplicates;
+mod endings;
+mod forgotten_offsets;
+mod groups;
 mod identities;
 mod losses;
 mod order;
 mod overflow;
+mod page;
 mod promises;
 mod removal;
 mod routing;
+mod runs;
 mod sinks;
+mod stalls;
 mod steps;
+mod text;
+mod unheard;
 mod values;
 mod warnings;

@@ -94,3 +94,33 @@ fn idempotence_is_advised_only_where_a_retry_was_overtaken() {
     assert_advises(&resent_after("NOT_ENOUGH_REPLICAS"), Blame::Application, "enable.idempotence");
     assert_no_advice(&resent_after("UNKNOWN_SERVER_ERROR"));
 }
+
+#[test]
+fn what_is_out_of_order_ahead_of_an_open_transaction_stays_so() {
+    let cluster = ordered(1, ABC);
+    invoice(&cluster, &["b", "a"]);
+
+    let _open = cluster.write_open("invoices", [("c", "c")]).unwrap();
+
+    findings(&cluster, [Kind::OutOfOrder]);
+}
+
+#[test]
+fn an_idempotent_producer_is_excused_only_if_its_first_batch_was_overtaken() {
+    let resent_after = |later: &[((i64, i16), i32, &str)]| {
+        let cluster = ordered(1, &ABC[..2]);
+        let (mut connection, first) =
+            (Connection::open(&cluster), idempotent_batch((0, 0), 0, &["a"]));
+        send_refused(&cluster, &mut connection, &first, "NOT_ENOUGH_REPLICAS");
+        for &(producer, sequence, key) in later {
+            connection
+                .produce("invoices", 0, &idempotent_batch(producer, sequence, &[key]))
+                .unwrap();
+        }
+        finding(&cluster, Kind::OutOfOrder)
+    };
+
+    let overtaken = resent_after(&[((0, 0), 1, "b"), ((0, 1), 0, "a")]);
+    assert_advises(&overtaken, Blame::Protocol, "KAFKA-14359");
+    assert_no_advice(&resent_after(&[((0, 1), 0, "b"), ((0, 1), 1, "a")]));
+}

@@ -2,7 +2,7 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use ktrial::verdict::{Kind, Outcome, Severity, Verdict};
+use ktrial::verdict::{Blame, Kind, Outcome, Severity, Verdict};
 use ktrial::{Builder, Cluster, Identity, NewRecord, Promise, Rule, Topic};
 use ktrial_raw_client::{Partition, Producer};
 use ktrial_wire::Outcome::{Abort, Commit};
@@ -54,7 +54,9 @@ fn a_kept_promise_holds_wherever_the_history_is_cut() {
         assert_held_without_findings(&cluster);
         let verdict = cluster.verdict();
         assert_eq!((verdict.promises[0].inputs, verdict.promises[0].outputs), (30, 30));
-        assert_eq!(verdict.dropped_steps, cluster.history().dropped());
+        let dropped = cluster.history().dropped();
+        assert_eq!(serde_json::to_value(&verdict).unwrap()["dropped_steps"], dropped);
+        assert!(verdict.to_string().contains(&format!("has dropped {dropped} steps")));
     }
 }
 
@@ -100,7 +102,40 @@ fn removed_records_take_little_room_and_are_still_compared() {
 
     invoice(&cluster, &["7"]);
 
-    findings(&cluster, [Kind::Duplicated]);
+    let [twice] = findings(&cluster, [Kind::Duplicated]);
+    assert_eq!(places(&twice), ["7 orders@7", "7 invoices@7", "7 invoices@100"]);
+}
+
+#[test]
+fn removed_output_is_kept_whole_for_a_promise_about_its_values() {
+    let cluster = forgetful_shop(0).start().unwrap();
+    cluster.promise(Promise::final_values([("alice", large("3"))], "invoices")).unwrap();
+
+    cluster.write("invoices", [("alice", large("3"))]).unwrap();
+    delete_records(&cluster, "invoices", 1);
+
+    assert_held_without_findings(&cluster);
+}
+
+#[test]
+fn a_finding_among_the_latest_steps_keeps_its_advice_and_is_counted_once() {
+    let cluster = promised(forgetful_shop(12_000));
+    bill_thirty(&cluster, |order| vec![order]);
+    cluster.write("orders", [("a", "1"), ("a", "2")]).unwrap();
+    cluster.write("invoices", [("a", "x"), ("a", "y")]).unwrap();
+
+    cluster.create_topic("audit", 1).unwrap();
+    for key in ["one", "two"] {
+        Connection::open(&cluster)
+            .produce("audit", 0, &idempotent_batch((7, 0), 0, &[key]))
+            .unwrap();
+    }
+
+    let [swallowed, ambiguous] =
+        findings(&cluster, [Kind::SwallowedWrite, Kind::AmbiguousIdentity]);
+    assert_no_advice(&swallowed);
+    assert_eq!(swallowed.times, 1);
+    assert_advises(&ambiguous, Blame::Application, "match by something that is unique");
 }
 
 #[test]

@@ -3,9 +3,9 @@
 use ktrial::verdict::{Kind, Outcome, Severity, Verdict};
 use ktrial::{Api, Identity, NewRecord, Promise, Rule};
 use ktrial_wire::Outcome::Commit;
+use tempfile::TempDir;
 
 use super::steps::*;
-use crate::support::Protocol::V2;
 use crate::support::*;
 
 #[test]
@@ -21,21 +21,10 @@ fn an_input_is_lost_only_once_the_offsets_have_passed_it() {
     invoice(&cluster, &["a"]);
 
     member.commit(1).unwrap();
-    assert_doubts(&cluster, "still lacks 1 of 2 records");
+    assert_doubts(&cluster, "still lacks 1 of 2 records, and committed offsets have not passed");
     member.commit(2).unwrap();
     let [lost] = findings(&cluster, [Kind::Lost]);
     assert_eq!(places(&lost), ["b orders@1"]);
-}
-
-#[test]
-fn another_groups_offsets_do_not_make_a_loss() {
-    let cluster = shop().start().unwrap();
-    cluster.write("orders", [("a", "a")]).unwrap();
-    cluster.promise(Promise::exactly_once("orders", "invoices").group("other")).unwrap();
-
-    Member::join(&cluster).commit(1).unwrap();
-
-    assert_doubts(&cluster, "still lacks");
 }
 
 #[test]
@@ -163,19 +152,6 @@ fn a_history_that_overflowed_before_the_promise_never_holds_and_accuses_nobody()
 }
 
 #[test]
-fn what_clients_send_cannot_steer_the_terminal() {
-    let cluster = shop_with_orders(&["\u{1b}[2J"]);
-    let mut connection = Connection::open(&cluster).named("\u{1b}]0;title\u{7}");
-    connection.produce("invoices", 0, &batch(&["\u{1b}[2J", "\u{1b}[2J"])).unwrap();
-    cluster.note("\u{9b}31m");
-
-    let printed = format!("{}{}", cluster.verdict(), cluster.history());
-
-    assert!(printed.contains(r#""\u{1b}[2J" at orders-0@0"#), "{printed}");
-    assert!(!printed.contains(|letter: char| letter.is_control() && letter != '\n'));
-}
-
-#[test]
 fn a_verdict_has_a_json_form_and_does_not_survive_a_reset() {
     let cluster = shop_with_orders(&["a"]);
     invoice(&cluster, &["a", "a"]);
@@ -186,25 +162,10 @@ fn a_verdict_has_a_json_form_and_does_not_survive_a_reset() {
         (&json["outcome"], &json["findings"][0]["kind"]),
         (&"broken".into(), &"duplicated".into())
     );
+    assert_eq!(json.get("dropped_steps"), None);
     cluster.reset().unwrap();
     assert_doubts(&cluster, "no promise");
     assert_eq!(cluster.history().steps().len(), 0);
-}
-
-#[test]
-fn a_promise_that_cannot_be_checked_is_refused() {
-    for (text, problem) in [
-        ("exactly_once=orders", "name two topics"),
-        ("exactly_once=orders:orders", "must be different"),
-        ("exactly_once=orders:in voices", "not a valid topic name"),
-        ("at_least_once=a:b,by=id", "give key, value, header:NAME or json:POINTER"),
-        ("at_least_once=a:b,by=json:id", "starts with a slash"),
-        ("at_least_once=a:b,exactly_once=a:b", "does not take it"),
-        ("exactlyonce=a:b", "the nearest is \"exactly_once\""),
-    ] {
-        let error = text.parse::<Promise>().unwrap_err().to_string();
-        assert!(error.contains(problem), "{text}: {error}");
-    }
 }
 
 #[test]
@@ -239,34 +200,6 @@ fn a_finished_application_has_lost_whatever_is_missing() {
 }
 
 #[test]
-fn a_stuck_application_is_shown_with_its_last_fault_and_requests() {
-    let cluster = shop_with_orders(&["a"]);
-    invoice(&cluster, &["a"]);
-    cluster.note_restart("the worker was killed");
-    let mut member = Member::outsider(&cluster);
-    (0..9).for_each(|_| member.commit(1).unwrap());
-    let stuck = |mut verdict: Verdict| {
-        verdict.add_stuck(&cluster.history(), "it stands still".into(), String::new());
-        verdict
-    };
-
-    let verdict = stuck(cluster.verdict());
-
-    assert_eq!((verdict.outcome, verdict.findings[0].kind), (Outcome::Broken, Kind::Stuck));
-    let steps = &verdict.findings[0].steps;
-    assert_eq!((steps.len(), &*steps[0].text), (6, "the worker was killed"));
-    assert!(steps[5].text.starts_with("OffsetCommit #9"), "{verdict}");
-    assert!(stuck(cluster.verdict().allow(Kind::Stuck)).held());
-}
-
-#[test]
-fn a_kind_is_parsed_by_its_name() {
-    assert_eq!("aborted_input".parse::<Kind>().unwrap(), Kind::AbortedInput);
-    let error = "duplicate".parse::<Kind>().unwrap_err().to_string();
-    assert!(error.contains(r#"the nearest is "duplicated""#), "{error}");
-}
-
-#[test]
 fn an_output_that_no_input_accounts_for_is_a_warning() {
     let cluster = shop_with_orders(&["a", "b"]);
 
@@ -281,47 +214,6 @@ fn an_output_that_no_input_accounts_for_is_a_warning() {
 }
 
 #[test]
-fn a_group_that_has_yet_to_commit_is_waited_for_whatever_another_has_read() {
-    let cluster = shop_with_orders(&["a"]);
-    let mut worker = Member::join(&cluster);
-    worker.stable_offset().unwrap();
-
-    commit_as(&cluster, "audit", "orders", 1);
-    assert_doubts(&cluster, r#"not all of the groups "audit", "billing" have passed"#);
-    worker.commit(1).unwrap();
-    findings(&cluster, [Kind::Lost]);
-}
-
-#[test]
-fn an_offset_says_nothing_of_input_that_was_written_after_it() {
-    let cluster = shop_with_orders(&["a"]);
-    let mut member = Member::join(&cluster);
-    invoice(&cluster, &["a"]);
-    member.commit(2).unwrap();
-
-    cluster.write("orders", [("b", "b")]).unwrap();
-    assert_doubts(&cluster, "still lacks 1");
-    member.commit(2).unwrap();
-    findings(&cluster, [Kind::Lost]);
-}
-
-#[test]
-fn input_that_waits_between_two_stages_is_not_lost() {
-    let cluster = shop_with_orders(&["a"]);
-    cluster.create_topic("repartition", 1).unwrap();
-    commit_as(&cluster, GROUP, "repartition", 0);
-    let (member, mut writer) = (Member::join(&cluster), Writer::start(&cluster, "t", V2));
-
-    writer.append(("repartition", 0), &["a"]).unwrap();
-    writer.send_offset(&member, 1).unwrap();
-    writer.end(Commit).unwrap();
-    assert_doubts(&cluster, "have not reached the end of repartition");
-    cluster.evict_group(GROUP).unwrap();
-    commit_as(&cluster, GROUP, "repartition", 1);
-    findings(&cluster, [Kind::Lost]);
-}
-
-#[test]
 fn input_behind_an_open_transaction_cannot_be_lost() {
     let cluster = shop_with_orders(&[]);
     let open = cluster.write_open("orders", [("a", "a")]).unwrap();
@@ -330,31 +222,6 @@ fn input_behind_an_open_transaction_cannot_be_lost() {
     assert_eq!(cluster.final_verdict().outcome, Outcome::Inconclusive);
     open.abort().unwrap();
     assert_eq!(cluster.final_verdict().findings[0].kind, Kind::Lost);
-}
-
-#[test]
-fn listed_records_are_not_lost_before_the_consumer_has_fetched_anything() {
-    let cluster = shop_promising(&["a"], Identity::key());
-    cluster.write("orders", [("a", "a")]).unwrap();
-    let mut member = Member::join(&cluster);
-
-    member.stable_offset().unwrap();
-
-    assert_doubts(&cluster, "have not reached the end of orders");
-}
-
-#[test]
-fn a_topic_that_is_read_without_offsets_does_not_hide_the_loss_of_a_listed_record() {
-    let cluster = shop_promising(&["a", "b"], Identity::key());
-    cluster.create_topic("changelog", 1).unwrap();
-    for topic in ["orders", "changelog", "invoices"] {
-        cluster.write(topic, [("a", "a")]).unwrap();
-        Connection::open(&cluster).fetch(topic, 0, 0).unwrap();
-    }
-
-    Member::join(&cluster).commit(1).unwrap();
-
-    findings(&cluster, [Kind::Lost]);
 }
 
 #[test]
@@ -368,4 +235,37 @@ fn a_refused_batch_that_cannot_be_decoded_does_not_upset_the_verdict() {
     send(&cluster, &["a"]);
 
     assert_held_without_findings(&cluster);
+}
+
+#[test]
+fn output_without_any_input_is_unexpected_and_proves_nothing() {
+    let cluster = shop_with_orders(&[]);
+
+    invoice(&cluster, &["a"]);
+
+    assert_doubts(&cluster, "orders has no committed record");
+    findings(&cluster, [Kind::Unexpected]);
+}
+
+#[test]
+fn a_cluster_that_started_from_stored_data_never_holds() {
+    let folder = TempDir::new().unwrap();
+    let start = || shop().data_dir(folder.path()).start().unwrap();
+    invoice(&start(), &["a"]);
+
+    let cluster = start();
+    cluster.promise(Promise::exactly_once("orders", "invoices")).unwrap();
+    cluster.write("orders", [("a", "a")]).unwrap();
+    invoice(&cluster, &["a"]);
+
+    assert_doubts(&cluster, "started from stored data");
+}
+
+#[test]
+fn a_denied_warning_that_is_absent_from_a_whole_history_changes_nothing() {
+    let cluster = shop_with_orders(&["a"]);
+
+    send(&cluster, &["a"]);
+
+    assert!(cluster.verdict().deny(Kind::WeakAcks).held());
 }

@@ -182,3 +182,49 @@ fn a_second_round_on_new_topics_is_judged_like_the_first() {
     invoice(&cluster, &["a"]);
     findings(&cluster, [Kind::Duplicated]);
 }
+
+#[test]
+fn a_closed_round_does_not_use_up_the_right_to_write_deleted_output_again() {
+    let cluster = shop_with_orders(&["a"]);
+    invoice(&cluster, &["a"]);
+    recreate(&cluster, "invoices");
+    recreate(&cluster, "orders");
+    cluster.write("orders", [("a", "a")]).unwrap();
+    invoice(&cluster, &["a"]);
+
+    recreate(&cluster, "invoices");
+    invoice(&cluster, &["a"]);
+
+    findings(&cluster, []);
+}
+
+#[test]
+fn deleted_output_excuses_no_repeat_of_an_input_that_it_was_not_for() {
+    let came_later = shop_with_orders(&["a"]);
+    invoice(&came_later, &["a", "a"]);
+    recreate(&came_later, "invoices");
+    came_later.write("orders", [("a", "a")]).unwrap();
+
+    let was_unbilled = shop_with_orders(&["a"]);
+    invoice(&was_unbilled, &["a"]);
+    commit(&was_unbilled, 1);
+    recreate(&was_unbilled, "orders");
+    was_unbilled.write("orders", [("a", "a")]).unwrap();
+    recreate(&was_unbilled, "invoices");
+
+    for cluster in [came_later, was_unbilled] {
+        invoice(&cluster, &["a", "a"]);
+        findings(&cluster, [Kind::Duplicated]);
+    }
+}
+
+#[test]
+fn a_transaction_that_went_with_its_topic_is_not_open_and_the_next_one_counts() {
+    let cluster = shop_with_orders(&["a"]);
+    let _abandoned = cluster.write_open("invoices", [("a", "a")]).unwrap();
+
+    recreate(&cluster, "invoices");
+    cluster.write_committed("invoices", [("a", "a")]).unwrap();
+
+    assert_held_without_findings(&cluster);
+}

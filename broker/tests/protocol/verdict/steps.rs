@@ -1,7 +1,7 @@
 //! The steps that these tests' applications take, and assertions on what comes of them.
 
 use ktrial::verdict::{Blame, Finding, Kind, Outcome};
-use ktrial::{Api, Cluster, Identity, Promise, Rule};
+use ktrial::{Api, Cluster, Fault, Identity, Promise, Rule};
 use ktrial_raw_client::{GroupMember, Partition};
 use ktrial_wire::messages::list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic};
 use ktrial_wire::messages::{DeleteGroupsRequest, DeleteTopicsRequest, ListOffsetsRequest};
@@ -32,6 +32,12 @@ pub(super) fn assert_advises(finding: &Finding, blame: Blame, advice: &str) {
 #[track_caller]
 pub(super) fn assert_no_advice(finding: &Finding) {
     assert!(finding.blame == Blame::Application && finding.advice.is_empty(), "{finding}");
+}
+
+/// A finding's steps that are requests of one kind, each as its name and number.
+pub(super) fn requests(finding: &Finding, api: Api) -> Vec<String> {
+    let steps = finding.steps.iter().filter(|step| step.api == Some(api));
+    steps.map(|step| step.text.split(' ').take(2).collect::<Vec<_>>().join(" ")).collect()
 }
 
 /// A shop that promises just these invoices, each with its value as its key.
@@ -80,14 +86,21 @@ pub(super) fn fetch_uncommitted(cluster: &Cluster) {
     fetched(Connection::open(cluster).call(&request, FETCH_VERSION)).unwrap();
 }
 
-/// Asks where the orders end, as `auto.offset.reset=latest` does.
-pub(super) fn seek_to_end(cluster: &Cluster) {
+pub(super) fn end_offset_request() -> ListOffsetsRequest {
     let latest = ListOffsetsPartition::default().with_timestamp(-1);
     let topic = ListOffsetsTopic::default().with_name(text("orders")).with_partitions(vec![latest]);
-    let request =
-        ListOffsetsRequest::default().with_replica_id((-1).into()).with_topics(vec![topic]);
-    checked(Connection::open(cluster).call(&request, 5).topics[0].partitions[0].error_code)
-        .unwrap();
+    ListOffsetsRequest::default().with_replica_id((-1).into()).with_topics(vec![topic])
+}
+
+/// Asks where the orders end, as `auto.offset.reset=latest` does.
+pub(super) fn seek_to_end(cluster: &Cluster) {
+    let response = Connection::open(cluster).call(&end_offset_request(), 5);
+    checked(response.topics[0].partitions[0].error_code).unwrap();
+}
+
+/// Asks for a group's offset of the orders, as a consumer does when it starts.
+pub(super) fn resume_as(cluster: &Cluster, group: &str) {
+    checked(Connection::open(cluster).call(&offset_request(group), 7).error_code).unwrap();
 }
 
 /// Commits the invoices in a transaction, together with the offset if there is one.
@@ -97,6 +110,14 @@ pub(super) fn bill(writer: &mut Writer, member: &Member, orders: &[&str], offset
         writer.send_offset(member, offset).unwrap();
     }
     writer.end(End::Commit).unwrap();
+}
+
+/// Ends an empty transaction of version 1, and leaves a first attempt at that in the network.
+pub(super) fn strand_an_end(cluster: &Cluster, writer: &mut Writer, outcome: End) -> Fault {
+    writer.add_partitions("invoices", &[0]).unwrap();
+    let late = strand(cluster, &writer.end_request(outcome), Protocol::V1.end_txn_version());
+    writer.end(outcome).unwrap();
+    late
 }
 
 /// Commits an offset for a group that has no members.

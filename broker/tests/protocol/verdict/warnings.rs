@@ -89,56 +89,6 @@ fn an_idempotent_producer_that_reorders_is_not_told_to_be_idempotent() {
     assert_no_advice(&reordered);
 }
 
-/// A consumer that has fetched the first of two orders `times` times, with a pause after each.
-fn refetch(times: usize, pause: Duration) -> (Cluster, Connection) {
-    let cluster = shop().start().unwrap();
-    cluster.write("orders", [("a", "a"), ("b", "b")]).unwrap();
-    let mut consumer = Connection::open(&cluster);
-    for _ in 0..times {
-        consumer.fetch("orders", 0, 0).unwrap();
-        cluster.advance_clock(pause);
-    }
-    (cluster, consumer)
-}
-
-#[test]
-fn a_consumer_that_never_gets_past_a_record_is_stalled() {
-    for (cluster, _) in [refetch(50, Duration::ZERO), refetch(100, Duration::from_secs(1))] {
-        let [stalled] = findings(&cluster, [Kind::StalledConsumer]);
-
-        assert!(stalled.summary.contains("orders-0 at offset 0"), "{stalled}");
-        assert_no_advice(&stalled);
-    }
-}
-
-#[test]
-fn a_consumer_that_backs_off_or_moves_on_is_not_stalled() {
-    findings(&refetch(50, Duration::from_secs(1)).0, []);
-
-    let (cluster, mut consumer) = refetch(50, Duration::ZERO);
-    consumer.fetch("orders", 0, 1).unwrap();
-    findings(&cluster, []);
-
-    let (cluster, _) = refetch(50, Duration::ZERO);
-    Member::outsider(&cluster).commit(1).unwrap();
-    findings(&cluster, []);
-}
-
-#[test]
-fn a_consumer_that_keeps_fetching_aborted_records_is_told_to_step_over_them() {
-    let cluster = shop().start().unwrap();
-    cluster.write_aborted("orders", [("a", "a")]).unwrap();
-    let mut consumer = Connection::open(&cluster);
-
-    (0..10).for_each(|_| _ = consumer.fetch("orders", 0, 0).unwrap());
-
-    assert_advises(
-        &finding(&cluster, Kind::StalledConsumer),
-        Blame::Application,
-        "take offsets too",
-    );
-}
-
 #[test]
 fn a_client_that_speaks_tls_is_named() {
     let closed_after = |bytes: &[u8]| {
@@ -170,7 +120,7 @@ fn a_client_that_wants_sasl_is_refused_as_kafka_does_and_named() {
 #[test]
 fn a_commit_that_moves_the_offset_back_is_excused_only_if_it_came_late() {
     let cluster = shop().start().unwrap();
-    cluster.write("orders", [("a", "a"), ("b", "b")]).unwrap();
+    cluster.write("orders", [("a", "a"), ("b", "b"), ("c", "c")]).unwrap();
     let mut member = Member::join(&cluster);
     let late = strand(&cluster, &member.commit_request(1), 8);
     member.commit(2).unwrap();
