@@ -92,3 +92,12 @@ fn feature_levels_and_quotas_outlast_a_restart() {
     let quotas = connection.call(&DescribeClientQuotasRequest::default(), 1).entries.unwrap();
     assert_eq!(quotas[0].values[0].value, 12.5);
 }
+
+#[test]
+fn a_name_that_only_collides_is_told_from_one_that_is_taken() {
+    let cluster = Cluster::builder().topic("a.b", 1).start().unwrap();
+
+    let error = cluster.create_topic("a_b", 1).unwrap_err().to_string();
+
+    assert!(error.contains("only in '.' and '_'"), "{error}");
+}

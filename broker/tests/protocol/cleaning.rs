@@ -245,3 +245,17 @@ fn records_age_from_when_they_are_written_though_their_producers_clock_was_not_m
     cluster.advance_clock(7 * 24 * HOUR);
     assert!(committed(&cluster, "orders").is_empty());
 }
+
+#[test]
+fn compaction_keeps_an_aborted_transaction_that_it_has_not_reached_from_consumers() {
+    let cluster = compacted();
+    cluster.write("orders", [("a", "old"), ("a", "new")]).unwrap();
+    cluster.clean_topic("orders").unwrap();
+    let open = cluster.write_open("orders", [("b", "open")]).unwrap();
+    cluster.write_aborted("orders", [("c", "aborted")]).unwrap();
+
+    cluster.clean_topic("orders").unwrap();
+    open.commit().unwrap();
+
+    assert_eq!(committed(&cluster, "orders"), ["new", "open"]);
+}

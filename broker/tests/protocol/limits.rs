@@ -97,3 +97,15 @@ fn a_client_that_leaves_during_a_join_is_forgotten() {
     cluster.advance_clock(Duration::from_millis(3 * SESSION_TIMEOUT_MS as u64));
     assert_eq!(cluster.state().groups[0].members, []);
 }
+
+#[test]
+fn partitions_are_refused_past_the_limit_and_not_at_it() {
+    const INTERNAL: usize = 2 * 50;
+    let builder = Cluster::builder().set("ktrial.max.partitions", INTERNAL + 5);
+    let cluster = builder.topic("orders", 3).start().unwrap();
+
+    let error = cluster.create_topic("invoices", 3).unwrap_err().to_string();
+
+    assert!(error.contains("raise ktrial.max.partitions"), "{error}");
+    cluster.create_topic("invoices", 2).unwrap();
+}

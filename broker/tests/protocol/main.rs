@@ -4,6 +4,7 @@
 
 mod acls;
 mod admin;
+mod aiming;
 mod brokers;
 mod cleaning;
 mod counting;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use ktrial::Cluster;
+use ktrial::{Cluster, Rule};
 use ktrial_wire::ErrorCode::*;
 use ktrial_wire::Marker;
 use ktrial_wire::Outcome::{Abort, Commit};
@@ -287,4 +287,36 @@ fn under_version_2_a_strangers_last_epoch_is_not_taken_for_a_replaced_id() {
     (stranger.id, stranger.epoch) = (stranger.id + 1, i16::MAX - 1);
 
     assert_eq!(stranger.end(Commit), Err(InvalidProducerIdMapping));
+}
+
+#[test]
+fn an_id_that_is_in_use_does_not_expire() {
+    let cluster = cluster();
+    let mut writer = Writer::start(&cluster, "billing", V1);
+
+    for _ in 0..3 {
+        cluster.advance_clock(Duration::from_secs(5 * 86_400));
+        writer.append(FIRST, &["a"]).unwrap();
+        writer.end(Commit).unwrap();
+    }
+
+    assert_eq!(writer.connection.transaction_state("billing").unwrap(), "CompleteCommit");
+}
+
+#[test]
+fn a_new_coordinator_logs_the_clients_version_as_the_old_one_would_have() {
+    /// One tagged field, with tag 2 and two bytes, that says 2.
+    const VERSION_2: &[u8] = &[1, 2, 2, 0, 2];
+
+    let cluster = cluster();
+    let mut writer = Writer::start(&cluster, "billing", V2);
+    writer.append(FIRST, &["a"]).unwrap();
+    cluster.add_fault(Rule::hold_markers()).unwrap();
+    writer.end(Commit).unwrap();
+
+    cluster.crash_transaction_coordinator("billing").unwrap();
+
+    assert_eq!(writer.connection.transaction_state("billing").unwrap(), "CompleteCommit");
+    let last = cluster.committed_records("__transaction_state").unwrap().pop().unwrap();
+    assert!(last.value.unwrap().ends_with(VERSION_2));
 }

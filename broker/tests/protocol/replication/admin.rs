@@ -1,5 +1,6 @@
-//! ElectLeaders, and reassigning partitions.
+//! ElectLeaders, and placing and reassigning replicas.
 
+use ktrial::Topic;
 use ktrial_wire::messages::alter_partition_reassignments_request::{
     ReassignablePartition, ReassignableTopic,
 };
@@ -118,4 +119,38 @@ fn reassignments_that_make_no_sense_are_refused() {
     assert_eq!(alter(&cluster, &fewer), Err(ErrorCode::InvalidReplicationFactor));
     assert_eq!(alter(&cluster, &reassignment(None)), Err(ErrorCode::NoReassignmentInProgress));
     assert_eq!(replicas(&cluster), [1, 2, 3]);
+}
+
+#[test]
+fn a_new_topic_has_a_replica_on_a_stopped_broker_only_if_it_needs_one() {
+    let cluster = Cluster::builder().brokers(3).start().unwrap();
+    cluster.stop_broker(1).unwrap();
+
+    cluster.create_topic_with(Topic::new("orders", 1).replicas(3)).unwrap();
+
+    assert_eq!((replicas(&cluster), in_sync(&cluster)), (vec![2, 3, 1], vec![2, 3]));
+}
+
+#[test]
+fn a_reassignment_that_drops_no_replica_keeps_the_leaders_epoch() {
+    let cluster = start(three_brokers());
+
+    alter(&cluster, &reassignment(Some(&[1, 3, 2]))).unwrap();
+    assert_eq!(orders(&cluster).leader_epoch, 0);
+    alter(&cluster, &reassignment(Some(&[1, 3]))).unwrap();
+    assert_eq!(orders(&cluster).leader_epoch, 1);
+}
+
+#[test]
+fn a_leader_that_was_no_replica_takes_the_place_of_the_old_one_even_in_a_reassignment() {
+    let cluster = three_brokers().brokers(5).start().unwrap();
+    cluster.move_leader("orders", 0, 2).unwrap();
+    cluster.hold_follower(3, "orders").unwrap();
+    cluster.stop_broker(4).unwrap();
+    alter(&cluster, &reassignment(Some(&[1, 3, 4]))).unwrap();
+
+    cluster.move_leader("orders", 0, 5).unwrap();
+
+    assert_eq!(ongoing(&cluster), [[vec![1, 3, 4, 5], vec![4], vec![5]]]);
+    assert_eq!(in_sync(&cluster), [1, 3, 5]);
 }

@@ -1,7 +1,11 @@
 //! The coordinators' own logs are replicated too.
 
-use ktrial_wire::Outcome::Commit;
-use ktrial_wire::messages::{EndTxnRequest, ListGroupsRequest, OffsetCommitRequest};
+use ktrial_raw_client::{GroupMember, Partition};
+use ktrial_wire::Outcome::{Abort, Commit};
+use ktrial_wire::messages::{
+    DeleteGroupsRequest, EndTxnRequest, ListGroupsRequest, OffsetCommitRequest,
+    WriteTxnMarkersRequest,
+};
 
 use super::*;
 use crate::support::Protocol::{V1, V2};
@@ -166,4 +170,110 @@ fn a_coordinator_that_has_moved_loads_for_a_while() {
 
     cluster.advance_clock(HOUR);
     assert_eq!((member.stable_offset(), twin.initialise()), (Ok(1), Ok(())));
+}
+
+#[test]
+fn a_takeover_waits_for_the_abort_that_it_has_logged() {
+    let cluster = start(three_brokers());
+    let mut writer = Writer::start(&cluster, "t", V1);
+    writer.append(ORDERS, &["a"]).unwrap();
+    cluster.hold_follower(3, TRANSACTIONS).unwrap();
+
+    send_waiting(&cluster, &mut Connection::open(&cluster), &writer.init_request(), 5);
+
+    assert_eq!(writer.end(Commit), Err(ErrorCode::ProducerFenced), "a refusal does not wait");
+}
+
+#[test]
+fn a_request_that_fails_only_in_part_waits_for_the_rest() {
+    let cluster = start(three_brokers());
+    let mut member = Member::outsider(&cluster);
+    cluster.hold_follower(3, OFFSETS).unwrap();
+
+    let mut commit = member.commit_request(1);
+    let missing = GroupMember::new(GROUP).commit_request(&Partition::new("missing", 0), 1);
+    commit.topics.extend(missing.topics);
+    send_waiting(&cluster, &mut member.connection, &commit, 8);
+
+    let delete = DeleteGroupsRequest::default().with_groups_names(vec![text(GROUP), text("none")]);
+    send_waiting(&cluster, &mut Connection::open(&cluster), &delete, 2);
+    assert_eq!(committed_offset(&cluster), None);
+}
+
+#[test]
+fn an_operators_marker_is_answered_once_it_is_replicated() {
+    let cluster = start(three_brokers());
+    let mut writer = Writer::start(&cluster, "t", V1);
+    writer.append(ORDERS, &["a"]).unwrap();
+    cluster.hold_follower(3, "orders").unwrap();
+    let mut operator = Connection::open(&cluster);
+
+    send_waiting(&cluster, &mut operator, &writer.marker_request(ORDERS, Abort), 1);
+    cluster.release_follower(3, "orders").unwrap();
+
+    let response = operator.receive::<WriteTxnMarkersRequest>(1);
+    assert_eq!(checked(response.markers[0].topics[0].partitions[0].error_code), Ok(()));
+}
+
+#[test]
+fn a_transaction_completes_once_its_own_marker_is_replicated_whatever_else_lags() {
+    let cluster = start(three_brokers());
+    let mut writer = Writer::start(&cluster, "t", V2);
+    writer.append(ORDERS, &["a"]).unwrap();
+    cluster.hold_follower(3, "orders").unwrap();
+    writer.end(Commit).unwrap();
+    cluster.hold_follower(2, "orders").unwrap();
+    write_to_leader(&cluster, "b").unwrap();
+
+    cluster.release_follower(3, "orders").unwrap();
+
+    assert_eq!(writer.connection.transaction_state("t").unwrap(), "CompleteCommit");
+}
+
+#[test]
+fn a_transaction_completes_when_its_coordinators_log_has_enough_replicas_again() {
+    let cluster = start(three_brokers().set("transaction.state.log.min.isr", 3));
+    let mut writer = Writer::start(&cluster, "t", V2);
+    writer.append(ORDERS, &["a"]).unwrap();
+    let markers = cluster.add_fault(Rule::hold_markers()).unwrap();
+    writer.end(Commit).unwrap();
+
+    cluster.stop_broker(3).unwrap();
+    markers.release().unwrap();
+    assert_eq!(writer.connection.transaction_state("t").unwrap(), "PrepareCommit");
+    cluster.start_broker(3).unwrap();
+
+    assert_eq!(writer.connection.transaction_state("t").unwrap(), "CompleteCommit");
+}
+
+#[test]
+fn a_new_coordinator_writes_no_marker_until_what_it_has_loaded_is_replicated() {
+    let cluster = start(three_brokers());
+    let mut writer = Writer::start(&cluster, "t", V1);
+    writer.append(ORDERS, &["a"]).unwrap();
+    cluster.hold_follower(3, TRANSACTIONS).unwrap();
+    let request = writer.end_request(Commit);
+    send_waiting(&cluster, &mut writer.connection, &request, 3);
+
+    cluster.move_transaction_coordinator("t", 2).unwrap();
+    assert_eq!(orders(&cluster).end_offset, 1);
+    cluster.release_follower(3, TRANSACTIONS).unwrap();
+
+    assert_eq!(committed(&cluster, "orders"), ["a"]);
+}
+
+#[test]
+fn the_transaction_log_has_no_unclean_election_even_where_topics_do() {
+    let builder = three_brokers().set("unclean.leader.election.enable", true);
+    let cluster = start(builder.set("transaction.state.log.min.isr", 1));
+    cluster.stop_broker(3).unwrap();
+    Writer::start(&cluster, "t", V1);
+    cluster.stop_broker(2).unwrap();
+    cluster.stop_broker(1).unwrap();
+
+    cluster.start_broker(3).unwrap();
+
+    assert_eq!(orders(&cluster).leader, Some(3));
+    let coordinator = Connection::to_broker(&cluster, 3).transaction_coordinator("t");
+    assert_eq!(coordinator, Err(ErrorCode::CoordinatorNotAvailable));
 }

@@ -24,6 +24,16 @@ pub(super) fn only_a_stale_replica_runs(builder: Builder) -> Cluster {
     cluster
 }
 
+/// The offset at which the leader of `orders` says that an epoch ended.
+fn end_of_epoch(cluster: &Cluster, epoch: i32) -> i64 {
+    let wanted = OffsetForLeaderPartition::default().with_leader_epoch(epoch);
+    let topic = OffsetForLeaderTopic::default().with_topic(text("orders"));
+    let topics = vec![topic.with_partitions(vec![wanted])];
+    let request = OffsetForLeaderEpochRequest::default().with_topics(topics);
+    let mut leader = Connection::to_broker(cluster, orders(cluster).leader.unwrap());
+    leader.call(&request, 4).topics[0].partitions[0].end_offset
+}
+
 #[test]
 fn a_replica_that_missed_writes_does_not_lead() {
     let cluster = only_a_stale_replica_runs(three_brokers());
@@ -43,16 +53,12 @@ fn in_an_unclean_election_it_leads_without_them_and_consumers_can_tell() {
     assert_eq!(write_to_leader(&cluster, "c"), Ok(1));
     let mut consumer = Connection::to_broker(&cluster, 3);
 
-    let wanted = OffsetForLeaderPartition::default().with_leader_epoch(0);
-    let topic = OffsetForLeaderTopic::default().with_topic(text("orders"));
-    let topics = vec![topic.with_partitions(vec![wanted])];
-    let ends = consumer.call(&OffsetForLeaderEpochRequest::default().with_topics(topics), 4);
     let mut fetch = fetch_request("orders", 0, 2);
     fetch.topics[0].partitions[0].last_fetched_epoch = 0;
     let diverging = fetched(consumer.call(&fetch, FETCH_VERSION)).unwrap().diverging_epoch;
 
     assert_eq!(committed(&cluster, "orders"), ["a", "c"]);
-    assert_eq!(ends.topics[0].partitions[0].end_offset, 1);
+    assert_eq!(end_of_epoch(&cluster, 0), 1);
     assert_eq!((diverging.epoch, diverging.end_offset), (0, 1));
 }
 
@@ -156,4 +162,43 @@ fn a_truncation_outlasts_a_restart() {
 
     assert_eq!(committed(&cluster, "orders"), ["a", "b"]);
     assert_eq!(orders(&cluster).leader_epoch, 1);
+}
+
+/// Writes two records in each of the epochs 0, 1 and 2, of which broker 1 leads the last.
+fn write_in_three_epochs(cluster: &Cluster) {
+    for next_leader in [Some(2), Some(1), None] {
+        cluster.write("orders", [("a", "a"), ("b", "b")]).unwrap();
+        next_leader.into_iter().for_each(|to| cluster.move_leader("orders", 0, to).unwrap());
+    }
+}
+
+#[test]
+fn the_ends_of_epochs_outlast_a_restart() {
+    let folder = TempDir::new().unwrap();
+    let open = || three_brokers().data_dir(folder.path()).start().unwrap();
+    write_in_three_epochs(&open());
+
+    let cluster = open();
+
+    assert_eq!([0, 1, 2].map(|epoch| end_of_epoch(&cluster, epoch)), [2, 4, 6]);
+}
+
+#[test]
+fn no_epoch_ends_before_the_start_of_the_log() {
+    let cluster = three_brokers().start().unwrap();
+    write_in_three_epochs(&cluster);
+
+    delete_records(&cluster, "orders", 3);
+
+    assert_eq!([0, 1, 2].map(|epoch| end_of_epoch(&cluster, epoch)), [3, 4, 6]);
+}
+
+#[test]
+fn a_stopped_replica_loses_what_the_new_leader_lacks() {
+    let cluster =
+        only_a_stale_replica_runs(three_brokers().set("unclean.leader.election.enable", true));
+
+    let ends = orders(&cluster).replicas.into_iter().map(|replica| replica.end_offset);
+
+    assert_eq!(Vec::from_iter(ends), [1, 1, 1]);
 }
