@@ -29,8 +29,11 @@ fn assert_aimed(
     assert_eq!(send(&mut zombie), Err(usual));
     assert_last_step_names(&cluster, usual);
 
-    cluster.add_fault(aim(Rule::error("UNKNOWN_SERVER_ERROR"))).unwrap();
-    assert_eq!(send(&mut zombie), Err(UnknownServerError));
+    let at_everything = Rule::error("UNKNOWN_SERVER_ERROR");
+    for rule in [aim(at_everything.clone()), at_everything] {
+        cluster.add_fault(rule).unwrap();
+        assert_eq!(send(&mut zombie), Err(UnknownServerError));
+    }
 }
 
 #[track_caller]

@@ -14,7 +14,7 @@ use super::elections::only_a_stale_replica_runs;
 use super::*;
 
 const PREFERRED: i8 = 0;
-const UNCLEAN: i8 = 1;
+pub(super) const UNCLEAN: i8 = 1;
 
 fn elect(cluster: &Cluster, election_type: i8) -> Result<(), ErrorCode> {
     let topic = TopicPartitions::default().with_topic(text("orders")).with_partitions(vec![0]);

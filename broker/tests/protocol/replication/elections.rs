@@ -1,11 +1,10 @@
 //! Who may lead, and what becomes of the log when the new leader has less.
 
 use ktrial_wire::Outcome::{Abort, Commit};
-use ktrial_wire::messages::list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic};
 use ktrial_wire::messages::offset_for_leader_epoch_request::{
     OffsetForLeaderPartition, OffsetForLeaderTopic,
 };
-use ktrial_wire::messages::{ListOffsetsRequest, OffsetForLeaderEpochRequest, ProduceRequest};
+use ktrial_wire::messages::{OffsetForLeaderEpochRequest, ProduceRequest};
 use tempfile::TempDir;
 
 use super::*;
@@ -22,6 +21,13 @@ pub(super) fn only_a_stale_replica_runs(builder: Builder) -> Cluster {
     cluster.stop_broker(1).unwrap();
     cluster.start_broker(3).unwrap();
     cluster
+}
+
+fn latest_offset(cluster: &Cluster, version: i16) -> Result<i64, ErrorCode> {
+    let mut leader = Connection::to_broker(cluster, orders(cluster).leader.unwrap());
+    let response = leader.call(&end_offset_request(), version);
+    let found = &response.topics[0].partitions[0];
+    checked(found.error_code).map(|()| found.offset)
 }
 
 /// The offset at which the leader of `orders` says that an epoch ended.
@@ -128,23 +134,13 @@ fn a_leader_that_is_moved_loses_nothing_and_gives_no_end_until_it_is_committed()
     let cluster = start(three_brokers());
     (2..=3).for_each(|broker| cluster.hold_follower(broker, "orders").unwrap());
     write_to_leader(&cluster, "a").unwrap();
-    let end_offset = |version| {
-        let latest = ListOffsetsPartition::default().with_timestamp(-1);
-        let topic = ListOffsetsTopic::default().with_name(text("orders"));
-        let request = ListOffsetsRequest::default()
-            .with_replica_id((-1).into())
-            .with_topics(vec![topic.with_partitions(vec![latest])]);
-        let response = Connection::to_broker(&cluster, 2).call(&request, version);
-        let found = &response.topics[0].partitions[0];
-        checked(found.error_code).map(|()| found.offset)
-    };
 
     cluster.move_leader("orders", 0, 2).unwrap();
 
-    assert_eq!(end_offset(5), Err(ErrorCode::OffsetNotAvailable));
-    assert_eq!(end_offset(4), Err(ErrorCode::LeaderNotAvailable));
+    assert_eq!(latest_offset(&cluster, 5), Err(ErrorCode::OffsetNotAvailable));
+    assert_eq!(latest_offset(&cluster, 4), Err(ErrorCode::LeaderNotAvailable));
     cluster.release_follower(3, "orders").unwrap();
-    assert_eq!(end_offset(5), Ok(1));
+    assert_eq!(latest_offset(&cluster, 5), Ok(1));
 }
 
 #[test]
@@ -188,9 +184,11 @@ fn no_epoch_ends_before_the_start_of_the_log() {
     let cluster = three_brokers().start().unwrap();
     write_in_three_epochs(&cluster);
 
-    delete_records(&cluster, "orders", 3);
+    for (start, ends) in [(1, [2, 4, 6]), (3, [3, 4, 6])] {
+        delete_records(&cluster, "orders", start);
 
-    assert_eq!([0, 1, 2].map(|epoch| end_of_epoch(&cluster, epoch)), [3, 4, 6]);
+        assert_eq!([0, 1, 2].map(|epoch| end_of_epoch(&cluster, epoch)), ends);
+    }
 }
 
 #[test]
@@ -201,4 +199,17 @@ fn a_stopped_replica_loses_what_the_new_leader_lacks() {
     let ends = orders(&cluster).replicas.into_iter().map(|replica| replica.end_offset);
 
     assert_eq!(Vec::from_iter(ends), [1, 1, 1]);
+}
+
+#[test]
+fn a_restart_is_no_election_so_the_leader_still_gives_its_end() {
+    let folder = TempDir::new().unwrap();
+    let open = || three_brokers().data_dir(folder.path()).start().unwrap();
+    let cluster = open();
+    cluster.hold_follower(3, "orders").unwrap();
+    write_to_leader(&cluster, "a").unwrap();
+    cluster.hold_follower(2, "orders").unwrap();
+    drop(cluster);
+
+    assert_eq!(latest_offset(&open(), 5), Ok(0));
 }

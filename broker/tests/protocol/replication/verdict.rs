@@ -2,8 +2,10 @@
 
 use ktrial::Promise;
 use ktrial::verdict::{Blame, Finding, Kind, Severity};
-use ktrial_wire::messages::DeleteTopicsRequest;
+use ktrial_wire::Outcome::Commit;
+use ktrial_wire::messages::{DeleteTopicsRequest, ElectLeadersRequest};
 
+use super::admin::UNCLEAN;
 use super::elections::only_a_stale_replica_runs;
 use super::*;
 
@@ -176,4 +178,29 @@ fn a_commit_that_was_replicated_stands_when_the_next_is_cut_off() {
 
     let [lost] = findings(&cluster, [Kind::Lost]);
     assert_eq!(places(&lost), ["a orders@0"]);
+}
+
+#[test]
+fn a_coordinator_that_an_unclean_election_made_forget_may_end_a_transaction_the_other_way() {
+    let cluster = start(three_brokers().topic("invoices", 1));
+    cluster.move_leader("invoices", 0, 1).unwrap();
+    cluster.move_leader("orders", 0, 1).unwrap();
+    let mut writer = Writer::start(&cluster, "t", Protocol::V1);
+    for partition in [INVOICES, ORDERS] {
+        writer.append(partition, &["a"]).unwrap();
+    }
+    cluster.hold_follower(3, TRANSACTIONS).unwrap();
+    cluster.stop_broker(3).unwrap();
+    cluster.add_fault(Rule::hold_markers_after(1)).unwrap();
+    writer.end(Commit).unwrap();
+    cluster.start_broker(3).unwrap();
+    (1..=2).rev().for_each(|broker| cluster.stop_broker(broker).unwrap());
+
+    let everything = ElectLeadersRequest::default().with_topic_partitions(None);
+    Connection::to_broker(&cluster, 3).call(&everything.with_election_type(UNCLEAN), 2);
+    (1..=2).for_each(|broker| cluster.start_broker(broker).unwrap());
+    cluster.advance_clock(HOUR);
+
+    assert_eq!(["invoices", "orders"].map(|topic| committed(&cluster, topic).len()), [1, 0]);
+    findings(&cluster, []);
 }

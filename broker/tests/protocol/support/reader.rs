@@ -2,7 +2,8 @@
 
 use ktrial_raw_client::Partition;
 use ktrial_wire::messages::fetch_response::PartitionData;
-use ktrial_wire::messages::{DescribeTransactionsRequest, FetchRequest};
+use ktrial_wire::messages::list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic};
+use ktrial_wire::messages::{DescribeTransactionsRequest, FetchRequest, ListOffsetsRequest};
 use ktrial_wire::{Batch, ErrorCode};
 
 use super::{Connection, checked, fetched, text};
@@ -13,6 +14,13 @@ pub(crate) const FETCH_VERSION: i16 = 12;
 /// A read-committed fetch of one partition that does not wait.
 pub(crate) fn fetch_request(topic: &str, partition: i32, offset: i64) -> FetchRequest {
     Partition::new(topic, partition).fetch_request(offset, 1 << 20)
+}
+
+/// A ListOffsets for the end of `orders-0`.
+pub(crate) fn end_offset_request() -> ListOffsetsRequest {
+    let latest = ListOffsetsPartition::default().with_timestamp(-1);
+    let topic = ListOffsetsTopic::default().with_name(text("orders")).with_partitions(vec![latest]);
+    ListOffsetsRequest::default().with_replica_id((-1).into()).with_topics(vec![topic])
 }
 
 pub(crate) fn batches(data: &PartitionData) -> Vec<Batch> {

@@ -139,6 +139,31 @@ fn a_finding_among_the_latest_steps_keeps_its_advice_and_is_counted_once() {
 }
 
 #[test]
+fn a_loss_that_no_step_explains_may_have_had_its_cause_among_the_dropped_ones() {
+    let cluster = promised(forgetful_shop(12_000));
+    bill_thirty(&cluster, |order| vec![order]);
+
+    cluster.write("orders", [("unread", "due")]).unwrap();
+
+    assert!(cluster.final_verdict().findings[0].advice.contains("has dropped the steps"));
+}
+
+#[test]
+fn a_write_is_not_taken_for_a_stray_because_the_adding_of_its_partition_was_dropped() {
+    for limit in (0..3000).step_by(150) {
+        let cluster = forgetful_shop(limit).start().unwrap();
+        let mut writer = Writer::start(&cluster, "t", V1);
+
+        for topic in ["invoices", "orders"] {
+            writer.add_partitions(topic, &[0]).unwrap();
+        }
+        writer.produce(INVOICES, 0, &["a"]).unwrap();
+
+        findings(&cluster, []);
+    }
+}
+
+#[test]
 fn a_promise_is_in_doubt_if_it_came_after_the_overflow_or_the_archive_is_full() {
     let late = forgetful_shop(0).start().unwrap();
     invoice(&late, &["a"]);

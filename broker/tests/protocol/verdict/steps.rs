@@ -3,8 +3,7 @@
 use ktrial::verdict::{Blame, Finding, Kind, Outcome};
 use ktrial::{Api, Cluster, Fault, Identity, Promise, Rule};
 use ktrial_raw_client::{GroupMember, Partition};
-use ktrial_wire::messages::list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic};
-use ktrial_wire::messages::{DeleteGroupsRequest, DeleteTopicsRequest, ListOffsetsRequest};
+use ktrial_wire::messages::{DeleteGroupsRequest, DeleteTopicsRequest};
 use ktrial_wire::{Batch, Outcome as End};
 
 use crate::support::*;
@@ -84,12 +83,6 @@ pub(super) fn fetch(cluster: &Cluster, offset: i64) {
 pub(super) fn fetch_uncommitted(cluster: &Cluster) {
     let request = fetch_request("orders", 0, 0).with_isolation_level(0);
     fetched(Connection::open(cluster).call(&request, FETCH_VERSION)).unwrap();
-}
-
-pub(super) fn end_offset_request() -> ListOffsetsRequest {
-    let latest = ListOffsetsPartition::default().with_timestamp(-1);
-    let topic = ListOffsetsTopic::default().with_name(text("orders")).with_partitions(vec![latest]);
-    ListOffsetsRequest::default().with_replica_id((-1).into()).with_topics(vec![topic])
 }
 
 /// Asks where the orders end, as `auto.offset.reset=latest` does.
