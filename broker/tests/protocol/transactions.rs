@@ -177,6 +177,8 @@ fn an_exhausted_epoch_gets_a_new_producer_id() {
     for protocol in [V1, V2] {
         let cluster = cluster();
         let mut writer = Writer::start(&cluster, "billing", protocol);
+        // What lets it recognise a retry must not date from the id's first record.
+        cluster.crash_transaction_coordinator("billing").unwrap();
         while writer.epoch < i16::MAX - 1 {
             writer.initialise().unwrap();
         }

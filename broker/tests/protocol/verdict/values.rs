@@ -98,6 +98,20 @@ fn an_expected_value_is_promised_however_its_json_is_spaced() {
 }
 
 #[test]
+fn numbers_are_the_same_only_if_no_rounding_makes_them_so() {
+    for (expected, written, are_the_same) in [
+        ("[1,[2]]", "[1.0, [2.0]]", true),
+        ("[9007199254740993]", "[ 9007199254740993 ]", true),
+        ("[1]", "[1.5]", false),
+        ("[9007199254740992.0]", "[9007199254740993.0]", false),
+    ] {
+        let promise = Promise::listing(list(&[("a", expected)])).with_listed_values();
+
+        assert_eq!(wrote(promise, &[("a", written)]).verdict().held(), are_the_same, "{written}");
+    }
+}
+
+#[test]
 fn a_total_that_starts_again_is_a_warning_that_names_the_restart() {
     let totals = |is_restarted| {
         let promise = Promise::exactly_once("orders", "invoices");
