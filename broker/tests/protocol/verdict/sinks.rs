@@ -37,6 +37,7 @@ fn an_upsert_is_advised_only_if_the_input_was_read_again() {
     let twice = finding(&cluster, Kind::Duplicated);
     assert_advises(&twice, Blame::Application, "upsert");
     assert!(twice.to_string().contains("orders-0@1, db row 2, db row 3"), "{twice}");
+    assert_eq!(twice.records.iter().map(|at| at.partition).collect::<Vec<_>>(), [0, -1, -1]);
 }
 
 #[test]

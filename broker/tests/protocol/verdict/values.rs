@@ -103,7 +103,7 @@ fn numbers_are_the_same_only_if_no_rounding_makes_them_so() {
         ("[1,[2]]", "[1.0, [2.0]]", true),
         ("[9007199254740993]", "[ 9007199254740993 ]", true),
         ("[1]", "[1.5]", false),
-        ("[9007199254740992.0]", "[9007199254740993.0]", false),
+        ("[9007199254740992.0]", "[9007199254740992.5]", false),
     ] {
         let promise = Promise::listing(list(&[("a", expected)])).with_listed_values();
 
