@@ -29,9 +29,10 @@ const BURDENS: [(Burden, &str, usize); 4] = [
     (Burden::WaitingFetches, "1,000 waiting fetches", 1000),
 ];
 
-pub(crate) fn allow_many_files() -> Result<()> {
+pub(crate) fn allow_many_files() -> Result<u64> {
     let (_, most_files) = getrlimit(Resource::RLIMIT_NOFILE)?;
-    Ok(setrlimit(Resource::RLIMIT_NOFILE, most_files, most_files)?)
+    setrlimit(Resource::RLIMIT_NOFILE, most_files, most_files)?;
+    Ok(most_files)
 }
 
 pub(crate) async fn measure(rounds: usize) -> Result<()> {

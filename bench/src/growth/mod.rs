@@ -48,7 +48,12 @@ struct Results {
 }
 
 pub(crate) async fn measure(size: usize, rounds: usize) -> Result<()> {
-    crate::scale::allow_many_files()?;
+    // Each member of the larger classic group has a connection, with both of its ends here.
+    let (needed, allowed) = (2 * 10 * size + 100, crate::scale::allow_many_files()?);
+    ensure!(
+        needed as u64 <= allowed,
+        "this needs {needed} open files, and the limit is {allowed}; give a smaller --size"
+    );
     let mut runs = [Vec::new(), Vec::new()];
     for _ in 0..rounds {
         for (runs, size) in runs.iter_mut().zip([size, 10 * size]) {
