@@ -12,8 +12,9 @@ const PATIENCE_MS: i32 = 1_800_000;
 pub(super) async fn measure(size: usize, results: &mut Results) -> Result<()> {
     let builder = Cluster::builder().topic("orders", size as i32);
     let builder = builder.set("max.connections", i32::MAX).set("message.max.bytes", i32::MAX);
-    // On a busy machine, the first member's turn may not come again within the usual session.
+    // Members join one by one, so the first must not expire while the others linger or wait for CPU.
     let builder = builder
+        .set("group.coordinator.append.linger.ms", 0)
         .set("group.consumer.session.timeout.ms", PATIENCE_MS)
         .set("group.consumer.max.session.timeout.ms", PATIENCE_MS);
     consumers(&mut Scene::start(builder.clone(), size, results).await?).await?;
