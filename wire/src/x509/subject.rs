@@ -28,6 +28,7 @@ pub struct Subject {
 impl Subject {
     /// `None` if the certificate is malformed. This does not verify it.
     pub fn of(certificate: &[u8]) -> Option<Self> {
+        check_lengths(certificate)?;
         let fields = elements(elements(certificate)?.first()?)?;
         let version = parse_der(fields.first()?, |field| field.read_tagged_der()).ok()?;
         // The serial number, the algorithm, the issuer and the validity come first.
@@ -37,6 +38,35 @@ impl Subject {
         parts.reverse();
         Some(Self { name: parts.join(","), public_key: public_key.clone() })
     }
+}
+
+/// `None` unless each value fits inside the one around it. yasna 0.6 adds a length to its position
+/// unchecked when it skips a value, and so panics on a huge one.
+fn check_lengths(der: &[u8]) -> Option<()> {
+    const CONSTRUCTED: u8 = 0x20;
+    /// These bits say that the tag goes on in further bytes, as none in a certificate does.
+    const LONG_TAG: u8 = 0x1f;
+
+    let mut unchecked = vec![der];
+    while let Some(values) = unchecked.pop() {
+        let [tag, first, rest @ ..] = values else {
+            values.is_empty().then_some(())?;
+            continue;
+        };
+        let (length, rest) = match *first {
+            _ if tag & LONG_TAG == LONG_TAG => return None,
+            short @ ..0x80 => (usize::from(short), rest),
+            long @ 0x81..=0x84 => {
+                let (digits, rest) = rest.split_at_checked(usize::from(long - 0x80))?;
+                (digits.iter().fold(0, |length, &digit| length << 8 | usize::from(digit)), rest)
+            }
+            _ => return None,
+        };
+        let (content, later) = rest.split_at_checked(length)?;
+        unchecked.push(later);
+        unchecked.extend((tag & CONSTRUCTED != 0).then_some(content));
+    }
+    Some(())
 }
 
 fn elements(sequence: &[u8]) -> Option<Vec<Vec<u8>>> {
