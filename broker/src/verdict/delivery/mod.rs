@@ -231,15 +231,10 @@ fn pending_topic<'a>(
     promise: &Promise,
     offsets: &GroupOffsets<'_, 'a>,
 ) -> Option<&'a str> {
-    match promise.is_listed() {
-        false => offsets.unread_topic(|unread| {
-            unread.is_from_client && promise.inputs.iter().all(|input| input != unread.topic)
-        }),
-        true if offsets.read_any_topic() => offsets.unread_topic(|_| true),
-        // A consumer without a group never says how far it has come.
-        true => {
-            let fetched = ledger.logs.iter().filter(|log| !log.fetches.is_empty());
-            fetched.map(|log| &*log.partition.topic).find(|topic| !promise.has_output(topic))
-        }
+    if !promise.is_listed() || offsets.read_any_topic() {
+        return offsets.unread_topic();
     }
+    // A consumer without a group never says how far it has come.
+    let fetched = ledger.logs.iter().filter(|log| !log.fetches.is_empty());
+    fetched.map(|log| &*log.partition.topic).find(|topic| !promise.has_output(topic))
 }

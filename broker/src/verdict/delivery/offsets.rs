@@ -18,14 +18,16 @@ pub(in crate::verdict) struct AllOffsets<'l, 'a> {
     by_group: SortedMap<(LogIndex, &'a str), Vec<&'l OffsetCommit<'a>>>,
     /// The topics that not all of their readers have finished.
     unread: OnceCell<Vec<Unread<'a>>>,
+    /// Those of them that are from clients, so that no promise has to look through the others.
+    unread_from_clients: OnceCell<Vec<Unread<'a>>>,
 }
 
 /// A topic with records that the groups have yet to pass.
 #[derive(Clone, Copy)]
-pub(super) struct Unread<'a> {
-    pub(super) topic: &'a str,
+struct Unread<'a> {
+    topic: &'a str,
     /// Whether a client wrote the last batch of a partition that they have not finished.
-    pub(super) is_from_client: bool,
+    is_from_client: bool,
 }
 
 pub(super) struct GroupOffsets<'l, 'a> {
@@ -39,8 +41,9 @@ pub(super) struct GroupOffsets<'l, 'a> {
 
 impl<'l, 'a> AllOffsets<'l, 'a> {
     pub(in crate::verdict) fn of(ledger: &'l Ledger<'a>) -> Self {
-        let (readers, topics_by_group, by_group, unread) = Default::default();
-        let mut all = Self { ledger, readers, topics_by_group, by_group, unread };
+        let (readers, topics_by_group, by_group, unread, unread_from_clients) = Default::default();
+        let mut all =
+            Self { ledger, readers, topics_by_group, by_group, unread, unread_from_clients };
         for sent in ledger.committed_offsets() {
             all.add_reader(&ledger.logs[sent.log].partition.topic, &sent.commit.group);
             all.by_group.entry((sent.log, &sent.commit.group)).or_default().push(sent);
@@ -100,6 +103,12 @@ impl<'l, 'a> AllOffsets<'l, 'a> {
             unread.collect()
         })
     }
+
+    fn unread_from_clients(&self) -> &[Unread<'a>] {
+        self.unread_from_clients.get_or_init(|| {
+            self.unread_by_any().iter().copied().filter(|unread| unread.is_from_client).collect()
+        })
+    }
 }
 
 impl<'l, 'a> GroupOffsets<'l, 'a> {
@@ -128,12 +137,19 @@ impl<'l, 'a> GroupOffsets<'l, 'a> {
         }
     }
 
-    /// The first topic but the output that the groups have yet to finish, and that `matters`.
-    pub(super) fn unread_topic(&self, matters: impl Fn(&Unread<'_>) -> bool) -> Option<&'a str> {
-        let matters =
-            |unread: &Unread<'_>| !self.promise.has_output(unread.topic) && matters(unread);
+    /// The first topic but the output that the groups have yet to finish. If the promise names its
+    /// inputs, it is another than those, and one that a client has written to.
+    pub(super) fn unread_topic(&self) -> Option<&'a str> {
+        let promise = self.promise;
+        let is_between_stages = |unread: &Unread<'_>| {
+            unread.is_from_client && promise.inputs.iter().all(|input| input != unread.topic)
+        };
+        let matters = |unread: &Unread<'_>| {
+            !promise.has_output(unread.topic) && (promise.is_listed() || is_between_stages(unread))
+        };
         let found = match self.chosen.is_empty() {
-            true => self.all.unread_by_any().iter().copied().find(matters),
+            true if promise.is_listed() => self.all.unread_by_any().iter().copied().find(matters),
+            true => self.all.unread_from_clients().iter().copied().find(matters),
             false => self.topics_of_chosen().into_iter().find_map(|topic| {
                 self.all.unread_by(&Vec::from_iter(self.readers_of(topic)), topic).filter(matters)
             }),
