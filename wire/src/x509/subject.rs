@@ -55,7 +55,7 @@ fn check_lengths(der: &[u8]) -> Option<()> {
         };
         let (length, rest) = match *first {
             _ if tag & LONG_TAG == LONG_TAG => return None,
-            short @ ..0x80 => (usize::from(short), rest),
+            short @ 0..=0x7f => (usize::from(short), rest),
             long @ 0x81..=0x84 => {
                 let (digits, rest) = rest.split_at_checked(usize::from(long - 0x80))?;
                 (digits.iter().fold(0, |length, &digit| length << 8 | usize::from(digit)), rest)
